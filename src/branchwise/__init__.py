@@ -1,0 +1,53 @@
+"""Decision trees, learned from data or written down to choose under uncertainty."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from branchwise.errors import BranchwiseError as BranchwiseError
+from branchwise.errors import BranchwiseWarning as BranchwiseWarning
+
+if TYPE_CHECKING:
+    from branchwise.data.reading import read as read
+    from branchwise.explanation.nodes import nodes as nodes
+    from branchwise.explanation.rules import rules as rules
+    from branchwise.explanation.text import text as text
+    from branchwise.learners.cart import CARTClassifier as CARTClassifier
+    from branchwise.learners.cart import CARTRegressor as CARTRegressor
+    from branchwise.learners.evaluation import evaluate as evaluate
+    from branchwise.learners.trimming import prune as prune
+    from branchwise.model.model import Model as Model
+    from branchwise.model.saving import load as load
+    from branchwise.model.saving import save as save
+
+# Each name is imported on first use, so that `import branchwise` loads nothing heavy.
+_MODULE_OF = {
+    "CARTClassifier": "learners.cart",
+    "CARTRegressor": "learners.cart",
+    "Model": "model.model",
+    "evaluate": "learners.evaluation",
+    "load": "model.saving",
+    "nodes": "explanation.nodes",
+    "prune": "learners.trimming",
+    "read": "data.reading",
+    "rules": "explanation.rules",
+    "save": "model.saving",
+    "text": "explanation.text",
+}
+
+__all__ = ["BranchwiseError", "BranchwiseWarning"]
+__all__ += _MODULE_OF
+
+
+def __getattr__(name: str) -> object:
+    if name == "__version__":
+        from importlib.metadata import version
+
+        return version(__name__)
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

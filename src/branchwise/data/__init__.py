@@ -1,0 +1,1 @@
+"""Files and frames in; the schema; columns encoded once."""

@@ -1,0 +1,51 @@
+"""A training table, encoded once."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from branchwise.data.matrix import Matrix
+from branchwise.data.schema import TIME_KINDS, Schema
+from branchwise.runtime.arrays import Array, Bools, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Rows that are left out stay in the arrays, so that leaving them out copies nothing."""
+
+    schema: Schema
+    matrix: Matrix
+    target: Array  # float64 numbers, or uint32 indices into the target's labels.
+    weights: Floats | None  # None if every row weighs 1.
+    members: Ints  # The rows that have a target and a positive weight.
+
+    @cached_property
+    def is_nominal(self) -> Bools:
+        return np.array([column.is_nominal for column in self.schema.columns])
+
+    @cached_property
+    def most_levels(self) -> int:
+        return max(len(column.labels) for column in self.schema.columns)
+
+    @cached_property
+    def whole_columns(self) -> list[int]:
+        """The columns that have nothing between one whole number and the next."""
+        columns = enumerate(self.schema.columns)
+        return [index for index, c in columns if c.is_ordered or c.kind in TIME_KINDS]
+
+    def weights_of(self, rows: Ints) -> Floats:
+        return np.ones(len(rows)) if self.weights is None else self.weights[rows]
+
+    def total_weight(self, rows: Ints) -> float:
+        return float(len(rows) if self.weights is None else self.weights[rows].sum())
+
+    def fingerprint(self) -> str:
+        """Return a checksum that recognises this table, in any order of rows, and reveals none."""
+        sums = [
+            int(array.view(f"u{array.itemsize}").sum(dtype=f"u{array.itemsize}"))
+            for array in (self.matrix.values, self.target)
+        ]
+        facts = (self.matrix.n_rows, self.matrix.n_columns, *sums)
+        return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]

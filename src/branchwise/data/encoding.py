@@ -1,0 +1,208 @@
+"""Describing a column, and turning a column into the numbers that its description calls for."""
+
+import datetime as dt
+
+import numpy as np
+
+from branchwise.data.matrix import DenseMatrix, Matrix, SparseMatrix
+from branchwise.data.schema import UNSEEN_CODE, Column, Label, Schema, label_text, time_zone
+from branchwise.data.series import Labels, Numbers, Series, Times, as_labels, as_series
+from branchwise.data.tables import Table
+from branchwise.errors import BranchwiseError, counted, listed, notice, suggestion
+from branchwise.runtime.arrays import Array, Floats
+
+LARGEST_EXACT_INTEGER = 2**53
+_MICROSECONDS_A_DAY = 86_400 * 10**6
+
+
+def describe(series: Series, name: str) -> Column:
+    if isinstance(series, Labels):
+        return Column(name, "categorical", tuple(series.labels), series.is_ordered)
+    if isinstance(series, Numbers):
+        is_whole = series.values.dtype.kind != "f"
+        return Column(name, origin=_origin(series.known(), 10**12, name) if is_whole else 0)
+    ticks = series.ticks[~series.is_missing]
+    needs_nanoseconds = series.unit == "ns" and bool((ticks % 1000).any())
+    if series.unit == "ns" and not needs_nanoseconds:
+        ticks = ticks // 1000
+    origin = _origin(ticks, 1000 * _MICROSECONDS_A_DAY, name)
+    unit = "ns" if needs_nanoseconds else "us"
+    return Column(name, series.kind, unit=unit, zone=series.zone, origin=origin)  # type: ignore[arg-type]
+
+
+def _origin(integers: Array, multiple_of: int, name: str) -> int:
+    """Return what to take off the integers so that float64 tells them apart."""
+    if not len(integers) or fits_float(integers):
+        return 0
+    distinct = np.unique(integers)
+    origin = int(distinct[len(distinct) // 2]) // multiple_of * multiple_of
+    n_merged, origin = min(
+        (int((np.diff(_less(distinct, choice)) == 0).sum()), choice) for choice in (0, origin)
+    )
+    if n_merged:
+        notice(
+            f"Column {name!r} spans more than 2**53 steps, so {counted(n_merged, 'value')} cannot"
+            " be told from a neighbour. No split will fall between those."
+        )
+    return origin
+
+
+def fits_float(integers: Array) -> bool:
+    return max(int(integers.max()), -int(integers.min())) <= LARGEST_EXACT_INTEGER
+
+
+def _less(values: Array, origin: int) -> Floats:
+    if not origin or values.dtype.kind == "f":
+        return np.subtract(values, float(origin), dtype=np.float64) if origin else values
+    wide = values if values.dtype.itemsize == 8 else values.astype(np.int64)
+    # By halves, since the difference may not fit in 64 bits.
+    high, low = (wide >> 32) - float(origin >> 32), (wide & 0xFFFFFFFF) - float(origin & 0xFFFFFFFF)
+    return np.asarray(high * 2.0**32 + low)
+
+
+def encode_into(target: Array, series: Series, column: Column) -> None:
+    """Write a column's numbers, with a notice of labels that `column` lacks."""
+    if column.kind == "categorical":
+        labels = as_labels(series)
+        target[:] = _codes_of(labels, column)[labels.codes]
+        return
+    if isinstance(series, Labels):
+        series = _parsed(series, column)
+    if isinstance(series, Numbers) and column.kind == "numeric":
+        target[:] = _less(series.values, column.origin)
+    elif isinstance(series, Times) and column.kind != "numeric":
+        target[:] = _ticks(series, column)
+    elif series.gaps().all():
+        target[:] = np.nan
+    else:
+        raise _mismatch(column, "numbers" if isinstance(series, Numbers) else "times")
+    if series.is_missing is not None:
+        target[series.is_missing] = np.nan
+
+
+def _mismatch(column: Column, found: str) -> BranchwiseError:
+    held = {"numeric": "numbers", "clock": "times of day"}.get(column.kind, f"{column.kind}s")
+    return BranchwiseError(f"Column {column.name!r} held {held} in training, but here has {found}.")
+
+
+def match_labels(given: list[Label], known: tuple[Label, ...]) -> list[int | None]:
+    """Return each label's index among the known ones. 1, 1.0 and '1' match, as do True and 'TRUE'."""
+    by_value: dict[Label, int] = {label: index for index, label in enumerate(known)}
+    found = [by_value.get(label) for label in given]
+    if None in found:
+        by_text = {_loose_text(label): index for index, label in enumerate(known)}
+        for place, label in enumerate(given):
+            if found[place] is None:
+                found[place] = by_text.get(_loose_text(label))
+    return found
+
+
+def _loose_text(label: Label) -> str:
+    text = label_text(label)
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def _codes_of(series: Labels, column: Column) -> Floats:
+    """Return the column's code for each of the series' labels, then NaN for a gap."""
+    found = match_labels(series.labels, column.labels)
+    if None in found:
+        counts = np.bincount(series.codes.astype(np.intp) + 1, minlength=len(found) + 1)[1:]
+        unseen = [place for place, code in enumerate(found) if code is None and counts[place]]
+        if unseen:
+            fate = "are treated as missing" if column.is_ordered else "take the larger branch"
+            notice(
+                f"Column {column.name!r} has {listed([series.labels[place] for place in unseen])}"
+                f" in {counted(counts[unseen].sum(), 'row')}, not seen in training."
+                f" Unseen values {fate}."
+            )
+    fallback = np.nan if column.is_ordered else UNSEEN_CODE
+    return np.array([*(fallback if code is None else code for code in found), np.nan])
+
+
+def _parsed(series: Labels, column: Column) -> Numbers | Times:
+    """Read labels as the numbers or ISO times that a column held in training."""
+    parse = {
+        "numeric": lambda label: int(label) if str(label).isdigit() else float(label),
+        "date": dt.datetime.fromisoformat,
+        "datetime": dt.datetime.fromisoformat,
+    }.get(column.kind, dt.time.fromisoformat)
+    values = np.full(len(series.labels) + 1, None)
+    for code in np.unique(series.codes[series.codes >= 0]):
+        try:
+            values[code] = parse(series.labels[code])
+        except (TypeError, ValueError):
+            raise _mismatch(column, repr(series.labels[code])) from None
+    parsed = as_series(values[series.codes], column.name)
+    assert not isinstance(parsed, Labels)
+    return parsed
+
+
+def _ticks(times: Times, column: Column) -> Floats:
+    if times.is_missing.all():
+        return np.full(len(times.ticks), np.nan)
+    kinds = {times.kind, column.kind}
+    if len(kinds) > 1 and kinds != {"date", "datetime"}:
+        raise _mismatch(column, f"{times.kind} values")
+    ticks, is_finer = times.ticks, times.unit == "ns"
+    if column.kind == "date":
+        if times.kind == "date":
+            return ticks * 1.0
+        ticks = ticks // 1000 if is_finer else ticks
+        if times.zone:
+            zone, (seconds, places) = (
+                time_zone(times.zone),
+                np.unique(ticks // 10**6, return_inverse=True),
+            )
+            offsets = [dt.datetime.fromtimestamp(s, zone).utcoffset() for s in seconds.tolist()]
+            ticks = ticks + np.array(offsets, "m8[us]").view(np.int64)[places]
+        return ticks // _MICROSECONDS_A_DAY * 1.0
+    if (times.zone is None) != (column.zone is None):
+        raise BranchwiseError(
+            f"Column {column.name!r} had {f'the time zone {column.zone}' if column.zone else 'no time zone'}"
+            f" in training, but here has {times.zone or 'none'}, so the times cannot be compared."
+        )
+    if times.kind == "date":
+        ticks = ticks * _MICROSECONDS_A_DAY
+    if column.unit == "ns" and not is_finer:
+        return _less(ticks, column.origin // 1000) * 1000
+    if column.unit == "us" and is_finer:
+        ticks = -(-ticks // 1000)  # Cuts are whole microseconds, so rounding up changes no side.
+    return _less(ticks, column.origin)
+
+
+def as_matrix(numbers: object) -> Matrix:
+    return DenseMatrix.of(numbers) if isinstance(numbers, np.ndarray) else SparseMatrix.of(numbers)
+
+
+def encode(table: Table, schema: Schema, needed: list[int], owner: str) -> Matrix:
+    """Return the matrix of new rows. Only the `needed` columns must be there, or may be read."""
+    n_columns = len(schema.columns)
+    by_name = schema.has_names and table.names is not None and table.names != schema.names
+    if not by_name and table.n_columns != n_columns:
+        raise BranchwiseError(
+            f"X has {table.n_columns} features, but {owner} is expecting {n_columns} features as"
+            " input. Without names on both sides, columns are matched by position."
+        )
+    if schema.has_names and table.names is None:
+        notice("X has no column names, so its columns are taken to be in the order of training.")
+    if table.numbers is not None and schema.is_plain and not by_name:
+        return as_matrix(table.numbers)
+    places = find_columns(table.names or [], schema, needed) if by_name else needed
+    encoded = np.empty((table.n_rows, n_columns), order="F")
+    for index, place in zip(needed, places, strict=True):
+        encode_into(encoded[:, index], table.series(place), schema.columns[index])
+    return DenseMatrix.of(encoded)
+
+
+def find_columns(names: list[str], schema: Schema, needed: list[int]) -> list[int]:
+    """Return where each needed column is among the names."""
+    place_of = {name: place for place, name in enumerate(names)}
+    absent = [schema.names[index] for index in needed if schema.names[index] not in place_of]
+    if absent:
+        spare = [name for name in names if name not in schema.names]
+        hint = suggestion(absent[0], spare) if spare else ""
+        raise BranchwiseError(
+            f"The model uses {listed(absent)}, which the table lacks."
+            + (f" {hint}" if hint.startswith("Did") else "")
+        )
+    return [place_of[schema.names[index]] for index in needed]

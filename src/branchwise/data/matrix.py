@@ -1,0 +1,85 @@
+"""An encoded table as kernels read it: numbers, with NaN for a missing value."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from branchwise.runtime.arrays import Array, Floats, Ints, frozen
+from branchwise.runtime.compiling import dispatched
+
+
+class DenseMatrix(NamedTuple):
+    """A view of a float32 or float64 array. Steps let one kernel read either memory order."""
+
+    values: Array
+    n_rows: int
+    n_columns: int
+    row_step: int
+    column_step: int
+
+    @staticmethod
+    def of(array: Array) -> "DenseMatrix":
+        if array.dtype != np.float64 and array.dtype != np.float32:
+            array = array.astype(np.float32 if np.can_cast(array.dtype, np.float32) else np.float64)
+        n_rows, n_columns = array.shape
+        if not array.flags.aligned:
+            array = array.copy()
+        if array.flags.f_contiguous:
+            return DenseMatrix(frozen(array.ravel("F")), n_rows, n_columns, 1, n_rows)
+        return DenseMatrix(frozen(array.ravel("C")), n_rows, n_columns, n_columns, 1)
+
+    def cell(self, row: int, column: int) -> float:
+        return np.float64(self.values[np.uint64(row * self.row_step + column * self.column_step)])
+
+    def cells(self, rows: Array, columns: Array) -> Floats:
+        places = rows * np.int64(self.row_step) + columns * np.int64(self.column_step)
+        return np.asarray(self.values[places], np.float64)
+
+    def is_constant(self, rows: Ints) -> bool:
+        """Return whether the given rows are all alike."""
+        order: Any = "F" if self.row_step == 1 else "C"
+        array = self.values.reshape(self.n_rows, self.n_columns, order=order)[rows]
+        return bool(((array == array[0]) | (np.isnan(array) & np.isnan(array[0]))).all())
+
+
+class SparseMatrix(NamedTuple):
+    """Compressed sparse rows, with each row's columns in order. What is not stored is 0."""
+
+    values: Floats
+    n_rows: int
+    n_columns: int
+    row_start: Ints
+    columns: Ints
+
+    @staticmethod
+    def of(sparse: Any) -> "SparseMatrix":
+        rows = sparse.tocsr(copy=True).astype(np.float64, copy=False)
+        rows.sum_duplicates()
+        starts, columns = rows.indptr.astype(np.int64), rows.indices.astype(np.int64)
+        return SparseMatrix(rows.data, int(rows.shape[0]), int(rows.shape[1]), starts, columns)
+
+    def cell(self, row: int, column: int) -> float:
+        low, high = self.row_start[row], self.row_start[row + 1]
+        while low < high:
+            middle = (low + high) // 2
+            if self.columns[middle] == column:
+                return np.float64(self.values[middle])
+            low, high = (middle + 1, high) if self.columns[middle] < column else (low, middle)
+        return 0.0
+
+    def cells(self, rows: Array, columns: Array) -> Floats:
+        return np.asarray(self._stored()[rows, columns] if len(rows) else [], np.float64)
+
+    def is_constant(self, rows: Ints) -> bool:
+        stored = self._stored()[rows]
+        return not (stored[1:] != stored[:-1]).nnz
+
+    def _stored(self) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.columns, self.row_start), (self.n_rows, self.n_columns))
+
+
+Matrix = DenseMatrix | SparseMatrix
+value_at: Callable[[Any, int, int], float] = dispatched(DenseMatrix.cell)

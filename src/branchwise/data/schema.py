@@ -1,0 +1,91 @@
+"""What a model knows of its table: each column's name, kind and labels."""
+
+import datetime as dt
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+Label = bool | int | float | str
+Kind = Literal["numeric", "categorical", "date", "datetime", "duration", "clock", "unused"]
+Spelling = Literal["decimal-point", "decimal-comma", "day-first", "month-first"]
+
+TIME_KINDS = ("date", "datetime", "duration", "clock")
+UNSEEN_CODE = -1.0
+TICKS_PER_SECOND = {"us": 10**6, "ns": 10**9}
+
+
+@dataclass(frozen=True)
+class Column:
+    """One column, and how its values become the float64 numbers that trees compare.
+
+    A category becomes its index in `labels`. A date becomes days since 1970, and another time a
+    count of its `unit`. `origin` is taken off whole numbers and times that are too large for a
+    float64 to hold exactly.
+    """
+
+    name: str
+    kind: Kind = "numeric"
+    labels: tuple[Label, ...] = ()
+    is_ordered: bool = False
+    unit: Literal["us", "ns"] = "us"
+    zone: str | None = None
+    origin: int = 0
+    spelling: Spelling | None = None  # How its training file wrote it, should a later one not show.
+
+    @property
+    def is_nominal(self) -> bool:
+        """Whether it is split into sets of labels, not at a cut."""
+        return self.kind == "categorical" and not self.is_ordered
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The predictors and the target. Without `has_names`, columns are matched by position."""
+
+    columns: tuple[Column, ...]
+    target: Column
+    has_names: bool = True
+
+    @property
+    def is_classification(self) -> bool:
+        return self.target.kind == "categorical"
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether a table of floats is its own encoding."""
+        return all(c.kind in ("numeric", "unused") and not c.origin for c in self.columns)
+
+
+def label_text(label: object) -> str:
+    """Return a label as a file would spell it, so that 1, 1.0 and '1' can be matched."""
+    if isinstance(label, bool):
+        return "true" if label else "false"
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+def time_zone(name: str) -> dt.tzinfo:
+    """Return the zone with a name such as 'Europe/Paris' or 'UTC+05:30', or raise ValueError."""
+    if name == "UTC":
+        return dt.UTC
+    if offset := re.fullmatch(r"(?:UTC)?([+-])(\d\d):(\d\d)", name):
+        sign, hours, minutes = offset.groups()
+        return dt.timezone(int(f"{sign}1") * dt.timedelta(hours=int(hours), minutes=int(minutes)))
+    try:
+        return ZoneInfo(name)
+    except (KeyError, OSError) as error:
+        raise ValueError(f"unknown time zone {name!r}") from error
+
+
+def known_zone(name: str) -> str:
+    """Return the name, or 'UTC' if it names no zone. Only the printing of times depends on it."""
+    try:
+        time_zone(name)
+    except ValueError:
+        return "UTC"
+    return name

@@ -1,0 +1,245 @@
+"""One column from NumPy, pandas or polars, as numbers, labels or times."""
+
+import datetime as dt
+import sys
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from branchwise.data.schema import Kind, Label, known_zone, label_text
+from branchwise.errors import BranchwiseError
+from branchwise.runtime.arrays import Array, Bools, Ints
+
+NO_LABEL = -1
+
+
+class Numbers(NamedTuple):
+    values: Array  # Floats with NaN for a gap, or integers.
+    is_missing: Bools | None = None  # The gaps among integers.
+
+    def known(self) -> Array:
+        is_missing = self.gaps()
+        return self.values[~is_missing] if is_missing.any() else self.values
+
+    def gaps(self) -> Bools:
+        return np.isnan(self.values) if self.is_missing is None else self.is_missing
+
+
+class Labels(NamedTuple):
+    labels: list[Label]  # In their declared order, or else sorted.
+    codes: Array  # Indices into them, or NO_LABEL.
+    is_ordered: bool = False
+
+    def gaps(self) -> Bools:
+        return np.equal(self.codes, NO_LABEL)
+
+
+class Times(NamedTuple):
+    ticks: Ints  # Since 1970 in UTC if there is a zone. Days for a date.
+    is_missing: Bools
+    kind: Kind
+    unit: str
+    zone: str | None = None
+
+    def gaps(self) -> Bools:
+        return self.is_missing
+
+
+Series = Numbers | Labels | Times
+
+
+def as_series(column: Any, name: str) -> Series:
+    """Return any one-dimensional column in one of the three forms."""
+    if is_instance(column, "polars", "Series"):
+        return _from_polars(column, name)
+    if is_instance(column, "pandas", "Series") or is_instance(column, "pandas", "Index"):
+        return _from_pandas(column, name)
+    if is_instance(column, "pandas", "Categorical"):
+        return _from_pandas(sys.modules["pandas"].Series(column), name)
+    if is_instance(column, "pyarrow", "Array") or is_instance(column, "pyarrow", "ChunkedArray"):
+        return _from_arrow(column, name)
+    return _from_numpy(as_array(column), name)
+
+
+def is_instance(value: object, package: str, class_name: str) -> bool:
+    """Check a type without importing a package that the caller has not."""
+    return isinstance(value, getattr(sys.modules.get(package), class_name, ()))
+
+
+def as_array(values: Any) -> Array:
+    """Return an array in which numbers stay numbers and masked values are missing."""
+    if is_instance(values, "numpy.ma", "MaskedArray"):
+        return np.where(np.ma.getmaskarray(values), None, values.data.astype(object))  # type: ignore[call-overload,no-any-return]
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise BranchwiseError("The rows are not all of one length.") from error
+    is_retyped = array.dtype.kind in "US" and not isinstance(values, np.ndarray)
+    return np.asarray(values, object) if is_retyped else array
+
+
+def as_labels(series: Series) -> Labels:
+    """Return a column's distinct values as labels. Whole floats become integers."""
+    if isinstance(series, Labels):
+        return series
+    is_known = ~series.gaps()
+    known = (series.values if isinstance(series, Numbers) else series.ticks)[is_known]
+    if known.dtype.kind in "iu" and len(known) and known.min() >= 0 and known.max() < len(known):
+        is_present = np.bincount(known.astype(np.intp, copy=False)) > 0
+        distinct, places = np.flatnonzero(is_present), (is_present.cumsum() - 1)[known]
+    else:
+        distinct, places = np.unique(known, return_inverse=True)
+    codes = np.full(len(is_known), NO_LABEL)
+    codes[is_known] = places
+    if isinstance(series, Times):
+        family = "M8" if series.kind in ("date", "datetime") else "m8"
+        return Labels([str(time) for time in distinct.astype(f"{family}[{series.unit}]")], codes)
+    labels = distinct.tolist()
+    if distinct.dtype.kind == "f" and all(label.is_integer() for label in labels):
+        labels = [int(label) for label in labels]
+    return Labels(labels, codes)
+
+
+def _from_numpy(array: Array, name: str) -> Series:
+    match array.dtype.kind:
+        case "f" | "i" | "u":
+            return Numbers(array)
+        case "b":
+            return Labels([False, True], array.view(np.int8))
+        case "M" | "m":
+            return _from_numpy_times(array)
+        case "U" | "S":
+            distinct, codes = np.unique(array, return_inverse=True)
+            return Labels(distinct.astype(str).tolist(), codes)
+        case "O" | "T":
+            code_of: dict[object, int] = {}
+            try:
+                codes = np.array([code_of.setdefault(v, len(code_of)) for v in array.tolist()], int)
+            except TypeError as error:
+                raise _not_plain(name, "lists or other containers") from error
+            return _from_objects(list(code_of), codes, name)
+        case "c":
+            raise BranchwiseError(f"Complex data not supported, and {name!r} is complex.")
+    raise _not_plain(name, f"values of type {array.dtype}")
+
+
+def _not_plain(name: str, what: str) -> BranchwiseError:
+    return BranchwiseError(f"Column {name!r} holds {what}, not numbers, text or times.")
+
+
+def _from_numpy_times(array: Array, zone: str | None = None) -> Times:
+    is_instant, unit = array.dtype.kind == "M", np.datetime_data(array.dtype)[0]
+    kind: Kind = "datetime" if is_instant else "duration"
+    if is_instant and unit in "YMWD":
+        kind, unit = "date", "D"
+    elif unit != "ns":
+        unit = "us"
+    is_missing = np.isnat(array)
+    ticks = array.astype(f"{array.dtype.kind}8[{unit}]").view(np.int64)
+    ticks[is_missing] = 0
+    return Times(ticks, is_missing, kind, unit, zone and known_zone(zone))
+
+
+def _from_objects(distinct: list[Any], codes: Array, name: str) -> Series:
+    """Type a column of Python objects by its distinct values. A code of -1 is a gap too."""
+    distinct = [v.item() if isinstance(v, np.number | np.bool_ | np.str_) else v for v in distinct]
+    is_known = np.array([not _is_missing(value) for value in distinct] + [False])
+    known = [value for value, keep in zip(distinct, is_known, strict=False) if keep]
+    codes = np.where(is_known, is_known.cumsum() - 1, NO_LABEL)[codes]
+    is_missing = codes == NO_LABEL
+    if all(isinstance(value, Real | Decimal) and not isinstance(value, bool) for value in known):
+        if known and all(isinstance(value, int) and abs(value) < 2**63 for value in known):
+            return Numbers(np.array(known)[codes], is_missing)
+        return Numbers(np.array([*known, np.nan], np.float64)[codes])
+    if all(isinstance(value, np.datetime64 | np.timedelta64) for value in known):
+        return _from_numpy_times(np.append(np.array(known), np.array("NaT", known[0].dtype))[codes])
+    if all(isinstance(value, dt.date | dt.time | dt.timedelta) for value in known):
+        import polars as pl
+
+        try:
+            times = pl.Series([*known, None])
+        except (TypeError, pl.exceptions.PolarsError) as error:
+            raise BranchwiseError(f"Column {name!r} mixes different kinds of time.") from error
+        return _from_polars(times.gather(codes), name)
+    return _sorted_labels(known, codes)
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def _sorted_labels(values: list[Any], codes: Array) -> Labels:
+    if not all(isinstance(value, bool) for value in values):
+        values = [label_text(value) for value in values]
+    labels = sorted(set(values))
+    place = {label: index for index, label in enumerate(labels)}
+    return Labels(labels, np.array([*(place[value] for value in values), NO_LABEL])[codes])
+
+
+def _declared_labels(levels: list[Any], codes: Array, is_ordered: bool) -> Labels:
+    if not any(all(isinstance(v, kind) for v in levels) for kind in (str, bool, int, float)):
+        levels = [label_text(level) for level in levels]
+    return Labels(levels, codes, is_ordered)
+
+
+def _from_pandas(column: Any, name: str) -> Series:
+    dtype, values = column.dtype, column.array
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return _from_numpy(column.to_numpy(), name)
+    if hasattr(dtype, "pyarrow_dtype"):
+        return _from_arrow(values.__arrow_array__(), name)
+    if hasattr(dtype, "categories"):
+        return _declared_labels(dtype.categories.tolist(), values.codes, bool(dtype.ordered))
+    if hasattr(dtype, "tz"):
+        return _from_numpy_times(values.tz_convert(None).to_numpy(), str(dtype.tz))
+    if hasattr(dtype, "freq"):
+        return _from_numpy_times(values.to_timestamp().to_numpy())
+    if dtype.kind == "f":
+        return Numbers(column.to_numpy(np.float64, na_value=np.nan))
+    if dtype.kind in "iu":
+        return Numbers(column.to_numpy(f"{dtype.kind}8", na_value=0), np.asarray(column.isna()))
+    try:
+        codes, distinct = column.factorize()
+    except TypeError as error:
+        raise _not_plain(name, "lists or other containers") from error
+    return _from_objects(distinct.tolist(), codes, name)
+
+
+def _from_arrow(column: Any, name: str) -> Series:
+    import polars as pl
+    import pyarrow as pa
+
+    if not pa.types.is_dictionary(column.type):
+        return _from_polars(pl.Series(column), name)
+    whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    codes = whole.indices.cast(pa.int64()).fill_null(NO_LABEL).to_numpy()
+    return _declared_labels(whole.dictionary.to_pylist(), codes, column.type.ordered)
+
+
+def _from_polars(column: Any, name: str) -> Series:
+    import polars as pl
+
+    dtype = column.dtype
+    if dtype.is_integer() and dtype.base_type().__name__[-3:] != "128":
+        if not column.has_nulls():
+            return Numbers(column.to_numpy())
+        return Numbers(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
+    if dtype.is_numeric() or dtype == pl.Null:
+        return Numbers((column if dtype.is_float() else column.cast(pl.Float64)).to_numpy())
+    if dtype == pl.Boolean:
+        return Labels([False, True], column.cast(pl.Int8).fill_null(NO_LABEL).to_numpy())
+    if dtype == pl.Time:
+        ticks = column.to_physical().fill_null(0).to_numpy()
+        return Times(ticks, column.is_null().to_numpy(), "clock", "ns")
+    if dtype.is_temporal():
+        return _from_numpy_times(column.to_numpy(), getattr(dtype, "time_zone", None))
+    if dtype in (pl.String, pl.Categorical):
+        column = column.cast(pl.Enum(column.unique().drop_nulls().cast(pl.String).sort()))
+    if column.dtype == pl.Enum:
+        codes = column.to_physical().cast(pl.Int32).fill_null(NO_LABEL).to_numpy()
+        return Labels(column.dtype.categories.to_list(), codes)
+    if dtype == pl.Object:
+        return _from_numpy(column.to_numpy(), name)
+    raise _not_plain(name, f"values of type {dtype}")

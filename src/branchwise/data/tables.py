@@ -1,0 +1,139 @@
+"""Any table that a user passes, seen the same way."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from branchwise.data.series import Series, as_array, as_series, is_instance
+from branchwise.errors import BranchwiseError, listed
+from branchwise.runtime.arrays import Array, Ints
+
+
+class Table(NamedTuple):
+    names: list[str] | None
+    n_rows: int
+    n_columns: int
+    native_column: Callable[[int], Any]
+    take: Callable[[Ints], Any]  # Returns those rows, as a table of the user's kind.
+    numbers: Any = None  # A NumPy or SciPy matrix of the whole table, if one is at hand.
+
+    def name(self, index: int) -> str:
+        return self.names[index] if self.names else f"x{index}"
+
+    def series(self, index: int) -> Series:
+        return as_series(self.native_column(index), self.name(index))
+
+
+def as_table(X: Any) -> Table:
+    """Accept an array, a sparse matrix, a frame, a mapping of columns or a list of records."""
+    if type(X) is np.ndarray and not X.dtype.names:
+        return _from_array(X)
+    if is_instance(X, "polars", "DataFrame"):
+        return Table(X.columns, X.height, X.width, X.to_series, X.__getitem__)
+    if is_instance(X, "pandas", "DataFrame"):
+        return _from_pandas(X)
+    if is_instance(X, "pyarrow", "Table") or is_instance(X, "pyarrow", "RecordBatch"):
+        return Table(_distinct(X.column_names), X.num_rows, X.num_columns, X.column, X.take)
+    if is_instance(X, "scipy.sparse", "sparray") or is_instance(X, "scipy.sparse", "spmatrix"):
+        return _from_sparse(X)
+    if isinstance(X, np.ndarray) and X.dtype.names:
+        X = {name: X[name] for name in X.dtype.names}
+    elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        names = dict.fromkeys(name for row in X for name in row)
+        X = {name: [row.get(name) for row in X] for name in names}
+    if isinstance(X, Mapping):
+        return _from_columns(X)
+    if isinstance(X, str) or hasattr(X, "__fspath__"):
+        raise BranchwiseError(f"X must be a table, not a path. Use branchwise.read({str(X)!r}).")
+    if not isinstance(X, list | tuple | np.ndarray):
+        import narwhals
+
+        frame = narwhals.from_native(X, pass_through=True)
+        if isinstance(frame, narwhals.LazyFrame):
+            return as_table(frame.collect().to_polars())
+        if isinstance(frame, narwhals.DataFrame):
+            return as_table(frame.to_polars())
+    return _from_array(as_array(X))
+
+
+def _distinct(names: list[Any]) -> list[str]:
+    texts = [str(name) for name in names]
+    if len(set(texts)) < len(texts):
+        repeated = [name for name, count in Counter(texts).items() if count > 1]
+        raise BranchwiseError(f"More than one column is named {listed(repeated)}.")
+    return texts
+
+
+def _check_two_dimensions(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise BranchwiseError(
+            f"X must have rows and columns, but its shape is {shape}. Reshape your data with"
+            " X.reshape(-1, 1) if it is one column, or X.reshape(1, -1) if it is one row."
+        )
+
+
+def _from_array(array: Array) -> Table:
+    _check_two_dimensions(array.shape)
+    n_rows, n_columns = array.shape
+    if array.dtype.kind in "US":
+        # NumPy turns numbers into text when a row mixes the two.
+        return Table(None, n_rows, n_columns, lambda i: _as_numbers(array[:, i]), array.__getitem__)
+    numbers = array if array.dtype.kind in "fiub" else None
+    return Table(None, n_rows, n_columns, lambda i: array[:, i], array.__getitem__, numbers)
+
+
+def _as_numbers(texts: Array) -> Array:
+    try:
+        return texts.astype(np.float64)
+    except ValueError:
+        return texts
+
+
+def _from_sparse(sparse: Any) -> Table:
+    _check_two_dimensions(sparse.shape)
+    rows = sparse.tocsr()
+    numbers = rows if rows.dtype.kind != "c" else None
+    n_rows, n_columns = map(int, rows.shape)
+    return Table(
+        None, n_rows, n_columns, lambda i: rows[:, [i]].toarray()[:, 0], rows.__getitem__, numbers
+    )
+
+
+def _from_pandas(frame: Any) -> Table:
+    (n_rows, n_columns), names = frame.shape, frame.columns.tolist()
+    is_float = all(dtype in (np.float64, np.float32) for dtype in set(frame.dtypes.array))
+    return Table(
+        None if names == list(range(n_columns)) else _distinct(names),
+        n_rows,
+        n_columns,
+        lambda index: frame[names[index]],
+        frame.take,
+        frame.to_numpy() if is_float and n_columns else None,
+    )
+
+
+def _from_columns(mapping: Mapping[Any, Any]) -> Table:
+    columns = list(mapping.values())
+    if not any(np.ndim(column) for column in columns):
+        columns = [[value] for value in columns]
+    if any(np.ndim(column) != 1 for column in columns) or len(set(map(len, columns))) > 1:
+        raise BranchwiseError("The columns are not all of one length.")
+
+    def take(rows: Ints) -> dict[Any, Any]:
+        return {
+            name: take_rows(column, rows) for name, column in zip(mapping, columns, strict=True)
+        }
+
+    n_rows = len(columns[0]) if columns else 0
+    return Table(_distinct(list(mapping)), n_rows, len(columns), columns.__getitem__, take)
+
+
+def take_rows(column: Any, rows: Ints) -> Any:
+    """Return some rows of any one-dimensional column."""
+    if is_instance(column, "polars", "Series") or is_instance(column, "polars", "DataFrame"):
+        return column[rows]
+    if isinstance(column, np.ndarray) or not hasattr(column, "take"):
+        return as_array(column)[rows]
+    return column.take(rows)

@@ -1,0 +1,112 @@
+"""The columns that go beside a table: the target, the weights and the groups."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from branchwise.data.schema import Column, label_text
+from branchwise.data.series import Labels, Numbers, Series, as_array, as_labels, as_series
+from branchwise.data.tables import as_table
+from branchwise.errors import BranchwiseError, counted
+from branchwise.runtime.arrays import Array, Bools, Floats
+
+# Within these, no sum of squares can overflow or vanish.
+_LARGEST_TARGET = 1e100
+_LARGEST_WEIGHT = 1e30
+
+
+class Target(NamedTuple):
+    column: Column
+    values: Array  # float64, or uint32 indices into the labels; 0 where missing.
+    is_missing: Bools
+
+
+def side_column(column: Any, role: str, n_rows: int) -> Series:
+    """Return a column that must have one value for each row of the table."""
+    if not hasattr(column, "shape") and not hasattr(column, "type"):
+        column = as_array(column)
+    shape = column.shape if hasattr(column, "shape") else (len(column),)
+    if len(shape) == 2 and shape[1] == 1:
+        column = as_table(column).native_column(0)
+    elif len(shape) != 1:
+        raise BranchwiseError(f"{role} must be one column, but its shape is {shape}.")
+    if shape[0] != n_rows:
+        raise BranchwiseError(f"X has {counted(n_rows, 'row')}, but {role} has {shape[0]:,}.")
+    return as_series(column, role)
+
+
+def read_target(y: Any, n_rows: int, is_classification: bool) -> Target:
+    if y is None:
+        raise BranchwiseError("Learning requires y to be passed, but the target y is None.")
+    series = side_column(y, "y", n_rows)
+    given_name = getattr(y, "name", None)
+    name = given_name if isinstance(given_name, str) and given_name else "y"
+    is_missing = series.gaps()
+    if is_missing.all():
+        raise BranchwiseError(f"The target {name!r} is missing in every row.")
+    if isinstance(series, Numbers) and np.isinf(series.values).any():
+        row = np.isinf(series.values).argmax()
+        raise BranchwiseError(f"The target {name!r} is infinite in row {row}, counting from 0.")
+    if is_classification:
+        return Target(*_classes(series, name), is_missing)
+    return Target(Column(name), np.where(is_missing, 0.0, _amounts(series, name)), is_missing)
+
+
+def _classes(series: Series, name: str) -> tuple[Column, Array]:
+    """Return the classes that occur, sorted, so that their order never depends on the rows'."""
+    labels, codes, _ = as_labels(series)
+    if isinstance(series, Numbers) and len(labels) > 2 and isinstance(labels[0], float):
+        raise BranchwiseError(
+            f"Unknown label type: continuous. The target {name!r} has fractions, so it cannot"
+            " be classified. Use a regressor, or turn it into text."
+        )
+    occurs = np.bincount(codes.astype(np.intp, copy=False) + 1, minlength=len(labels) + 1)[1:] > 0
+    order = sorted(np.flatnonzero(occurs).tolist(), key=labels.__getitem__)
+    class_of_code = np.zeros(len(labels) + 1, np.uint32)
+    class_of_code[order] = np.arange(len(order))
+    return Column(name, "categorical", tuple(labels[code] for code in order)), class_of_code[codes]
+
+
+def _amounts(series: Series, name: str) -> Floats:
+    if isinstance(series, Labels):
+        for label in series.labels:
+            if isinstance(label, str):
+                raise BranchwiseError(
+                    f"The target {name!r} has text, such as {label_text(label)!r}."
+                    " Use a classifier, or turn it into numbers."
+                )
+        series = Numbers(np.array([*series.labels, np.nan], np.float64)[series.codes])
+    if not isinstance(series, Numbers):
+        raise BranchwiseError(f"The target {name!r} holds times. Turn it into a number of days.")
+    _check_scale(abs(series.known() * 1.0).max(), _LARGEST_TARGET, f"The target {name!r}")
+    return series.values.astype(np.float64)
+
+
+def _check_scale(largest: float, limit: float, subject: str) -> None:
+    if largest and not 1 / limit <= float(largest) <= limit:
+        raise BranchwiseError(
+            f"{subject} reaches {largest:g}, and its largest size must be between {1 / limit:g}"
+            f" and {limit:g}. Rescale it."
+        )
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    series = side_column(sample_weight, "sample_weight", n_rows)
+    if isinstance(series, Labels) and series.labels == [False, True]:
+        series = Numbers(series.codes, series.gaps())
+    if not isinstance(series, Numbers):
+        raise BranchwiseError("The weights must be numbers.")
+    weights = np.where(series.gaps(), np.nan, series.values.astype(np.float64))
+    is_valid = (weights >= 0) & (weights < np.inf)
+    if not is_valid.all():
+        row = is_valid.argmin()
+        raise BranchwiseError(
+            f"A weight must be a finite number of at least 0, but row {row}, counting from 0,"
+            f" has {'none' if np.isnan(weights[row]) else weights[row]}."
+        )
+    _check_scale(weights.max(), _LARGEST_WEIGHT, "The weight")
+    return weights

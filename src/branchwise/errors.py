@@ -1,0 +1,63 @@
+"""The one error and the one warning that branchwise raises, and help in wording them."""
+
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from difflib import get_close_matches
+from types import FrameType
+
+_repeating: ContextVar[bool] = ContextVar("repeating", default=False)
+
+
+class BranchwiseError(ValueError):
+    """Bad input. The message names the file, line, column or node at fault."""
+
+
+class BranchwiseWarning(UserWarning):
+    """A notice of something that branchwise guessed or left out."""
+
+
+def notice(message: str) -> None:
+    """Tell the user of a guess or an omission, as a warning that points at their own code."""
+    if is_repeating():
+        return
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "branchwise":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, BranchwiseWarning, stacklevel=level)
+
+
+@contextmanager
+def repeating() -> Iterator[None]:
+    """Mark work on part of a table that was checked whole. Its notices would only repeat."""
+    token = _repeating.set(True)
+    try:
+        yield
+    finally:
+        _repeating.reset(token)
+
+
+def is_repeating() -> bool:
+    return _repeating.get()
+
+
+def counted(n: int, noun: str, plural: str | None = None) -> str:
+    """Return '1 row' or '1,200 rows'."""
+    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+
+
+def listed(items: Sequence[object], most: int = 5) -> str:
+    """Return the first few items, quoted, and how many more there are."""
+    shown = ", ".join(map(repr, items[:most]))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def suggestion(wrong: str, choices: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest choice, or lists them if none is near."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    if near := get_close_matches(wrong.casefold(), by_folded, n=1):
+        return f"Did you mean {by_folded[near[0]]!r}?"
+    return f"The choices are {listed(list(by_folded.values()), 12)}."

@@ -1,0 +1,175 @@
+"""A dense table's columns while a tree grows.
+
+A column with many values keeps its cells sorted, and is partitioned at each split. One with few
+values is *coded*: it keeps a byte a row, and each node tallies it into merged rows.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from branchwise.growth.search import Candidate, side_of
+from branchwise.growth.state import POSITION_BITS, RANK_SHIFT, Record, Rows, Scratch
+from branchwise.growth.stores import Room, Span, move_cells, select_cells
+from branchwise.runtime.arrays import Bools, Bytes, Floats, Indices, Ints
+from branchwise.runtime.compiling import inlined, subroutine
+from branchwise.runtime.threads import Team
+
+# This many coded columns share a cache line, and their histograms stay in the cache.
+TALLY_BATCH = 64
+
+
+class DenseStore(NamedTuple):
+    is_categorical: Bools
+    n_coded_before: Ints  # (n_columns + 1,): a coded column's slot. The others count the rest.
+    cells: Ints  # (n_sorted, n_rows)
+    codes: Bytes  # (n_rows, n_coded), by row in the table
+    n_codes: Ints  # (n_coded,)
+    rank_of_code: Ints  # (n_coded, most codes)
+    row_of_code: Ints  # (n_coded, most codes): a row that has the code.
+
+    def cursors(self, node: Record, span: Span) -> tuple[int, int]:
+        return span.first, span.stop
+
+    def candidate_at(
+        self, rows: Rows, scratch: Scratch, node: Record, span: Span, cursor: int, counts_rows: bool
+    ) -> tuple[Candidate, int]:
+        slot = self.n_coded_before[cursor]
+        is_coded = self.n_coded_before[cursor + 1] > slot
+        if is_coded:
+            n_merged = _merge_by_code(self, rows, scratch, node, span, slot, counts_rows)
+            cells = scratch.merged_cells[:n_merged]
+        else:
+            cells = self.cells[cursor - slot][node["start"] : node["end"]]
+        return Candidate(cursor, cells, self.is_categorical[cursor], is_coded), cursor + 1
+
+    def mark_sides(self, rows: Rows, node: Record, best: Record, level_side: Bytes) -> None:
+        column, start, end = best["column"], node["start"], node["end"]
+        slot, is_categorical = self.n_coded_before[column], self.is_categorical[column]
+        if self.n_coded_before[column + 1] == slot:
+            for cell in self.cells[column - slot][start:end]:
+                side = side_of(cell >> RANK_SHIFT, best, is_categorical, level_side)
+                rows.destination[cell & POSITION_BITS] = side
+            node["below"] = rows.row[best["last_left"] & POSITION_BITS]
+            node["above"] = rows.row[best["first_right"] & POSITION_BITS]
+            return
+        for position in range(start, end):
+            rank = self.rank_of_code[slot, self.codes[rows.row[position], slot]]
+            rows.destination[position] = side_of(rank, best, is_categorical, level_side)
+        last_code = self.n_codes[slot] - 1
+        node["below"] = self.row_of_code[slot, min(best["last_left"] >> RANK_SHIFT, last_code)]
+        node["above"] = self.row_of_code[slot, min(best["first_right"] >> RANK_SHIFT, last_code)]
+
+    def partition(self, rows: Rows, node: Record, middle: int, span: Span, spill: Ints) -> None:
+        first = span.first - self.n_coded_before[span.first]
+        for slot in range(first, span.stop - self.n_coded_before[span.stop]):
+            cells = self.cells[slot][node["start"] : node["end"]]
+            # A constant column stays constant, so nothing will read its stale positions.
+            if cells[0] >> RANK_SHIFT != cells[-1] >> RANK_SHIFT:
+                move_cells(cells, cells, rows.destination, middle, spill)
+
+    def blank(self) -> Self:
+        return self._replace(cells=np.empty_like(self.cells))
+
+    def select(self, source: Self, destination: Indices, n_kept: int, team: Team) -> None:
+        def select_columns(member: int) -> None:
+            slots = slice(*team.spans(len(self.cells))[member])
+            spill = np.empty(len(destination) - n_kept + 1, np.int64)
+            select_cells(source.cells[slots], self.cells[slots], destination, n_kept, spill)
+
+        if len(self.cells):
+            team.each(select_columns)
+
+    def spans(self, n_threads: int) -> list[Span]:
+        is_coded = np.diff(self.n_coded_before)
+        work = np.cumsum(np.where(is_coded, 0.5, 1.0 + 2 * self.is_categorical))
+        stops = np.searchsorted(work, work[-1] * np.arange(1, n_threads + 1) / n_threads, "right")
+        stops[-1] = len(work)
+        return list(map(Span, [0, *stops[:-1].tolist()], stops.tolist()))
+
+    def room_needed(self, n_labels: int) -> Room:
+        n_coded, most_codes = self.rank_of_code.shape
+        n_bins = most_codes * n_labels
+        n_cells = max(self.cells.shape[1], n_bins) + 1
+        return Room(n_cells, n_bins + 1, n_bins + 1, 4 * n_bins * min(n_coded, TALLY_BATCH))
+
+
+@inlined
+def _merge_by_code(
+    store: DenseStore,
+    rows: Rows,
+    scratch: Scratch,
+    node: Record,
+    span: Span,
+    slot: int,
+    counts_rows: bool,
+) -> int:
+    """Make one merged row of each code and label in a coded column, and return how many."""
+    n_labels, start, end = node["n_labels"], node["start"], node["end"]
+    n_bins = store.rank_of_code.shape[1] * n_labels
+    place = (slot - store.n_coded_before[span.first]) % TALLY_BATCH
+    # A bin holds a weight and a sum. A second plane holds counts, where weights cannot stand in.
+    needs_counts = counts_rows and rows.is_weighted
+    counts_start = len(scratch.histogram) // 2
+    if place == 0:
+        n_columns = min(store.n_coded_before[span.stop] - slot, TALLY_BATCH)
+        for plane in range(2 if needs_counts else 1):
+            _tally(
+                store.codes,
+                slot,
+                n_columns,
+                rows.row[start:end],
+                rows.label[start:end],
+                rows.weight[start:end],
+                rows.value[start:end],
+                n_labels,
+                plane == 1,
+                scratch.histogram[plane * counts_start :][: 2 * n_bins * n_columns],
+            )
+    sums = scratch.histogram[2 * n_bins * place :]
+    counts = sums[counts_start if needs_counts else 0 :]
+    n_merged, at = np.uint64(0), np.uint64(0)
+    for code in range(store.n_codes[slot]):
+        rank = store.rank_of_code[slot, code] << RANK_SHIFT
+        for label in range(n_labels):
+            position = np.uint64(scratch.first_merged) + n_merged
+            scratch.merged_cells[n_merged] = rank | np.int64(position)
+            rows.weight[position], rows.value[position] = sums[at], sums[at + np.uint64(1)]
+            rows.label[position] = label
+            rows.merged_count[position - np.uint64(len(rows.row))] = counts[at]
+            n_merged += np.uint64(sums[at] > 0)
+            at += np.uint64(2)
+    return int(np.int64(n_merged))
+
+
+@subroutine
+def _tally(
+    codes: Bytes,
+    first_slot: int,
+    n_columns: int,
+    members: Indices,
+    labels: Indices,
+    weights: Floats,
+    values: Floats,
+    n_labels: int,
+    only_counts: bool,
+    histogram: Floats,
+) -> None:
+    """Total the rows into a histogram of shape (n_columns, most codes, n_labels, 2), flattened."""
+    histogram[:] = 0.0
+    column_size, code_size = np.uint64(len(histogram) // n_columns), np.uint64(2 * n_labels)
+    for index in range(len(members)):
+        row_codes = codes[members[index]][first_slot:]
+        weight = 1.0 if only_counts else weights[index]
+        if n_labels == 1:
+            value, first_bin = values[index], np.uint64(0)
+            for column in range(n_columns):
+                at = first_bin + row_codes[column] * np.uint64(2)
+                histogram[at] += weight
+                histogram[at + np.uint64(1)] += value
+                first_bin += column_size
+        else:
+            first_bin = labels[index] * np.uint64(2)
+            for column in range(n_columns):
+                histogram[first_bin + row_codes[column] * code_size] += weight
+                first_bin += column_size

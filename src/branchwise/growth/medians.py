@@ -1,0 +1,121 @@
+"""The absolute-error criterion, in constant time a row.
+
+Positions start in order of the target and splits keep that order, so a node's rows form a sorted
+linked list. Taking rows out of it one by one moves the median only a step or so each time.
+"""
+
+from typing import NamedTuple
+
+from branchwise.growth.criteria import Cuts, keeps_direction
+from branchwise.growth.state import NONE, POSITION_BITS, Record, Rows, rank_changes_after, rounded
+from branchwise.runtime.arrays import Floats, Indices, Ints
+from branchwise.runtime.compiling import subroutine
+
+
+class Medians(NamedTuple):
+    target: Floats
+    row_weight: Floats
+    distance: Floats  # By position: the target less the node's median.
+    links: Indices  # (n_rows + 2, 2). These three belong to one thread.
+    risks: Floats  # (2, n_rows): of the side that is left after each removal.
+    medians: Floats  # (2, n_rows)
+
+    def summarise(self, rows: Rows, node: Record) -> None:
+        members = rows.row[node["start"] : node["end"]]
+        weights, values = rows.weight[node["start"] :], rows.value[node["start"] :]
+        distances = self.distance[node["start"] :]
+        node_weight = 0.0
+        for index in range(len(members)):
+            weights[index] = self.row_weight[members[index]] if rows.is_weighted else 1.0
+            values[index] = weights[index] * index  # Levels are then ordered by their mean rank.
+            node_weight += weights[index]
+        middle, weight_so_far = 0, weights[0]
+        while 2 * weight_so_far < node_weight * (1 - 1e-14):
+            middle += 1
+            weight_so_far += weights[middle]
+        median = self.target[members[middle]]
+        if 2 * weight_so_far <= node_weight * (1 + 1e-14):
+            median += (self.target[members[middle + 1]] - median) / 2
+        risk = 0.0
+        for index in range(len(members)):
+            distances[index] = self.target[members[index]] - median
+            risk += weights[index] * abs(distances[index])
+        node["weight"], node["value"], node["risk"], node["n_labels"] = node_weight, median, risk, 1
+
+    def sweep(self, rows: Rows, node: Record, cuts: Cuts) -> tuple[float, int]:
+        cells, start, end = cuts.cells, node["start"], node["end"]
+        weights, distances = rows.weight[start:end], self.distance[start:end]
+        for side in range(2):
+            _peel(
+                cells,
+                side == 0,
+                start,
+                weights,
+                distances,
+                self.links,
+                self.risks[side],
+                self.medians[side],
+            )
+        best_gain, best_index = cuts.gain_to_beat, NONE
+        for index in range(cuts.first, cuts.stop):
+            gain = node["risk"] - self.risks[0, index] - self.risks[1, index]
+            if gain <= best_gain or not rank_changes_after(cells, index):
+                continue
+            gain = rounded(gain, node["risk"])
+            left = node["value"] + self.medians[0, index]
+            right = node["value"] + self.medians[1, index]
+            if gain > best_gain and keeps_direction(node, cuts.direction, left, right):
+                best_gain, best_index = gain, index
+        return best_gain, best_index
+
+    def most_levels_to_enumerate(self, node: Record) -> int:
+        return 6
+
+
+@subroutine
+def _peel(
+    cells: Ints,
+    from_the_end: bool,
+    start: int,
+    weights: Floats,
+    distances: Floats,
+    links: Indices,
+    risks: Floats,
+    medians: Floats,
+) -> None:
+    """Remove cells from one end, and note the risk and median of what is left at each cut."""
+    n_rows = len(cells)
+    weight = total = 0.0
+    for row in range(n_rows):
+        links[row, 0], links[row, 1] = row - 1 if row else n_rows, row + 1
+        weight += weights[row]
+        total += weights[row] * distances[row]
+    median, weight_below, total_below = 0, 0.0, 0.0
+    for step in range(n_rows - 1):
+        index = n_rows - 1 - step if from_the_end else step
+        row = (cells[index] & POSITION_BITS) - start
+        before, after = links[row, 0], links[row, 1]
+        if row == median:
+            if after < n_rows:
+                median = after
+            else:
+                median = before
+                weight_below -= weights[median]
+                total_below -= weights[median] * distances[median]
+        links[before, 1], links[after, 0] = after, before
+        weight -= weights[row]
+        total -= weights[row] * distances[row]
+        lost_below = weights[row] * (row < median)
+        weight_below -= lost_below
+        total_below -= lost_below * distances[row]
+        while 2 * weight_below > weight and links[median, 0] < n_rows:
+            median = links[median, 0]
+            weight_below -= weights[median]
+            total_below -= weights[median] * distances[median]
+        while 2 * (weight_below + weights[median]) < weight and links[median, 1] < n_rows:
+            weight_below += weights[median]
+            total_below += weights[median] * distances[median]
+            median = links[median, 1]
+        cut = index - 1 if from_the_end else index
+        risks[cut] = total - 2 * total_below - distances[median] * (weight - 2 * weight_below)
+        medians[cut] = distances[median]

@@ -1,0 +1,151 @@
+"""A sparse table's columns while a tree grows: only the stored cells are kept and visited.
+
+Ranks run on from one column to the next, so that a node's cells are one sorted span. Each column
+has a rank set aside for its zeros, which are swept as merged rows.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from branchwise.data.matrix import SparseMatrix
+from branchwise.growth.search import Candidate, side_of
+from branchwise.growth.state import (
+    MISSING_RANK,
+    NONE,
+    POSITION_BITS,
+    RANK_SHIFT,
+    Record,
+    Rows,
+    Scratch,
+    copy,
+)
+from branchwise.growth.stores import Room, Span, move_cells, select_cells
+from branchwise.runtime.arrays import Bools, Bytes, Indices, Ints
+from branchwise.runtime.compiling import inlined
+from branchwise.runtime.threads import Team
+
+
+class SparseStore(NamedTuple):
+    is_categorical: Bools
+    cells: Ints
+    first_cell: Ints  # (n_rows + 1,): by the position at which a node starts or ends.
+    column_of_rank: Ints
+    zero_rank: Ints  # (n_columns,)
+    missing_rank: Ints  # (n_columns,): NONE if it has no gaps.
+
+    def cursors(self, node: Record, span: Span) -> tuple[int, int]:
+        return self.first_cell[node["start"]], self.first_cell[node["end"]]
+
+    def candidate_at(
+        self, rows: Rows, scratch: Scratch, node: Record, span: Span, cursor: int, counts_rows: bool
+    ) -> tuple[Candidate, int]:
+        stored = self.cells[cursor : self.first_cell[node["end"]]]
+        column = self.column_of_rank[stored[0] >> RANK_SHIFT]
+        n_stored = n_negative = 0
+        for cell in stored:
+            if self.column_of_rank[cell >> RANK_SHIFT] != column:
+                break
+            n_stored += 1
+            n_negative += cell >> RANK_SHIFT < self.zero_rank[column]
+        cells, filled = scratch.merged_cells, n_negative
+        copy(stored[:n_negative], cells)
+        if n_stored < node["end"] - node["start"]:
+            zero_rank = self.zero_rank[column]
+            filled += _merge_zeros(rows, scratch, node, stored[:n_stored], zero_rank, filled)
+        for cell in stored[n_negative:n_stored]:
+            is_missing = cell >> RANK_SHIFT == self.missing_rank[column]
+            cells[filled] = cell | MISSING_RANK << RANK_SHIFT if is_missing else cell
+            filled += 1
+        return Candidate(column, cells[:filled], False, True), cursor + n_stored
+
+    def mark_sides(self, rows: Rows, node: Record, best: Record, level_side: Bytes) -> None:
+        column, start, end = best["column"], node["start"], node["end"]
+        destination, unstored = rows.destination, 2
+        destination[start:end] = unstored
+        for cell in self.cells[self.first_cell[start] : self.first_cell[end]]:
+            rank = cell >> RANK_SHIFT
+            if self.column_of_rank[rank] == column:
+                rank = MISSING_RANK if rank == self.missing_rank[column] else rank
+                destination[cell & POSITION_BITS] = side_of(rank, best, False, level_side)
+        zero_side, a_zero = side_of(self.zero_rank[column], best, False, level_side), 0
+        for position in range(start, end):
+            if destination[position] == unstored:
+                destination[position], a_zero = zero_side, np.int64(position)
+        below, above = best["last_left"] & POSITION_BITS, best["first_right"] & POSITION_BITS
+        node["below"] = rows.row[below if below < len(rows.row) else a_zero]
+        node["above"] = rows.row[above if above < len(rows.row) else a_zero]
+
+    def partition(self, rows: Rows, node: Record, middle: int, span: Span, spill: Ints) -> None:
+        first = self.first_cell[node["start"]]
+        cells = self.cells[first : self.first_cell[node["end"]]]
+        self.first_cell[middle] = first + move_cells(cells, cells, rows.destination, middle, spill)
+
+    def blank(self) -> Self:
+        return self._replace(cells=np.empty_like(self.cells), first_cell=self.first_cell.copy())
+
+    def select(self, source: Self, destination: Indices, n_kept: int, team: Team) -> None:
+        spill = np.empty(len(self.cells) + 1, np.int64)
+        n_cells = select_cells(source.cells[None], self.cells[None], destination, n_kept, spill)
+        self.first_cell[n_kept] = n_cells
+
+    def spans(self, n_threads: int) -> list[Span]:
+        return [Span(0, len(self.is_categorical))]
+
+    def room_needed(self, n_labels: int) -> Room:
+        longest_column = len(self.first_cell) + n_labels
+        return Room(max(len(self.cells) + 1, longest_column), longest_column, n_labels, n_labels)
+
+
+@inlined
+def _merge_zeros(
+    rows: Rows, scratch: Scratch, node: Record, stored: Ints, zero_rank: int, first_cell: int
+) -> int:
+    """Make a merged row for each label of what the stored cells leave out. Return how many."""
+    n_labels = node["n_labels"]
+    weights, value = scratch.histogram[:n_labels], 0.0
+    if n_labels == 1:
+        weights[0] = node["weight"]
+    else:
+        copy(rows.label_weight[node["start"] :][:n_labels], weights)
+    for cell in stored:
+        position = cell & POSITION_BITS
+        if n_labels == 1:
+            weights[0] -= rows.weight[position]
+            value -= rows.value[position]
+        else:
+            weights[rows.label[position]] -= rows.weight[position]
+    n_merged, n_zeros = 0, np.int64(node["end"] - node["start"]) - len(stored)
+    for label in range(n_labels):
+        if weights[label] > node["weight"] * 1e-13:  # Less is what rounding left over.
+            position = scratch.first_merged + n_merged
+            scratch.merged_cells[first_cell + n_merged] = zero_rank << RANK_SHIFT | position
+            rows.weight[position], rows.value[position] = weights[label], value
+            rows.label[position] = label
+            rows.merged_count[position - len(rows.row)] = 0 if n_merged else n_zeros
+            n_merged += 1
+    return n_merged
+
+
+def rank_sparse(matrix: SparseMatrix) -> SparseStore:
+    n_rows, n_columns = matrix.n_rows, matrix.n_columns
+    stored_rows = np.repeat(np.arange(n_rows), np.diff(matrix.row_start))
+    # One added zero for each column claims the rank of its zeros.
+    columns = np.concatenate([matrix.columns, np.arange(n_columns)])
+    values = np.concatenate([matrix.values, np.zeros(n_columns)])
+    order = np.lexsort((values, columns))
+    columns, values = columns[order], values[order]
+    is_missing, is_added = np.isnan(values), order >= len(stored_rows)
+    is_repeat = (values[1:] == values[:-1]) | (is_missing[1:] & is_missing[:-1])
+    is_new = np.concatenate([[True], ~is_repeat | (columns[1:] != columns[:-1])])
+    ranks = np.cumsum(is_new) - 1
+    missing_rank = np.full(n_columns, NONE)
+    missing_rank[columns[is_missing]] = ranks[is_missing]
+    is_cell = values != 0
+    cells = ranks[is_cell] << RANK_SHIFT | stored_rows[order[is_cell]]
+    first_cell = np.zeros(n_rows + 1, np.int64)
+    first_cell[-1] = len(cells)
+    is_categorical = np.zeros(n_columns, bool)
+    return SparseStore(
+        is_categorical, cells, first_cell, columns[is_new], ranks[is_added], missing_rank
+    )

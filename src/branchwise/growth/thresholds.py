@@ -1,0 +1,65 @@
+"""Where to put a cut between two values, so that it is short to print and exact as printed."""
+
+import numpy as np
+
+from branchwise.data.schema import TICKS_PER_SECOND, TIME_KINDS, Column
+from branchwise.runtime.arrays import Bools, Floats
+
+_LEEWAY = 0.01  # The share of the gap by which a cut may miss the midpoint.
+_LARGEST_EXACT_POWER = 22
+_POWERS_OF_TEN = np.array([float(10**power) for power in range(_LARGEST_EXACT_POWER + 1)])
+
+
+def cuts_between(below: Floats, above: Floats) -> tuple[Floats, Bools]:
+    """Return the shortest decimals near the midpoints, and which of them need `<` for `<=`.
+
+    Next to an infinity, the cut is the finite value.
+    """
+    with np.errstate(all="ignore"):
+        middle, leeway = below / 2 + above / 2, (above / 2 - below / 2) * (2 * _LEEWAY)
+        cuts = np.where(middle < above, middle, below)
+        # At most one multiple of the coarser step is near enough, and at least one of the finer.
+        coarser = np.ceil(np.log10(2 * leeway))
+        for power in (coarser - 1, coarser):
+            rounded = _round_to_power(middle, power)
+            is_near = (abs(rounded - middle) <= leeway) & (below <= rounded) & (rounded < above)
+            cuts = np.where(is_near, rounded, cuts)
+    is_strict = (below == -np.inf) & (above < np.inf)
+    if not np.isfinite(cuts).all():
+        cuts = np.where(is_strict, above, np.where(below == -np.inf, 0.0, cuts))
+    return cuts + 0.0, is_strict
+
+
+def _round_to_power(values: Floats, powers: Floats) -> Floats:
+    is_exact = abs(powers) <= _LARGEST_EXACT_POWER
+    scales = _POWERS_OF_TEN[np.where(is_exact, abs(powers), 0).astype(np.intp)]
+    rounded = np.where(
+        powers < 0, np.rint(values * scales) / scales, np.rint(values / scales) * scales
+    )
+    if not is_exact.all():
+        for index in np.flatnonzero(~is_exact & np.isfinite(powers)):
+            try:
+                rounded[index] = round(float(values[index]), -int(powers[index]))
+            except OverflowError:
+                rounded[index] = values[index]
+    return rounded
+
+
+def whole_cuts_between(column: Column, below: Floats, above: Floats) -> Floats:
+    """Return cuts for a time or an ordered category: the roundest whole value near the midpoint."""
+    middle = below + (above - below) / 2
+    cuts = np.where(middle < above, np.floor(middle), below)
+    if column.kind in TIME_KINDS and column.kind != "date":
+        second = TICKS_PER_SECOND[column.unit]
+        for step in (
+            second // 10**6,
+            second // 10**3,
+            second,
+            60 * second,
+            3600 * second,
+            86400 * second,
+        ):
+            rounded = np.rint(middle / step) * step
+            is_near = (abs(rounded - middle) <= _LEEWAY * (above - below)) & (rounded < above)
+            cuts = np.where(is_near, rounded, cuts)
+    return cuts

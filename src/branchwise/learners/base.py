@@ -1,0 +1,156 @@
+"""What every estimator shares: scikit-learn's protocol around a function from dataset to model."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import DataConversionWarning, NotFittedError
+
+from branchwise.data.dataset import Dataset
+from branchwise.data.preparing import prepare
+from branchwise.data.tables import Table, as_table
+from branchwise.errors import BranchwiseError
+from branchwise.learners import parameters
+from branchwise.learners.folds import Sampling, is_time, read_groups
+from branchwise.model.model import Model, Parameter, Training
+from branchwise.runtime.arrays import Array, Floats, Ints
+
+
+class NotFitted(BranchwiseError, NotFittedError):  # type: ignore[misc]
+    """The estimator was used before `fit`."""
+
+
+class Learner(BaseEstimator):  # type: ignore[misc]
+    """A subclass has these parameters, and implements `_learn`."""
+
+    categorical_features: Any
+    identifiers: str
+    random_state: Any
+    n_jobs: int | None
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's `locals()` unchanged, as scikit-learn requires."""
+        vars(self).update((name, value) for name, value in arguments.items() if value is not self)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Learn from a table, which may have text, times and gaps.
+
+        `sample_weight` is read as frequencies. Rows that share a value of `groups` are held out
+        together; with `cv="time"`, `groups` is each row's time.
+        """
+        table = as_table(X)
+        if len(getattr(y, "shape", ())) == 2 and y.shape[1] == 1:
+            message = "A column-vector y was passed when a 1d array was expected."
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
+        return self._fit_dataset(self._prepare(table, y, sample_weight), y, groups)
+
+    def _prepare(
+        self, table: Table, y: Any, sample_weight: Any, unused: frozenset[int] | None = None
+    ) -> Dataset:
+        """Encode a table. `unused` settles which columns are left out, for a part of a table."""
+        identifiers = parameters.choice("identifiers", self.identifiers, ("drop", "keep"))
+        return prepare(
+            table,
+            y,
+            sample_weight,
+            is_classification=isinstance(self, ClassifierMixin),
+            class_weight=getattr(self, "class_weight", None),
+            categorical_features=self.categorical_features,
+            drops_identifiers=identifiers == "drop" and unused is None,
+            unused=unused or frozenset(),
+        )
+
+    def _fit_dataset(self, dataset: Dataset, y: Any, groups: Any) -> Self:
+        schema, n_rows = dataset.schema, dataset.matrix.n_rows
+        sampling = Sampling(
+            dataset.members,
+            n_rows,
+            dataset.target if schema.is_classification else None,
+            read_groups(groups, n_rows, is_time(getattr(self, "cv", None))),
+            parameters.seed(self.random_state),
+        )
+        self.model_ = self._learn(dataset, sampling)
+        self.n_features_in_ = len(schema.columns)
+        vars(self).pop("feature_names_in_", None)
+        if schema.has_names:
+            self.feature_names_in_ = np.array(schema.names, object)
+        if schema.is_classification:
+            dtype = getattr(y, "dtype", None)
+            keeps_dtype = isinstance(dtype, np.dtype) and dtype.kind in "iufU"
+            self.classes_ = (
+                self.model_.classes_.astype(dtype) if keeps_dtype else self.model_.classes_
+            )
+        return self
+
+    def _learn(self, dataset: Dataset, sampling: Sampling) -> Model:
+        raise NotImplementedError
+
+    def _training(self, dataset: Dataset, impurity: str, **pruning: Any) -> Training:
+        recorded = {
+            name: _plain(value)
+            for name, value in vars(self).items()
+            if not name.endswith("_") and not name.startswith("_") and name != "n_jobs"
+        }
+        return Training(type(self).__name__, impurity, recorded, dataset.fingerprint(), **pruning)
+
+    @property
+    def _fitted(self) -> Model:
+        try:
+            return self.model_
+        except AttributeError:
+            kind = type(self).__name__
+            raise NotFitted(f"This {kind} is not fitted yet. Call its fit method first.") from None
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the impurity that the splits remove."""
+        return self._fitted.feature_importances_
+
+    def apply(self, X: Any) -> Ints:
+        """Return the number of the leaf that each row reaches, as `branchwise.nodes` lists it."""
+        return self._fitted.apply(X, self.n_jobs)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+
+class Classifier(ClassifierMixin, Learner):  # type: ignore[misc]
+    def predict(self, X: Any) -> Array:
+        """Return each row's class: the likeliest, or with `costs` the cheapest."""
+        model = self._fitted
+        return self.classes_.take(model.answers(model.encode(X), self.n_jobs))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each row's probability of each of `classes_`."""
+        return self._fitted.predict_proba(X, self.n_jobs)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+
+class Regressor(RegressorMixin, Learner):  # type: ignore[misc]
+    def predict(self, X: Any) -> Floats:
+        """Return each row's number."""
+        return self._fitted.predict(X, self.n_jobs)
+
+
+class SingleTree(Learner):
+    def get_n_leaves(self) -> int:
+        return self._fitted.tree.n_leaves
+
+    def get_depth(self) -> int:
+        return int(self._fitted.tree.depth[-1])
+
+
+def _plain(value: object) -> Parameter:
+    """Return a parameter as JSON can hold it."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, bool | int | str | None) or (
+        isinstance(value, float) and np.isfinite(value)
+    ):
+        return value
+    return repr(value)[:1000]

@@ -1,0 +1,194 @@
+"""Parting rows into folds, repeatably."""
+
+from collections.abc import Callable, Iterable, Iterator
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from branchwise.data.series import Numbers, Times
+from branchwise.data.targets import side_column
+from branchwise.errors import BranchwiseError, counted
+from branchwise.runtime.arrays import Array, Ints
+
+Fold = tuple[Ints, Ints]
+"""The rows to learn from and the rows held out, each ascending."""
+
+
+class Folds(NamedTuple):
+    """Folds that are made one at a time, since together they would outweigh a narrow table."""
+
+    n_folds: int
+    description: str
+    make: Callable[[int], Fold]
+
+    def each(self) -> Iterator[Fold]:
+        return map(self.make, range(self.n_folds))
+
+
+class Sampling(NamedTuple):
+    """The rows to part, and what the parting must respect. The arrays cover the whole table."""
+
+    members: Ints
+    n_rows: int
+    classes: Array | None
+    groups: Ints | None  # Codes that ascend with the groups' values.
+    seed: int
+
+    def count_units(self) -> int:
+        """Return how many rows, or groups of rows, can be held out separately."""
+        return len(self.members if self.groups is None else np.unique(self.groups[self.members]))
+
+
+def read_groups(groups: Any, n_rows: int, is_time: bool) -> Ints | None:
+    if groups is None:
+        return None
+    series = side_column(groups, "groups", n_rows)
+    if n_missing := int(series.gaps().sum()):
+        raise BranchwiseError(
+            f"The {'time' if is_time else 'group'} is missing in {counted(n_missing, 'row')}."
+        )
+    if isinstance(series, Numbers | Times):
+        return np.unique(series[0], return_inverse=True)[1]
+    if is_time and not series.is_ordered:
+        raise BranchwiseError("Folds by time need dates, times or numbers, not text.")
+    return series.codes.astype(np.int64)
+
+
+def is_time(cv: Any) -> bool:
+    return isinstance(cv, str) and cv == "time"
+
+
+def make_folds(cv: Any, sampling: Sampling, default_count: int) -> Folds:
+    """Return the folds that `cv` asks for: a count, 'time', a splitter or a list of splits."""
+    if is_time(cv):
+        return _forward_folds(sampling, min(default_count, 5))
+    if cv is None or isinstance(cv, Integral):
+        if cv is not None and int(cv) < 2:
+            raise BranchwiseError(f"cv must be at least 2 folds, not {cv}.")
+        return _shuffled_folds(sampling, default_count if cv is None else int(cv))
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise BranchwiseError(
+            f"cv must be a number of folds, 'time', a splitter or a list of splits, not {cv!r}."
+        )
+    return _given_folds(cv, sampling)
+
+
+def held_out_part(cv: Any, sampling: Sampling, share: float) -> Folds:
+    """Return one fold that holds out about `share` of the rows: the latest, if `cv` is 'time'."""
+    members = sampling.members
+    if is_time(cv):
+        is_held = _share_earlier(sampling) >= 1 - share
+        is_held = is_held if is_held.any() else _latest(sampling)
+        which = "the latest"
+    else:
+        turns = _turns(sampling)
+        is_held = np.floor((turns + 1) * share) > np.floor(turns * share)
+        is_held = is_held if is_held.any() else turns == turns.max()
+        which = "a random" if sampling.groups is None else "whole groups with"
+    description = f"one held-out part ({which} {is_held.mean():.0%} of the rows)"
+    return Folds(1, description, lambda _: (members[~is_held], members[is_held]))
+
+
+def hashed(seed: int, positions: Ints) -> Ints:
+    """Return a non-negative number for each position that looks random (SplitMix64)."""
+    mixed = positions.astype(np.uint64) + np.uint64((seed * 0x632BE59BD9B4E019 + 1) % 2**64)
+    mixed *= np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
+    return ((mixed ^ mixed >> np.uint64(31)) >> np.uint64(1)).view(np.int64)
+
+
+def _check_units(sampling: Sampling, noun: str) -> int:
+    n_units = sampling.count_units()
+    if n_units < 2:
+        raise BranchwiseError(f"There is only one {noun}, so none can be held out.")
+    return n_units
+
+
+def _turns(sampling: Sampling) -> Ints:
+    """Return each member's place in a shuffled deal that goes class by class."""
+    members = sampling.members
+    _check_units(sampling, "row" if sampling.groups is None else "group")
+    classes = (
+        np.zeros(len(members), np.int64) if sampling.classes is None else sampling.classes[members]
+    )
+    if sampling.groups is None:
+        order = np.argsort(classes.astype(np.int64) << 40 | hashed(sampling.seed, members) >> 23)
+        unit_of_member: Any = slice(None)
+    else:
+        codes, firsts, unit_of_member, sizes = np.unique(
+            sampling.groups[members], return_index=True, return_inverse=True, return_counts=True
+        )
+        # Dealing groups of like size together keeps the folds of like size.
+        order = np.lexsort((hashed(sampling.seed, codes), np.log2(sizes) // 1, classes[firsts]))
+    turns = np.empty_like(order)
+    turns[order] = np.arange(len(order))
+    return turns[unit_of_member]  # type: ignore[no-any-return]
+
+
+def _shuffled_folds(sampling: Sampling, count: int) -> Folds:
+    turns, members = _turns(sampling), sampling.members
+    count = min(count, int(turns.max()) + 1)
+    fold_of = turns % count
+    description = f"{count}-fold cross-validation{'' if sampling.groups is None else ' by group'}"
+    return Folds(count, description, lambda k: (members[fold_of != k], members[fold_of == k]))
+
+
+def _times(sampling: Sampling) -> Ints:
+    _check_units(sampling, "time")
+    return sampling.members if sampling.groups is None else sampling.groups[sampling.members]
+
+
+def _share_earlier(sampling: Sampling) -> Array:
+    times = _times(sampling)
+    counts = np.bincount(times)
+    return np.asarray((counts.cumsum() - counts)[times] / len(times))
+
+
+def _latest(sampling: Sampling) -> Array:
+    times = _times(sampling)
+    return np.asarray(times == times.max())
+
+
+def _forward_folds(sampling: Sampling, count: int) -> Folds:
+    """Each fold learns from the past and is tested on the next period. No time is in both."""
+    members, period = sampling.members, (_share_earlier(sampling) * (count + 1) + 1e-9).astype(int)
+    if not period.any():
+        period = _latest(sampling).astype(int)
+    tested = np.unique(period)[1:]
+    description = f"{counted(len(tested), 'fold')} forward in time"
+    return Folds(
+        len(tested),
+        description,
+        lambda k: (members[period < tested[k]], members[period == tested[k]]),
+    )
+
+
+def _given_folds(cv: Any, sampling: Sampling) -> Folds:
+    members, n_rows = sampling.members, sampling.n_rows
+    if hasattr(cv, "split"):
+        classes, groups = (None if a is None else a[members] for a in sampling[2:4])
+        try:
+            splits = list(cv.split(np.empty((len(members), 1)), classes, groups))
+        except ValueError as error:
+            raise BranchwiseError(f"cv cannot split these rows: {error}") from error
+        folds = [(np.unique(members[learn]), np.unique(members[held])) for learn, held in splits]
+    else:
+        try:
+            rows = np.arange(n_rows)
+            folds = [
+                (np.intersect1d(rows[learn], members), np.intersect1d(rows[held], members))
+                for learn, held in cv
+            ]
+        except (IndexError, TypeError, ValueError) as error:
+            raise BranchwiseError(
+                f"cv must list pairs of row numbers below {n_rows:,}: those to learn from and"
+                " those to hold out."
+            ) from error
+    if not folds or not all(len(part) for fold in folds for part in fold):
+        raise BranchwiseError("cv must give at least one split, with rows on both sides of each.")
+    if any(len(np.intersect1d(*fold, assume_unique=True)) for fold in folds):
+        raise BranchwiseError("cv holds out rows that the same split also learns from.")
+    return Folds(len(folds), f"the {counted(len(folds), 'given fold')}", folds.__getitem__)

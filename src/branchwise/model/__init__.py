@@ -1,0 +1,1 @@
+"""`Tree`, `Model`, prediction and the saved format."""

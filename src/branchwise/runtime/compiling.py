@@ -1,0 +1,62 @@
+"""The decorators that turn Python into machine code.
+
+Compiled code allocates nothing: Python hands it every array. That lets Numba drop reference
+counting, which makes slices free and halves the time to compile.
+"""
+
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import overload, register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_INLINED = {**_OPTIONS, "forceinline": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It runs without the GIL, and is cached on disk."""
+    # Numba's cache watches only the kernel's own file. The name makes it watch its callees' too.
+    function.__qualname__ += f"_{_checksum_of_compiled_sources():08x}"
+    try:
+        return cast(Function, numba.njit(function, nogil=True, cache=True, **_OPTIONS))
+    except RuntimeError:  # There is no writable folder for the cache.
+        return cast(Function, numba.njit(function, nogil=True, **_OPTIONS))
+
+
+def subroutine(function: Function) -> Function:
+    """Let kernels call a function."""
+    return cast(Function, register_jitable(**_OPTIONS, forceinline=False)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Make a subroutine that is merged into its callers, since passing large tuples is slow."""
+    return cast(Function, register_jitable(**_INLINED)(function))
+
+
+def dispatched(method: Function) -> Function:
+    """Turn a method into a function that kernels can call on any named tuple that has it.
+
+    The tuple's class picks the code when the kernel compiles, so a kernel written for a protocol
+    costs nothing at run time, and compiles only the classes that it meets.
+    """
+
+    def call(self: Any, *arguments: Any) -> Any:
+        return getattr(self, method.__name__)(*arguments)
+
+    def choose(self: Any, *arguments: Any) -> Any:
+        return getattr(self.instance_class, method.__name__)
+
+    overload(call, jit_options=_INLINED, strict=False)(choose)
+    return cast(Function, call)
+
+
+@cache
+def _checksum_of_compiled_sources() -> int:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("*/*.py")))
+    return zlib.crc32(b"".join(source for source in sources if __name__.encode() in source))

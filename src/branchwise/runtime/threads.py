@@ -1,0 +1,86 @@
+"""Running kernels on several threads."""
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import pairwise
+from numbers import Integral
+from typing import Self, TypeVar
+
+from branchwise.errors import BranchwiseError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Starting a thread costs about as much as visiting this many cells of a table.
+_CELLS_PER_THREAD = 50_000
+
+
+def count_threads(n_jobs: int | None, n_cells: int) -> int:
+    """Return how many threads to use for work on `n_cells` cells, as joblib reads `n_jobs`."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise BranchwiseError(
+            f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}."
+        )
+    repaid = n_cells // _CELLS_PER_THREAD
+    if repaid < 2 or n_jobs == 1:
+        return 1
+    if n_jobs is None:
+        from joblib.parallel import get_active_backend
+
+        in_worker = get_active_backend()[0].nesting_level
+        return 1 if in_worker else min(_count_cores(), repaid)
+    return min(n_jobs if n_jobs > 0 else max(_count_cores() + 1 + n_jobs, 1), repaid)
+
+
+@cache
+def _count_cores() -> int:
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+class Team:
+    """Threads that last for one `with` block, so that none outlives a call or crosses a fork.
+
+    The calling thread is member 0. Long tasks return early once `is_stopping` is set.
+    """
+
+    def __init__(self, n_threads: int) -> None:
+        self.n_threads = n_threads
+        self.is_stopping = False
+        self._pool = ThreadPoolExecutor(n_threads - 1) if n_threads > 1 else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.is_stopping = True
+        if self._pool:
+            self._pool.shutdown()
+
+    def each(self, task: Callable[[int], Result]) -> list[Result]:
+        """Return `task(member)` for every member, run at once."""
+        if not self._pool:
+            return [task(0)]
+        others = [self._pool.submit(task, member) for member in range(1, self.n_threads)]
+        return [task(0), *(other.result() for other in others)]
+
+    def share(self, task: Callable[[int, Item], object], items: Iterable[Item]) -> None:
+        """Run `task(member, item)` for each item, on whichever member is free."""
+        waiting, lock = list(items)[::-1], threading.Lock()
+
+        def work(member: int) -> None:
+            while not self.is_stopping:
+                with lock:
+                    if not waiting:
+                        return
+                    item = waiting.pop()
+                task(member, item)
+
+        self.each(work)
+
+    def spans(self, n: int) -> list[tuple[int, int]]:
+        """Return one span of range(n) for each member."""
+        return list(pairwise(n * member // self.n_threads for member in range(self.n_threads + 1)))
