@@ -1,5 +1,6 @@
 """The one error and the one warning that branchwise raises, and help in wording them."""
 
+import shlex
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,6 +10,7 @@ from difflib import get_close_matches
 from types import FrameType
 
 _repeating: ContextVar[bool] = ContextVar("repeating", default=False)
+at_command_line: ContextVar[bool] = ContextVar("at_command_line", default=False)
 
 
 class BranchwiseError(ValueError):
@@ -31,9 +33,9 @@ def notice(message: str) -> None:
 
 
 @contextmanager
-def repeating() -> Iterator[None]:
+def repeating(is_repeat: bool = True) -> Iterator[None]:
     """Mark work on part of a table that was checked whole. Its notices would only repeat."""
-    token = _repeating.set(True)
+    token = _repeating.set(is_repeat or is_repeating())
     try:
         yield
     finally:
@@ -42,6 +44,19 @@ def repeating() -> Iterator[None]:
 
 def is_repeating() -> bool:
     return _repeating.get()
+
+
+def option(name: str, value: object = ...) -> str:
+    """Spell a setting as the user would type it: `--missing NA` or `missing=['NA']`."""
+    if not at_command_line.get():
+        return f"{name}=..." if value is ... else f"{name}={value!r}"
+    flag = "--" + name.replace("_", "-")
+    if isinstance(value, dict):
+        value = [f"{key}={item}" for key, item in value.items()]
+    if value is ... or value is True:
+        return flag
+    items = value if isinstance(value, list) else [value]
+    return " ".join(f"{flag} {shlex.quote(str(item))}" for item in items)
 
 
 def counted(n: int, noun: str, plural: str | None = None) -> str:

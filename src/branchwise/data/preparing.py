@@ -15,8 +15,16 @@ from branchwise.data.schema import Column, Schema
 from branchwise.data.series import Labels, Numbers, as_labels
 from branchwise.data.tables import Table
 from branchwise.data.targets import Target, read_target, read_weights
-from branchwise.errors import BranchwiseError, counted, is_repeating, listed, notice, suggestion
-from branchwise.runtime.arrays import Floats
+from branchwise.errors import (
+    BranchwiseError,
+    counted,
+    is_repeating,
+    listed,
+    notice,
+    option,
+    suggestion,
+)
+from branchwise.runtime.arrays import Floats, Ints
 
 MOST_ROWS = 2**30
 
@@ -50,18 +58,23 @@ def prepare(
         weights = read_weights(
             by_class[target.values] * (1 if weights is None else weights), shape[0]
         )
-    if n_unlabelled := int(target.is_missing.sum()):
-        notice(f"Left out {counted(n_unlabelled, 'row')} with no {target.column.name!r}.")
-    is_member = ~target.is_missing if weights is None else ~target.is_missing & (weights > 0)
-    members = np.flatnonzero(is_member)
-    if not len(members):
-        raise BranchwiseError("Every weight is zero, so there is nothing to learn from.")
+    members = find_members(target, weights)
     if weights is not None and (weights[members] == 1).all():
         weights = None
     marked = select_columns(categorical_features, table, "categorical_features")
     columns, matrix = _predictors(table, marked, drops_identifiers, unused)
     schema = Schema(columns, target.column, table.names is not None)
     return Dataset(schema, matrix, target.values, weights, members)
+
+
+def find_members(target: Target, weights: Floats | None) -> Ints:
+    """Return the rows that have a target and a positive weight."""
+    if n_unlabelled := int(target.is_missing.sum()):
+        notice(f"Left out {counted(n_unlabelled, 'row')} with no {target.column.name!r}.")
+    is_member = ~target.is_missing if weights is None else ~target.is_missing & (weights > 0)
+    if not is_member.any():
+        raise BranchwiseError("Every weight is zero, so no row counts.")
+    return np.flatnonzero(is_member)
 
 
 def _predictors(
@@ -97,7 +110,7 @@ def _predictors(
         notice(
             f"Left out {listed([table.name(index) for index in identifiers], 20)}, which only"
             f" {'identifies its row' if len(identifiers) == 1 else 'identify their rows'}."
-            " To put such columns back, set identifiers to 'keep'."
+            f" To put such columns back, set {option('identifiers', 'keep')}."
         )
         if encoded is None:
             encoded = np.array(numbers, order="F")

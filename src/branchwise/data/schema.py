@@ -62,13 +62,6 @@ class Schema:
         return all(c.kind in ("numeric", "unused") and not c.origin for c in self.columns)
 
 
-def label_text(label: object) -> str:
-    """Return a label as a file would spell it, so that 1, 1.0 and '1' can be matched."""
-    if isinstance(label, bool):
-        return "true" if label else "false"
-    return str(int(label) if isinstance(label, float) and label.is_integer() else label)
-
-
 def time_zone(name: str) -> dt.tzinfo:
     """Return the zone with a name such as 'Europe/Paris' or 'UTC+05:30', or raise ValueError."""
     if name == "UTC":

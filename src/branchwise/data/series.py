@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from branchwise.data.schema import Kind, Label, known_zone, label_text
+from branchwise.data.schema import Kind, Label, known_zone
 from branchwise.errors import BranchwiseError
 from branchwise.runtime.arrays import Array, Bools, Ints
+from branchwise.runtime.wording import label_text
 
 NO_LABEL = -1
 

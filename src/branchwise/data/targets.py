@@ -4,15 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from branchwise.data.schema import Column, label_text
+from branchwise.data.schema import Column
 from branchwise.data.series import Labels, Numbers, Series, as_array, as_labels, as_series
 from branchwise.data.tables import as_table
 from branchwise.errors import BranchwiseError, counted
 from branchwise.runtime.arrays import Array, Bools, Floats
+from branchwise.runtime.wording import label_text
 
 # Within these, no sum of squares can overflow or vanish.
 _LARGEST_TARGET = 1e100
 _LARGEST_WEIGHT = 1e30
+_MOST_LONE_CLASSES = 2_000
 
 
 class Target(NamedTuple):
@@ -61,6 +63,11 @@ def _classes(series: Series, name: str) -> tuple[Column, Array]:
             " be classified. Use a regressor, or turn it into text."
         )
     occurs = np.bincount(codes.astype(np.intp, copy=False) + 1, minlength=len(labels) + 1)[1:] > 0
+    if occurs.sum() > max(_MOST_LONE_CLASSES, len(codes) / 2):
+        raise BranchwiseError(
+            f"The target {name!r} has {occurs.sum():,} classes in {len(codes):,} rows, so most are"
+            " seen only once. If it holds amounts, make it numeric and use regression."
+        )
     order = sorted(np.flatnonzero(occurs).tolist(), key=labels.__getitem__)
     class_of_code = np.zeros(len(labels) + 1, np.uint32)
     class_of_code[order] = np.arange(len(order))

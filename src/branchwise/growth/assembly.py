@@ -4,11 +4,14 @@ import numpy as np
 
 from branchwise.data.dataset import Dataset
 from branchwise.data.matrix import Matrix, value_at
+from branchwise.errors import BranchwiseError
 from branchwise.growth.state import NONE
 from branchwise.growth.thresholds import cuts_between, whole_cuts_between
 from branchwise.model.tree import LEAF, Splits, Tree, starts_of
 from branchwise.runtime.arrays import Array, Floats, Indices, Ints
 from branchwise.runtime.compiling import kernel
+
+_MOST_PROBABILITIES = 500_000_000
 
 
 def assemble(
@@ -19,7 +22,13 @@ def assemble(
     nodes = nodes[: _order_breadth_first(grown, nodes)]
     weight = nodes["weight"].copy()
     if dataset.schema.is_classification:
-        value = np.zeros((len(nodes), len(dataset.schema.target.labels)))
+        n_classes = len(dataset.schema.target.labels)
+        if len(nodes) * n_classes > _MOST_PROBABILITIES:
+            raise BranchwiseError(
+                f"{len(nodes):,} nodes with {n_classes:,} classes each are more than the limit of"
+                f" {_MOST_PROBABILITIES:,} probabilities. Set max_depth or min_samples_leaf."
+            )
+        value = np.zeros((len(nodes), n_classes))
         row_weights = np.empty(0) if dataset.weights is None else dataset.weights
         _weigh_classes(nodes, members, dataset.target, row_weights, value)
         value /= value.sum(axis=1, keepdims=True)

@@ -15,6 +15,10 @@ Fold = tuple[Ints, Ints]
 """The rows to learn from and the rows held out, each ascending."""
 
 
+class TooFewToHoldOut(BranchwiseError):
+    """The rows cannot be parted at all."""
+
+
 class Folds(NamedTuple):
     """Folds that are made one at a time, since together they would outweigh a narrow table."""
 
@@ -103,7 +107,7 @@ def hashed(seed: int, positions: Ints) -> Ints:
 def _check_units(sampling: Sampling, noun: str) -> int:
     n_units = sampling.count_units()
     if n_units < 2:
-        raise BranchwiseError(f"There is only one {noun}, so none can be held out.")
+        raise TooFewToHoldOut(f"There is only one {noun}, so none can be held out.")
     return n_units
 
 

@@ -90,6 +90,12 @@ class Tree:
     def children(self, node: int) -> range:
         return range(self.first_child[node], self.first_child[node] + self.n_children[node])
 
+    def totals_from_leaves(self, amounts: Floats) -> Floats:
+        """Return each node's amount plus those of its descendants."""
+        totals = np.array(amounts, np.float64)
+        _accumulate(np.array(self.parent), totals, False)
+        return totals
+
     def savings(self, risk: Floats) -> Floats:
         """Return how much of each node's risk its split removes; 0 at a leaf."""
         of_children = np.bincount(self.parent[1:], risk[1:], self.n_nodes)
@@ -124,11 +130,14 @@ def parents_of(n_children: Ints) -> Ints:
 def totals_from_root(parent: Ints, amounts: Floats) -> Floats:
     """Return each node's amount plus those of its ancestors."""
     totals = np.array(amounts, np.float64)
-    _add_downwards(np.array(parent), totals)
+    _accumulate(np.array(parent), totals, True)
     return totals
 
 
 @kernel
-def _add_downwards(parent: Ints, totals: Floats) -> None:
-    for node in range(1, len(parent)):
-        totals[node] += totals[parent[node]]
+def _accumulate(parent: Ints, totals: Floats, is_downwards: bool) -> None:
+    for step in range(1, len(parent)):
+        if is_downwards:
+            totals[step] += totals[parent[step]]
+        else:
+            totals[parent[-step]] += totals[-step]

@@ -1,1 +1,1 @@
-"""What every part needs and none owns: compiling, threads, progress and writing files."""
+"""What every part needs and none owns: compiling, threads, progress, files and wording."""

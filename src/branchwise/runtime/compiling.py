@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 from numba.extending import overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -54,6 +55,23 @@ def dispatched(method: Function) -> Function:
 
     overload(call, jit_options=_INLINED, strict=False)(choose)
     return cast(Function, call)
+
+
+def on_first_compilation(announce: Callable[[], None]) -> None:
+    """Call `announce` if and when a kernel turns out not to be in the cache."""
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        has_announced = False
+
+        def on_start(self, _: object) -> None:
+            if not self.has_announced:
+                self.has_announced = True
+                announce()
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    event.register("numba:compile", Listener())
 
 
 @cache

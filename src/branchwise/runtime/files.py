@@ -1,20 +1,83 @@
 """Reading a file with a clear error, and writing one whole or not at all."""
 
+import gzip
+import io
 import os
 import secrets
 import shutil
+import zlib
 from pathlib import Path
+from typing import IO
 
-from branchwise.errors import BranchwiseError
+from branchwise.errors import BranchwiseError, notice, option
+from branchwise.examples import locate
 
 FilePath = str | os.PathLike[str]
 
+MOST_BYTES = 2 * 2**30
+# A table has too few words to tell one Latin code page from another, so only the commonest is here.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *("cp1252", "cp1251", "cp1253", "cp932", "cp949", "gb18030", "big5"),
+)
+
 
 def read_bytes(path: FilePath) -> bytes:
+    """Return a file's content, unpacked if it is gzipped."""
+    if not isinstance(path, str | os.PathLike):
+        raise BranchwiseError(f"Expected the path of a file, not a {type(path).__name__}.")
     try:
-        return Path(path).expanduser().read_bytes()
+        with locate(path).open("rb") as file:
+            check_size(os.fstat(file.fileno()).st_size, path)
+            content = read_limited(file, path)
     except OSError as error:
         raise BranchwiseError(f"Cannot read {path}: {error.strerror}.") from error
+    if not content.startswith(b"\x1f\x8b"):
+        return content
+    try:
+        return read_limited(gzip.GzipFile(fileobj=io.BytesIO(content)), path)
+    except (EOFError, OSError, zlib.error) as error:
+        raise BranchwiseError(f"{path} is a damaged or unfinished gzip file: {error}.") from error
+
+
+def read_limited(file: IO[bytes] | gzip.GzipFile, path: FilePath) -> bytes:
+    content = io.BytesIO()
+    while part := file.read(2**22):
+        content.write(part)
+        check_size(content.tell(), path)
+    return content.getvalue()
+
+
+def check_size(n_bytes: int, path: FilePath) -> None:
+    if n_bytes > MOST_BYTES:
+        raise BranchwiseError(f"{path} holds more than the limit of {MOST_BYTES / 2**30:g} GiB.")
+
+
+def decode(content: bytes, path: FilePath, encoding: str | None = None) -> str:
+    """Return a file's text, with Unix line ends."""
+    if encoding is None:
+        import chardet
+
+        encoding = chardet.detect(
+            content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS
+        )["encoding"]
+        if encoding is None:
+            raise BranchwiseError(
+                f"{path} does not look like text: it has control characters."
+                f" If it is text, name its encoding, as in {option('encoding', 'utf-8')}."
+            )
+        if not encoding.lower().startswith(("ascii", "utf")):
+            notice(f"{path}: read as {encoding} text. If not, set {option('encoding')}.")
+    try:
+        text = content.decode(encoding)
+    except LookupError as error:
+        raise BranchwiseError(f"There is no text encoding called {encoding!r}.") from error
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise BranchwiseError(
+            f"{path}, line {line}: this is not {encoding} text. Set {option('encoding')}."
+        ) from error
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def write_bytes(path: FilePath, content: bytes) -> None:

@@ -1,0 +1,108 @@
+"""What `branchwise fit` prints."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from branchwise.errors import counted
+from branchwise.explanation.rules import rules
+from branchwise.explanation.text import text
+from branchwise.learners.from_file import Study
+from branchwise.learners.scores import Evaluation, score_table
+from branchwise.model.model import Model
+from branchwise.runtime.wording import columns_text, percent, quoted
+
+_MOST_COLUMNS, _MOST_NODES, _MOST_LABELS = 30, 64, 8
+_KIND_WORDS = {"numeric": "numbers", "unused": "left out: identifier", "clock": "times of day"}
+
+
+class FitReport(NamedTuple):
+    study: Study
+    model: Model
+    scores: dict[str, Evaluation]
+    saved_as: str | None
+
+    def as_dict(self) -> dict[str, Any]:
+        model = self.model
+        return {
+            "n_rows": self.study.X.height,
+            "target": model.schema.target.name,
+            "task": self.study.task,
+            "columns": self._columns(),
+            "left_out": self.study.left_out,
+            "n_leaves": model.tree.n_leaves,
+            "depth": int(model.tree.depth[-1]),
+            "pruning": model.training.pruning,
+            "rules": rules(model).split("\n"),
+            **{name: evaluation.as_dict() for name, evaluation in self.scores.items()},
+        }
+
+    def text(self) -> str:
+        return "\n\n".join(
+            filter(None, (self._table_text(), self._tree_text(), self._scores_text()))
+        )
+
+    def _columns(self) -> list[dict[str, Any]]:
+        described = zip(
+            self.model.schema.columns, self.study.X, self.model.feature_importances_, strict=True
+        )
+        return [
+            {
+                "name": column.name,
+                "kind": column.kind,
+                "n_categories": len(column.labels),
+                "n_missing": (
+                    values.fill_nan(None) if values.dtype.is_float() else values
+                ).null_count(),
+                "importance": float(importance),
+            }
+            for column, values, importance in described
+        ]
+
+    def _table_text(self) -> str:
+        columns, study = self._columns(), self.study
+        if len(columns) > _MOST_COLUMNS:
+            columns = sorted(columns, key=lambda column: -column["importance"])
+        rows = [["column", "read as", "missing", "importance"]]
+        for column in columns[:_MOST_COLUMNS]:
+            kind = _KIND_WORDS.get(column["kind"], column["kind"] + "s")
+            if column["kind"] == "categorical":
+                kind = counted(column["n_categories"], "category", "categories")
+            missing = f"{column['n_missing']:,}" if column["n_missing"] else ""
+            importance = percent(column["importance"]) if column["importance"] else ""
+            rows.append([quoted(column["name"]), kind, missing, importance])
+        if len(columns) > _MOST_COLUMNS:
+            rows.append([f"… {len(columns) - _MOST_COLUMNS:,} more", "", "", ""])
+        rows += [
+            [quoted(name), f"left out: {role}", "", ""] for name, role in study.left_out.items()
+        ]
+        heading = (
+            f"Read {counted(study.X.height, 'row')}, for {study.task} of {quoted(study.y.name)}"
+        )
+        return f"{heading}\n{columns_text(rows, n_left=2)}"
+
+    def _tree_text(self) -> str:
+        tree, pruning = self.model.tree, self.model.training.pruning
+        heading = f"Tree of {counted(tree.n_leaves, 'leaf', 'leaves')}, depth {tree.depth[-1]}"
+        depth = max(
+            1, int(np.searchsorted(np.bincount(tree.depth).cumsum(), _MOST_NODES, "right")) - 1
+        )
+        lines = [
+            heading + (f", pruned by {pruning}" if pruning else ", not pruned"),
+            text(self.model, max_depth=depth, most_labels=_MOST_LABELS),
+        ]
+        if "… " in lines[-1]:
+            how = (
+                f"'branchwise show {self.saved_as}'"
+                if self.saved_as
+                else "--out, then 'branchwise show'"
+            )
+            lines.append(f"This is shortened. For all of it, use {how}.")
+        return "\n".join(lines)
+
+    def _scores_text(self) -> str:
+        if "test" not in self.scores:
+            return "".join(map(repr, self.scores.values()))
+        test = self.scores["test"]
+        heading = f"Scores on the training rows, and on {counted(test.n_rows, 'test row')}"
+        return "\n".join([heading, score_table(self.scores, test), *test.confusion_lines()])

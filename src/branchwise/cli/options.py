@@ -1,0 +1,74 @@
+"""Options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from branchwise.errors import BranchwiseError
+
+if TYPE_CHECKING:
+    from branchwise.data.reading.options import ReadOptions
+
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Jobs = Annotated[int | None, Option(metavar="N", help="Threads. By default, all that repay it.")]
+
+
+def pairs(items: list[str] | None, flag: str) -> dict[str, str]:
+    """Read repeated NAME=VALUE options."""
+    for item in items or ():
+        if "=" not in item:
+            raise BranchwiseError(f"{flag} takes NAME=VALUE, not {item!r}.")
+    return {
+        name.strip(): value.strip()
+        for name, _, value in (item.rpartition("=") for item in items or ())
+    }
+
+
+def _read_options(
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="The file's text encoding.")
+    ] = None,
+    delimiter: Annotated[str | None, Option(metavar="CHAR", help="What separates columns.")] = None,
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="A workbook's sheet, or its number.")
+    ] = None,
+    header: Annotated[
+        int | None, Option(metavar="LINE", help="The line of the names; 0 if none.")
+    ] = None,
+    keep_rows: Annotated[
+        bool, Option("--keep-rows", help="Keep rows that look like totals or notes.")
+    ] = False,
+    decimal: Annotated[str | None, Option(metavar="MARK", help="The decimal mark: . or ,")] = None,
+    dates: Annotated[str | None, Option(metavar="ORDER", help="day-first or month-first.")] = None,
+    missing: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="A mark for a gap. Repeatable.")
+    ] = None,
+    types: Annotated[
+        list[str] | None, Option(metavar="COLUMN=TYPE", help="number, date or text. Repeatable.")
+    ] = None,
+) -> "ReadOptions":
+    from branchwise.data.reading.options import ReadOptions
+
+    kinds = pairs(types, "--types")
+    return ReadOptions(
+        encoding, delimiter, sheet, header, keep_rows, decimal, dates, missing or None, kinds
+    )
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options for reading a table, gathered into its `reading` parameter."""
+    shared = inspect.signature(_read_options).parameters
+    own = [p for name, p in inspect.signature(command).parameters.items() if name != "reading"]
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        reading = _read_options(**{name: arguments.pop(name) for name in shared})
+        command(reading=reading, **arguments)
+
+    parameters = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in (*own, *shared.values())]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

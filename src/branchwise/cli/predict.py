@@ -1,0 +1,47 @@
+"""`branchwise predict`"""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from branchwise.cli.options import AsJson, Jobs, reads_tables
+from branchwise.cli.terminal import announce_compiling, check_output, tell
+
+if TYPE_CHECKING:
+    from branchwise.data.reading.options import ReadOptions
+
+
+@reads_tables
+def predict(
+    model: Annotated[str, Argument(help="A file saved by 'fit --out'.")],
+    data: Annotated[str, Argument(help="A table with the columns that the model uses.")],
+    out: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Write .csv, .tsv, .xlsx or .parquet, not to the screen."),
+    ] = None,
+    jobs: Jobs = None,
+    as_json: AsJson = False,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Add a saved model's predictions to each row of a table."""
+    import branchwise as bw
+    from branchwise.data.reading import TableFile
+    from branchwise.data.writing import delimited_text, table_format, write_table
+    from branchwise.errors import counted
+    from branchwise.explanation.predictions import with_predictions
+
+    check_output(out, model, data)
+    if out is not None:
+        table_format(out)
+    announce_compiling()
+    loaded = bw.load(model)
+    rows = TableFile(data, reading).read_as([loaded.schema.columns[i] for i in loaded.used_columns])
+    result = with_predictions(loaded, rows, jobs)
+    if out is not None:
+        write_table(result, out)
+        tell(f"Wrote {counted(result.height, 'row')} to {out}.")
+    if as_json:
+        print(result.write_json())
+    elif out is None:
+        print(delimited_text(result), end="")

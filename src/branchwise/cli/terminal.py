@@ -1,0 +1,137 @@
+"""Results go to standard output; notices, progress and errors go to standard error."""
+
+import io
+import json
+import os
+import sys
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from branchwise.errors import BranchwiseError, BranchwiseWarning, at_command_line
+from branchwise.examples import locate
+from branchwise.runtime.progress import Progress, reporting_to
+
+BAD_INPUT, INTERRUPTED = 2, 130
+_SECONDS_BEFORE_BAR = 0.7
+_SECONDS_BETWEEN_LINES = 5.0
+
+
+def tell(message: str) -> None:
+    """Print to standard error, with no character that could drive the terminal."""
+    print(
+        "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message),
+        file=sys.stderr,
+    )
+
+
+def print_json(result: object) -> None:
+    print(json.dumps(result, ensure_ascii=False, allow_nan=False))
+
+
+@contextmanager
+def session() -> Iterator[None]:
+    """Turn notices into lines, and bad input or Ctrl-C into a message and an exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    told: set[str] = set()
+
+    def show_notice(message: Warning | str, category: type[Warning], *_: Any) -> None:
+        if str(message) not in told:
+            told.add(str(message))
+            tell(f"{'note' if category is BranchwiseWarning else category.__name__}: {message}")
+
+    def stop_if_interrupted(unraisable: Any) -> None:
+        # The compiler calls back into Python, where an exception would be printed and lost.
+        if unraisable.exc_type is KeyboardInterrupt:
+            tell("Stopped.")
+            os._exit(INTERRUPTED)
+        usual_hook(unraisable)
+
+    token, usual_hook, sys.unraisablehook = (
+        at_command_line.set(True),
+        sys.unraisablehook,
+        stop_if_interrupted,
+    )
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", BranchwiseWarning)
+            warnings.showwarning = show_notice  # type: ignore[assignment]
+            yield
+    except BranchwiseError as error:
+        tell(f"error: {error}")
+        sys.exit(BAD_INPUT)
+    except MemoryError:
+        tell("error: there is not enough memory for this.")
+        sys.exit(BAD_INPUT)
+    except (KeyboardInterrupt, SystemExit) as stop:
+        if isinstance(stop, SystemExit) and stop.code != INTERRUPTED:
+            raise
+        tell("Stopped.")
+        sys.exit(INTERRUPTED)
+    finally:
+        at_command_line.reset(token)
+        sys.unraisablehook = usual_hook
+
+
+@cache
+def announce_compiling() -> None:
+    from branchwise.runtime.compiling import on_first_compilation
+
+    on_first_compilation(
+        lambda: tell("Compiling for this machine. This is done once, and takes some seconds.")
+    )
+
+
+@contextmanager
+def showing_progress(label: str) -> Iterator[None]:
+    """Show a bar in a terminal, or now and then a line in a log, once the work proves long."""
+    is_terminal, bar = sys.stderr.isatty(), None
+    due = time.monotonic() + (_SECONDS_BEFORE_BAR if is_terminal else _SECONDS_BETWEEN_LINES)
+
+    def watch(label: str, share_done: float) -> None:
+        nonlocal bar, due
+        if time.monotonic() < due:
+            return
+        if not is_terminal:
+            tell(f"{label}: {share_done:.0%}")
+            due = time.monotonic() + _SECONDS_BETWEEN_LINES
+            return
+        if bar is None:
+            import rich.console
+            import rich.progress
+
+            bar = rich.progress.Progress(console=rich.console.Console(stderr=True), transient=True)
+            bar.add_task(label, total=1.0)
+            bar.start()
+        bar.update(bar.task_ids[0], completed=share_done)
+
+    try:
+        with reporting_to(Progress(watch, label)):
+            yield
+    finally:
+        if bar is not None:
+            bar.stop()
+
+
+def check_output(out: str | None, *inputs: str | None) -> None:
+    """Refuse, before any work is done, an output that cannot be written or is one of the inputs."""
+    if out is None:
+        return
+    target = Path(out).expanduser()
+    try:
+        if target.is_dir() or not target.parent.is_dir():
+            problem = "it is a folder" if target.is_dir() else f"there is no folder {target.parent}"
+            raise BranchwiseError(f"Cannot write {out}: {problem}.")
+        for given in filter(None, inputs):
+            if target.is_file() and locate(given).exists() and target.samefile(locate(given)):
+                raise BranchwiseError(
+                    f"{out} is also an input. Choose another name for the output."
+                )
+    except OSError as error:
+        raise BranchwiseError(f"Cannot write {out}: {error.strerror}.") from error

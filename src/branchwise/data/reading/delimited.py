@@ -1,0 +1,117 @@
+"""CSV and its kin, into a grid."""
+
+import re
+
+import polars as pl
+
+from branchwise.data.reading.grid import MOST_COLUMNS, Grid, trimmed
+from branchwise.data.reading.options import Source
+from branchwise.errors import option
+
+_DELIMITERS = ",;\t|"
+_NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
+_SNIFFED_CHARACTERS = 10_000
+
+
+def read_delimited(text: str, source: Source, suffix: str) -> tuple[Grid, str]:
+    """Return the grid and its delimiter."""
+    delimiter = source.options.delimiter
+    if declared := re.match(r"sep=(.)\n", text):  # Excel's way to name it.
+        delimiter, text = delimiter or declared[1], text[declared.end() - 1 :]
+    sniffed, quote, is_escaped = _sniff(text)
+    if delimiter is None:
+        delimiter = sniffed
+        if delimiter != ("\t" if suffix in (".tsv", ".tab") else ",") and delimiter in text:
+            source.notice(
+                f"columns are separated by {delimiter!r}. If not, set {option('delimiter')}."
+            )
+    delimiter = _NAMED_DELIMITERS.get(delimiter, delimiter)
+    if len(delimiter.encode()) != 1 or delimiter in '\n"':
+        raise source.error(f"the delimiter must be one ASCII character, not {delimiter!r}.")
+    if not _is_well_quoted(text, delimiter, quote):
+        quote = '"'
+        if not _is_well_quoted(text, delimiter, quote):
+            text = _requoted(text.replace('\\"', '""') if is_escaped else text, delimiter, source)
+    return _parse(text.removesuffix("\n"), delimiter, quote, source), delimiter
+
+
+def _sniff(text: str) -> tuple[str, str, bool]:
+    """Return the delimiter, the quote, and whether backslashes escape it."""
+    from clevercsv import Sniffer
+
+    sample = text.lstrip("\n")[: 20 * _SNIFFED_CHARACTERS]
+    # Whole lines, at least three: the sniffer takes quadratic time on some input.
+    first_lines = len("\n".join(sample.split("\n", 3)[:3]))
+    sample = sample[: max(first_lines, sample.rfind("\n", 0, _SNIFFED_CHARACTERS), 0) + 1]
+    if len(text) <= _SNIFFED_CHARACTERS:
+        sample = text.lstrip("\n")
+    dialect = Sniffer().sniff(sample.replace("\0", ""), delimiters=_DELIMITERS)
+    if dialect is None:
+        return ",", '"', False
+    return (
+        dialect.delimiter or ",",
+        "'" if dialect.quotechar == "'" else '"',
+        dialect.escapechar == "\\",
+    )
+
+
+def _hex(character: str) -> str:
+    return f"\\x{ord(character):02x}"
+
+
+def _is_well_quoted(text: str, delimiter: str, quote: str) -> bool:
+    if quote not in text:
+        return True
+    d = _hex(delimiter)
+    field = f"(?:{quote}(?:[^{quote}]|{quote}{quote})*{quote}|[^{quote}{d}\\n]*)"
+    return bool(pl.Series([text]).str.contains(f"\\A{field}(?:[{d}\\n]{field})*\\z")[0])
+
+
+def _requoted(text: str, delimiter: str, source: Source) -> str:
+    """Put right the quotes that people type: padded ones, and stray ones as in 5" nails."""
+    d, pad = _hex(delimiter), "" if delimiter == " " else "[ ]*+"
+    field = re.compile(
+        f'(?<![^{d}\\n])(?:{pad}(?P<quoted>"(?:[^"]++|"")*+"){pad}(?![^{d}\\n])'
+        f'|(?P<bare>[^"{d}\\n]*+"[^{d}\\n]*+))'
+    )
+
+    def requote(match: re.Match[str]) -> str:
+        bare = match["bare"]
+        if bare is None:
+            return match["quoted"]
+        if bare.lstrip().startswith('"') and bare.count('"') % 2:
+            line = text.count("\n", 0, match.start()) + 1
+            raise source.error(f"the quote that opens {bare.strip()[:40]!r} is not closed.", line)
+        return '"' + bare.replace('"', '""') + '"'
+
+    return field.sub(requote, text)
+
+
+def _parse(text: str, delimiter: str, quote: str, source: Source) -> Grid:
+    is_quoted = quote in text
+    bare = pl.Series([text])
+    if is_quoted:
+        bare = bare.str.replace_all(f"{quote}[^{quote}]*{quote}", "x")
+    records = bare.str.split("\n")[0]
+    n_fields = records.str.count_matches(delimiter, literal=True) + 1
+    n_used = records.str.strip_chars_end(delimiter).str.count_matches(delimiter, literal=True) + 1
+    width = int(n_used.to_numpy().max())
+    # Every row is padded to the widest, so one runaway line could fill the memory.
+    if width > MOST_COLUMNS or width * len(records) > 10**7 + 20 * len(text):
+        raise source.error(
+            f"this line has {width:,} fields, far more than the others or than the limit of"
+            f" {MOST_COLUMNS:,}.",
+            int(n_used.to_numpy().argmax()) + 1,
+        )
+    cells = pl.read_csv(
+        (delimiter.join(map(str, range(width))) + "\n" + text + "\n").encode(),
+        separator=delimiter,
+        quote_char=quote if is_quoted else None,
+        infer_schema=False,
+        truncate_ragged_lines=True,
+    )
+    lines = pl.int_range(1, cells.height + 1, eager=True)
+    if cells.height != text.count("\n") + 1:
+        breaks = cells.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True)))
+        lines += breaks.to_series().cum_sum().shift(1, fill_value=0)
+    return Grid(trimmed(cells), lines, n_fields)

@@ -1,0 +1,63 @@
+"""Numbers as people write them: 1.234,5 and $1,200 and (35) and 12%."""
+
+from typing import NamedTuple
+
+import polars as pl
+
+_CURRENCY = (
+    r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Kč|Rs\.?)"
+)
+_DRESSED = (
+    rf"^(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{_CURRENCY})? ?(?P<inner>[-(])? ?"
+    r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9.,])?)(?:[eE](?P<power>[-+]?[0-9]{1,3}))?"
+    rf" ?(?P<after>%|{_CURRENCY})?(?P<close>[-)])?$"
+)
+
+
+class Parsed(NamedTuple):
+    """What some distinct texts would mean. A value is null where the text is no such number."""
+
+    with_point: pl.Series
+    with_comma: pl.Series
+    unit: pl.Series  # A currency or '%'; null for a bare number.
+
+
+def parse_numbers(texts: pl.Series) -> Parsed:
+    """Return each text as a plain number, still as text, for either decimal mark."""
+    plain = texts.str.normalize("NFKC").str.replace_many({"−": "-", "–": "-", "’": "'"})
+    parts = plain.str.extract_groups(_DRESSED).struct.unnest().with_columns(plain=plain)
+    signs = pl.concat_str("open", "sign", "inner", "close", ignore_nulls=True)
+    sign = signs.replace_strict({"": "", "+": "", "-": "-", "()": "-"}, default=None)
+    power = pl.col("power").cast(pl.Int64).fill_null(0) - 2 * pl.col("after").eq_missing("%")
+    exponent = pl.when(power != 0).then(pl.format("e{}", power)).otherwise(pl.lit(""))
+    is_single = pl.col("before").is_null() | pl.col("after").is_null()
+    infinity = pl.when(pl.col("plain").str.contains(r"(?i)^[-+]?(inf|infinity|∞)$")).then(
+        pl.col("plain").str.replace("∞", "inf")
+    )
+
+    def number(mark: str, other: str) -> pl.Expr:
+        whole = rf"[0-9]+|[1-9][0-9]{{0,2}}(?:[{other}' ][0-9]{{3}})+"
+        if mark == ".":
+            whole += r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # Lakhs and crores.
+        fits = pl.col("digits").str.contains(
+            rf"^(?:(?:{whole})(?:[{mark}][0-9]*)?|[{mark}][0-9]+)$"
+        )
+        digits = pl.col("digits").str.replace_all(f"[{other}' ]", "").str.replace(",", ".")
+        return (
+            pl.when(fits & is_single).then(sign + digits + exponent).otherwise(infinity).alias(mark)
+        )
+
+    return Parsed(
+        *parts.select(number(".", ","), number(",", "."), unit=pl.coalesce("before", "after"))
+    )
+
+
+def as_numbers(plain: pl.Series) -> pl.Series | None:
+    """Return plain numbers as Int64 if they all fit, else as Float64; None if one is no number."""
+    for dtype in (pl.Int64, pl.UInt64, pl.Float64):
+        if plain.head(20).cast(dtype, strict=False).null_count() > plain.head(20).null_count():
+            continue
+        numbers = plain.cast(dtype, strict=False)
+        if numbers.null_count() == plain.null_count():
+            return numbers
+    return None

@@ -1,0 +1,153 @@
+"""The one place where a split is put into words."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from branchwise.data.schema import Column, Schema
+from branchwise.explanation.cuts import cut_text
+from branchwise.model.tree import Tree
+from branchwise.runtime.wording import quoted
+
+# A longer list of labels is put as "not in" the others, if they are fewer.
+_LONGEST_PLAIN_LIST = 6
+
+
+class Bound(NamedTuple):
+    value: float
+    is_after: bool  # Whether it lies just above the value, as for `<=` and `>`.
+
+
+_LOWEST, _HIGHEST = Bound(-math.inf, False), Bound(math.inf, True)
+
+
+class Condition(NamedTuple):
+    """The values of one column that take a branch, or a whole path."""
+
+    low: Bound = _LOWEST
+    high: Bound = _HIGHEST
+    codes: frozenset[int] = frozenset()
+    excludes_codes: bool = True  # Whether it takes all but `codes`, and so unseen labels too.
+    takes_missing: bool = True
+
+    def intersection(self, other: "Condition") -> "Condition":
+        a, b = sorted((self, other), key=lambda condition: condition.excludes_codes)
+        if a.excludes_codes:
+            codes = a.codes | b.codes
+        else:
+            codes = a.codes - b.codes if b.excludes_codes else a.codes & b.codes
+        missing = a.takes_missing and b.takes_missing
+        return Condition(max(a.low, b.low), min(a.high, b.high), codes, a.excludes_codes, missing)
+
+    def words(self, column: Column, most_labels: int | None = None) -> str:
+        name = quoted(column.name)
+        is_unbounded = self.low == _LOWEST and self.high == _HIGHEST
+        if is_unbounded and self.excludes_codes and not self.codes:
+            return f"{name} is anything" if self.takes_missing else f"{name} is not missing"
+        others = ["missing"] * self.takes_missing
+        if column.kind == "categorical":
+            known, takes_unseen = self._label_words(column, most_labels)
+            others += ["unseen"] * takes_unseen
+        else:
+            known = self._range_words(column)
+        if known is None:
+            return f"{name} is {' or '.join(others) or 'impossible'}"
+        return f"{known} (or {' or '.join(others)})" if others else known
+
+    def _range_words(self, column: Column) -> str | None:
+        low, high, name = self.low, self.high, quoted(column.name)
+        if low >= high:
+            return None
+        if high == _HIGHEST:
+            return f"{name} {'>' if low.is_after else '>='} {cut_text(column, low.value)}"
+        upper = f"{name} {'<=' if high.is_after else '<'} {cut_text(column, high.value)}"
+        if low == _LOWEST:
+            return upper
+        return f"{cut_text(column, low.value)} {'<' if low.is_after else '<='} {upper}"
+
+    def _label_words(self, column: Column, most_labels: int | None) -> tuple[str | None, bool]:
+        """Return the words for known labels, and whether they leave out that unseen ones count."""
+        n_labels, name = len(column.labels), quoted(column.name)
+        if column.is_ordered:
+            codes = [
+                c for c in range(n_labels) if self.low <= (c, False) and (c, True) <= self.high
+            ]
+        elif not self.excludes_codes:
+            codes = sorted(self.codes)
+        elif n_labels - len(self.codes) > max(_LONGEST_PLAIN_LIST, len(self.codes)):
+            return f"{name} not in {_label_set(column, sorted(self.codes), most_labels)}", False
+        else:
+            codes = [code for code in range(n_labels) if code not in self.codes]
+        takes_unseen = self.excludes_codes and not column.is_ordered
+        if len(codes) > 1:
+            return f"{name} in {_label_set(column, codes, most_labels)}", takes_unseen
+        return f"{name} = {quoted(column.labels[codes[0]])}" if codes else None, takes_unseen
+
+
+def _label_set(column: Column, codes: list[int], most_labels: int | None) -> str:
+    shown = [quoted(column.labels[code]) for code in codes[:most_labels]]
+    if len(shown) < len(codes):
+        shown.append(f"… {len(codes) - len(shown):,} more")
+    return "{" + ", ".join(shown) + "}"
+
+
+def branch_conditions(tree: Tree, node: int) -> list[Condition]:
+    """Return what takes each branch of a node, whatever came before it."""
+    splits, span = tree.splits, slice(tree.splits.start[node], tree.splits.start[node + 1])
+    points, branches = splits.points[span].tolist(), splits.point_branch[span].tolist()
+    other, n_children = int(splits.other_branch[node]), int(tree.n_children[node])
+    if splits.is_nominal[node]:
+        codes: list[list[int]] = [[] for _ in range(n_children)]
+        for point, branch in zip(points, branches, strict=True):
+            codes[branch].append(int(point))
+        conditions = [Condition(codes=frozenset(own), excludes_codes=False) for own in codes]
+        conditions[other] = Condition(codes=frozenset(map(int, points)).difference(codes[other]))
+    else:
+        conditions = [Condition(_HIGHEST, _LOWEST)] * n_children
+        bounds = [
+            _LOWEST,
+            *(Bound(point, not splits.is_strict[node]) for point in points),
+            _HIGHEST,
+        ]
+        for index, branch in enumerate([*branches, other]):
+            conditions[branch] = Condition(bounds[index], bounds[index + 1])
+    missing = int(splits.missing_branch[node])
+    return [c._replace(takes_missing=branch == missing) for branch, c in enumerate(conditions)]
+
+
+class Visit(NamedTuple):
+    node: int
+    depth: int
+    is_last_child: bool
+    column: int | None  # The column that its parent asks about.
+    condition: Condition  # The answer, less any labels or gaps that cannot get this far.
+    path: dict[int, Condition]  # All that is known here, by column.
+
+    def words(self, schema: Schema, most_labels: int | None = None) -> str:
+        return (
+            ""
+            if self.column is None
+            else self.condition.words(schema.columns[self.column], most_labels)
+        )
+
+
+def walk(tree: Tree, schema: Schema, max_depth: int | None = None) -> Iterator[Visit]:
+    """Visit the nodes in reading order."""
+    waiting = [Visit(0, 0, True, None, Condition(), {})]
+    while waiting:
+        visit = waiting.pop()
+        yield visit
+        if tree.is_leaf[visit.node] or visit.depth == max_depth:
+            continue
+        column, children = int(tree.splits.column[visit.node]), tree.children(visit.node)
+        has_labels = schema.columns[column].kind == "categorical"
+        before = visit.path.get(column, Condition())
+        for child, own in reversed(
+            list(zip(children, branch_conditions(tree, visit.node), strict=True))
+        ):
+            merged = before.intersection(own)
+            shown = merged if has_labels else own._replace(takes_missing=merged.takes_missing)
+            path = {**visit.path, column: merged}
+            waiting.append(
+                Visit(child, visit.depth + 1, child == children[-1], column, shown, path)
+            )

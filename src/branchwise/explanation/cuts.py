@@ -1,0 +1,36 @@
+"""A cut, as text in its column's own terms."""
+
+import datetime as dt
+from decimal import Context, Decimal
+
+import numpy as np
+
+from branchwise.data.schema import TICKS_PER_SECOND, Column, time_zone
+
+_EXACT = Context(prec=800)
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+
+
+def cut_text(column: Column, cut: float) -> str:
+    """Return a cut exactly as it is used."""
+    if column.kind == "numeric":
+        if column.origin:
+            return f"{_EXACT.add(Decimal(column.origin), Decimal(repr(cut))):f}".removesuffix(".0")
+        return repr(cut).removesuffix(".0")
+    ticks = column.origin + int(np.floor(cut))
+    if column.kind == "date":
+        return str(np.datetime64(ticks, "D"))
+    per_second = TICKS_PER_SECOND[column.unit]
+    sign = "-" if column.kind == "duration" and ticks < 0 else ""
+    seconds, rest = divmod(-ticks if sign else ticks, per_second)
+    fraction = "." + str(per_second + rest)[1:].rstrip("0") if rest else ""
+    if column.kind != "datetime":
+        days, seconds = divmod(seconds, 86400)
+        clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{fraction}"
+        return f"{sign}{days}d {clock}" if days else sign + clock
+    try:
+        local = (_EPOCH + dt.timedelta(seconds=seconds)).astimezone(time_zone(column.zone or "UTC"))
+        text = local.isoformat(" ")
+    except OverflowError:  # Outside the years 1 to 9999.
+        return f"{np.datetime64(seconds, 's')}{fraction}{'Z' if column.zone else ''}"
+    return text[:19] + fraction + (text[19:] if column.zone else "")

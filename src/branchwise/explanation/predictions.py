@@ -1,0 +1,40 @@
+"""A model's answers as named columns."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from branchwise.errors import notice
+from branchwise.model.model import Model
+from branchwise.runtime.arrays import Floats
+from branchwise.runtime.wording import label_text
+
+
+def answer_columns(model: Model, values: Floats) -> list[pl.Series]:
+    """Return `prediction`, then for a classifier `probability_LABEL` for each class."""
+    answers, labels = model.decide(values), model.schema.target.labels
+    if not labels:
+        return [pl.Series("prediction", answers)]
+    return [
+        pl.Series("prediction", labels).gather(answers),
+        *(
+            pl.Series(f"probability_{label_text(label)}", values[:, k])
+            for k, label in enumerate(labels)
+        ),
+    ]
+
+
+def with_predictions(model: Model, rows: pl.DataFrame, n_jobs: int | None) -> pl.DataFrame:
+    """Return the rows with their answers. Columns are found by name, and none is replaced."""
+    by_name = replace(model, schema=replace(model.schema, has_names=True))
+    answers, suffix, n_tried = (
+        answer_columns(model, model.values(by_name.encode(rows), n_jobs)),
+        "",
+        1,
+    )
+    while any(answer.name + suffix in rows.columns for answer in answers):
+        n_tried += 1
+        suffix = f"_{n_tried}"
+    if suffix:
+        notice(f"The table already has predictions, so the new columns end in {suffix}.")
+    return rows.hstack([answer.alias(answer.name + suffix) for answer in answers])

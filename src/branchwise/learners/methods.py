@@ -1,0 +1,52 @@
+"""The learners by name, and which kind of learning a target calls for."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from branchwise.data.series import Labels, Numbers, as_series
+from branchwise.errors import BranchwiseError, notice, option, suggestion
+from branchwise.learners.base import Learner
+from branchwise.learners.cart import CARTClassifier, CARTRegressor
+
+Task = Literal["classification", "regression"]
+
+METHODS: dict[str, dict[Task, type[Learner]]] = {
+    "cart": {"classification": CARTClassifier, "regression": CARTRegressor},
+}
+_MOST_WHOLE_CLASSES = 10
+
+
+def choose_task(target: Any, name: str) -> Task:
+    """Classify text or two values, and regress fractions. Other whole numbers are a guess."""
+    series = as_series(target, name)
+    if not isinstance(series, Numbers):
+        return "classification" if isinstance(series, Labels) else "regression"
+    distinct = np.unique(series.known())
+    if len(distinct) <= 2:
+        return "classification"
+    if (distinct != distinct.round()).any():
+        return "regression"
+    is_few = len(distinct) <= min(_MOST_WHOLE_CLASSES, len(series.values) // 2)
+    task, other = ("classification", "regression") if is_few else ("regression", "classification")
+    notice(
+        f"{name!r} has {len(distinct):,} different whole numbers, so this is taken to be {task}."
+        f" If not, set {option('task', other)}."
+    )
+    return "classification" if is_few else "regression"
+
+
+def make_learner(method: str, task: Task, settings: Mapping[str, Any]) -> Learner:
+    by_task = METHODS.get(method.lower())
+    if by_task is None:
+        raise BranchwiseError(f"There is no method {method!r}. {suggestion(method, METHODS)}")
+    if task not in by_task:
+        raise BranchwiseError(f"The method {method!r} does not do {task}.")
+    known = by_task[task]().get_params()
+    for name in settings:
+        if name not in known:
+            raise BranchwiseError(
+                f"For {task}, the method {method!r} has no setting {name!r}. {suggestion(name, known)}"
+            )
+    return by_task[task](**settings)

@@ -1,0 +1,210 @@
+"""Scores of predictions, beside those of the baseline that ignores every column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from branchwise.data.labelled import labelled_rows
+from branchwise.data.schema import Label
+from branchwise.errors import counted
+from branchwise.model.model import Model, choose_classes
+from branchwise.runtime.arrays import Array, Floats
+from branchwise.runtime.wording import amount, columns_text, label_text, quoted
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_TITLES = {"brier": "Brier score", "rmse": "RMSE", "mae": "MAE", "r2": "R²", "cost": "cost per row"}
+_LARGEST_MATRIX_SHOWN = 12
+_FEWEST_ROWS_TO_TRUST = 50
+
+
+class Outcome(NamedTuple):
+    """The truth about some rows, and what the model and the baseline said of them."""
+
+    truths: Array
+    weights: Floats
+    answers: Array
+    probabilities: Floats | None  # May lack columns for the last classes.
+    baseline: Floats  # The class shares, or the one number, of the rows learned from.
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """Scores on rows that had no part in learning. Print it for a summary.
+
+    `scores` and `baseline` have accuracy, balanced_accuracy, brier and (with costs) cost for a
+    classifier; and rmse, mae and r2 for a regressor. The baseline always answers with the
+    commonest class (with costs, the cheapest), or with the mean, of the rows learned from.
+    """
+
+    method: str
+    n_rows: int
+    scores: dict[str, float]
+    baseline: dict[str, float]
+    fold_scores: tuple[float, ...]  # The first of the scores, in each fold.
+    classes: tuple[Label, ...] = ()
+    counts: Floats = field(default_factory=lambda: np.empty((0, 0)))  # [true, predicted]
+
+    @property
+    def metric(self) -> str:
+        """The name of the main score: 'accuracy' or 'rmse'."""
+        return next(iter(self.scores))
+
+    @property
+    def score(self) -> float:
+        return self.scores[self.metric]
+
+    @property
+    def baseline_score(self) -> float:
+        return self.baseline[self.metric]
+
+    @property
+    def confusion(self) -> "pl.DataFrame":
+        """A row for each true class, and a column for each predicted one."""
+        import polars as pl
+
+        names = list(map(label_text, self.classes))
+        counts = self.counts.astype(np.int64) if (self.counts % 1 == 0).all() else self.counts
+        predicted = {f"predicted_{name}": counts[:, k] for k, name in enumerate(names)}
+        return pl.DataFrame({"true": names, **predicted})
+
+    def as_dict(self) -> dict[str, Any]:
+        result = {
+            name: getattr(self, name)
+            for name in ("method", "n_rows", "scores", "baseline", "fold_scores")
+        }
+        return result | (
+            {"classes": self.classes, "confusion": self.counts.tolist()} if self.classes else {}
+        )
+
+    def __repr__(self) -> str:
+        parts = [
+            f"Scores by {self.method}, on {counted(self.n_rows, 'row')}",
+            score_table({"model": self}, self),
+        ]
+        if self.n_rows < _FEWEST_ROWS_TO_TRUST:
+            parts.append("  With so few rows, these are a rough guide at best.")
+        return "\n".join(parts + self.confusion_lines())
+
+    def confusion_lines(self) -> list[str]:
+        if not self.classes:
+            return []
+        names, counts = list(map(quoted, self.classes)), self.counts
+        if len(names) <= _LARGEST_MATRIX_SHOWN:
+            rows = [[name, *map(amount, row)] for name, row in zip(names, counts, strict=True)]
+            return ["", columns_text([["true \\ predicted", *names], *rows])]
+        errors = counts * (1 - np.eye(len(names)))
+        commonest = np.argsort(-errors, axis=None, kind="stable")[:_LARGEST_MATRIX_SHOWN]
+        pairs = [
+            pair
+            for pair in zip(*np.unravel_index(commonest, errors.shape), strict=True)
+            if errors[pair]
+        ]
+        rows = [
+            [f"{names[true]} → {names[said]}", amount(errors[true, said])] for true, said in pairs
+        ]
+        return (
+            ["", columns_text([["commonest errors, true → predicted", "rows"], *rows])]
+            if rows
+            else []
+        )
+
+
+def score_table(evaluations: dict[str, Evaluation], with_baseline: Evaluation) -> str:
+    """Return the scores of some evaluations side by side, and one's baseline."""
+    columns = [*(each.scores for each in evaluations.values()), with_baseline.baseline]
+    rows = [["", *evaluations, "baseline"]]
+    for name in with_baseline.scores:
+        if name == "balanced_accuracy":
+            rows.append(["error", *(f"{1 - scores['accuracy']:.1%}" for scores in columns)])
+        shown = (
+            "{:.1%}".format
+            if name.endswith("accuracy")
+            else "{:.3f}".format
+            if name in ("brier", "r2")
+            else amount
+        )
+        rows.append(
+            [
+                _TITLES.get(name, name.replace("_", " ")),
+                *(shown(scores[name]) for scores in columns),
+            ]
+        )
+    return columns_text(rows)
+
+
+def summarise(
+    method: str, outcomes: Sequence[Outcome], classes: tuple[Label, ...], costs: Floats | None
+) -> Evaluation:
+    """Pool the outcomes of all the folds."""
+    truths, weights, answers = (np.concatenate([o[index] for o in outcomes]) for index in range(3))  # type: ignore[misc]
+    sizes = [len(outcome.truths) for outcome in outcomes]
+    baselines = np.array([outcome.baseline for outcome in outcomes])
+    if not classes:
+        fold_scores = [_number_scores(*outcome[:3])["rmse"] for outcome in outcomes]
+        scores = _number_scores(truths, weights, answers)
+        baseline = _number_scores(truths, weights, baselines[:, 0].repeat(sizes))
+        return Evaluation(method, len(truths), scores, baseline, tuple(fold_scores))
+
+    def count(said: Array) -> Floats:
+        pairs = truths.astype(np.int64) * len(classes) + said
+        return np.bincount(pairs, weights, len(classes) ** 2).reshape(len(classes), -1)
+
+    counts = count(answers)
+    scores = _class_scores(counts, costs)
+    baseline = _class_scores(count(choose_classes(baselines, costs).repeat(sizes)), costs)
+    if all(outcome.probabilities is not None for outcome in outcomes):
+        scores["brier"] = sum(_brier_sum(o, o.probabilities) for o in outcomes) / weights.sum()
+        baseline["brier"] = sum(_brier_sum(o, o.baseline[None]) for o in outcomes) / weights.sum()
+    fold_scores = [float(np.average(o.answers == o.truths, weights=o.weights)) for o in outcomes]
+    scores, baseline = (
+        {name: float(value) for name, value in each.items()} for each in (scores, baseline)
+    )
+    return Evaluation(method, len(truths), scores, baseline, tuple(fold_scores), classes, counts)
+
+
+def score_model(model: Model, X: Any, y: Any, sample_weight: Any, method: str) -> Evaluation:
+    """Score a fitted model on the given rows."""
+    rows = labelled_rows(model.schema, model.encode(X), y, sample_weight)
+    values, members = model.values(rows.matrix, None)[rows.members], rows.members
+    outcome = Outcome(
+        rows.target[members],
+        rows.weights_of(members),
+        model.decide(values),
+        values,
+        model.trees[0].value[0],
+    )
+    return summarise(method, [outcome], rows.schema.target.labels, model.costs)
+
+
+def _number_scores(truths: Floats, weights: Floats, answers: Floats) -> dict[str, float]:
+    squared = np.average((truths - answers) ** 2, weights=weights)
+    variance = np.average((truths - np.average(truths, weights=weights)) ** 2, weights=weights)
+    return {
+        "rmse": float(np.sqrt(squared)),
+        "mae": float(np.average(abs(truths - answers), weights=weights)),
+        "r2": float(1 - squared / variance if variance else squared == 0),
+    }
+
+
+def _class_scores(counts: Floats, costs: Floats | None) -> dict[str, float]:
+    right, by_class = counts.diagonal(), counts.sum(axis=1)
+    recalls = right[by_class > 0] / by_class[by_class > 0]
+    scores = {"accuracy": right.sum() / by_class.sum(), "balanced_accuracy": recalls.mean()}
+    if costs is not None:
+        padded = np.pad(costs, (0, len(counts) - len(costs)), constant_values=1)
+        scores["cost"] = (counts * padded).sum() / by_class.sum()
+    return scores
+
+
+def _brier_sum(outcome: Outcome, probabilities: Any) -> float:
+    """Sum the squared errors over all the classes, so that a row scores from 0 to 2."""
+    n_rows, n_known = len(outcome.truths), probabilities.shape[1]
+    by_row = np.broadcast_to(probabilities, (n_rows, n_known))
+    of_truth = by_row[np.arange(n_rows), np.minimum(outcome.truths, n_known - 1)] * (
+        outcome.truths < n_known
+    )
+    return float((outcome.weights * (1 - 2 * of_truth + (probabilities**2).sum(axis=1))).sum())
