@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from branchwise.runtime.arrays import Array, Floats, Ints, frozen
-from branchwise.runtime.compiling import dispatched
+from branchwise.runtime.compiling import dispatched, unsigned
 
 
 class DenseMatrix(NamedTuple):
@@ -30,10 +30,10 @@ class DenseMatrix(NamedTuple):
         return DenseMatrix(frozen(array.ravel("C")), n_rows, n_columns, n_columns, 1)
 
     def cell(self, row: int, column: int) -> float:
-        return np.float64(self.values[np.uint64(row * self.row_step + column * self.column_step)])
+        return np.float64(self.values[unsigned(row * self.row_step + column * self.column_step)])
 
     def cells(self, rows: Array, columns: Array) -> Floats:
-        places = rows * np.int64(self.row_step) + columns * np.int64(self.column_step)
+        places = rows.astype(np.int64) * self.row_step + columns.astype(np.int64) * self.column_step
         return np.asarray(self.values[places], np.float64)
 
     def is_constant(self, rows: Ints) -> bool:

@@ -9,7 +9,7 @@ from branchwise.growth.state import NONE
 from branchwise.growth.thresholds import cuts_between, whole_cuts_between
 from branchwise.model.tree import LEAF, Splits, Tree, starts_of
 from branchwise.runtime.arrays import Array, Floats, Indices, Ints
-from branchwise.runtime.compiling import kernel
+from branchwise.runtime.compiling import kernel, signed, unsigned
 
 _MOST_PROBABILITIES = 500_000_000
 
@@ -116,10 +116,10 @@ def _find_levels(
         node = nodes[nominal[index]]
         middle = nodes[node["left"]]["end"]
         for position in range(node["start"], node["end"]):
-            value = value_at(matrix, np.int64(members[position]), np.int64(node["column"]))
+            value = value_at(matrix, signed(members[position]), signed(node["column"]))
             if value == value:
                 code = np.uint32(value)
-                found[np.uint64(n_found)] = index << 32 | np.int64(code) << 1 | (position >= middle)
+                found[unsigned(n_found)] = index << 32 | signed(code) << 1 | (position >= middle)
                 n_found += last_met_at[code] != index
                 last_met_at[code] = index
     return n_found

@@ -12,7 +12,7 @@ from branchwise.growth.search import Candidate, side_of
 from branchwise.growth.state import POSITION_BITS, RANK_SHIFT, Record, Rows, Scratch
 from branchwise.growth.stores import Room, Span, move_cells, select_cells
 from branchwise.runtime.arrays import Bools, Bytes, Floats, Indices, Ints
-from branchwise.runtime.compiling import inlined, subroutine
+from branchwise.runtime.compiling import inlined, signed, subroutine, unsigned
 from branchwise.runtime.threads import Team
 
 # This many coded columns share a cache line, and their histograms stay in the cache.
@@ -128,18 +128,18 @@ def _merge_by_code(
             )
     sums = scratch.histogram[2 * n_bins * place :]
     counts = sums[counts_start if needs_counts else 0 :]
-    n_merged, at = np.uint64(0), np.uint64(0)
+    n_merged, at = unsigned(0), unsigned(0)
     for code in range(store.n_codes[slot]):
         rank = store.rank_of_code[slot, code] << RANK_SHIFT
         for label in range(n_labels):
-            position = np.uint64(scratch.first_merged) + n_merged
-            scratch.merged_cells[n_merged] = rank | np.int64(position)
-            rows.weight[position], rows.value[position] = sums[at], sums[at + np.uint64(1)]
+            position = unsigned(scratch.first_merged) + n_merged
+            scratch.merged_cells[n_merged] = rank | signed(position)
+            rows.weight[position], rows.value[position] = sums[at], sums[at + unsigned(1)]
             rows.label[position] = label
-            rows.merged_count[position - np.uint64(len(rows.row))] = counts[at]
-            n_merged += np.uint64(sums[at] > 0)
-            at += np.uint64(2)
-    return int(np.int64(n_merged))
+            rows.merged_count[position - unsigned(len(rows.row))] = counts[at]
+            n_merged += unsigned(sums[at] > 0)
+            at += unsigned(2)
+    return signed(n_merged)
 
 
 @subroutine
@@ -157,19 +157,19 @@ def _tally(
 ) -> None:
     """Total the rows into a histogram of shape (n_columns, most codes, n_labels, 2), flattened."""
     histogram[:] = 0.0
-    column_size, code_size = np.uint64(len(histogram) // n_columns), np.uint64(2 * n_labels)
+    column_size, code_size = unsigned(len(histogram) // n_columns), unsigned(2 * n_labels)
     for index in range(len(members)):
         row_codes = codes[members[index]][first_slot:]
         weight = 1.0 if only_counts else weights[index]
         if n_labels == 1:
-            value, first_bin = values[index], np.uint64(0)
+            value, first_bin = values[index], unsigned(0)
             for column in range(n_columns):
-                at = first_bin + row_codes[column] * np.uint64(2)
+                at = first_bin + row_codes[column] * unsigned(2)
                 histogram[at] += weight
-                histogram[at + np.uint64(1)] += value
+                histogram[at + unsigned(1)] += value
                 first_bin += column_size
         else:
-            first_bin = labels[index] * np.uint64(2)
+            first_bin = labels[index] * unsigned(2)
             for column in range(n_columns):
                 histogram[first_bin + row_codes[column] * code_size] += weight
                 first_bin += column_size

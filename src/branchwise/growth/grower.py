@@ -79,10 +79,11 @@ class Grower:
         self._is_two_class_gini = criterion == "gini" and self._n_classes <= 2
         self._n_labels = 1 if self._is_two_class_gini else max(self._n_classes, 1)
         self._sorted: Store
+        may_merge = criterion != "absolute_error"
         if isinstance(matrix, SparseMatrix):
-            self._sorted = rank_sparse(matrix)
+            self._sorted = rank_sparse(matrix, may_merge)
         else:
-            may_code = criterion != "absolute_error" and self._n_labels <= _MOST_CODED_CLASSES
+            may_code = may_merge and self._n_labels <= _MOST_CODED_CLASSES
             self._sorted = rank_dense(matrix, dataset.is_nominal, may_code, team)
         self._working: Store | None = None
         room = self._sorted.room_needed(self._n_labels)

@@ -13,7 +13,7 @@ import numpy as np
 
 from branchwise.growth.state import POSITION_BITS, Levels, Record, Rows, copy, rank_changes_after
 from branchwise.runtime.arrays import Bytes, Floats, Ints
-from branchwise.runtime.compiling import inlined, subroutine
+from branchwise.runtime.compiling import inlined, subroutine, unsigned
 
 _MOST_ENUMERATED = 10
 _LARGE_CLASS_SHARE = 1 / 8
@@ -50,7 +50,7 @@ def find_levels(cells: Ints, starts: Ints) -> int:
     """Note where each level's cells start, and return how many levels there are."""
     starts[0], n_levels = 0, 1
     for index in range(len(cells) - 1):
-        starts[np.uint64(n_levels)] = index + 1
+        starts[unsigned(n_levels)] = index + 1
         n_levels += rank_changes_after(cells, index)
     starts[n_levels] = len(cells)
     return n_levels
@@ -103,7 +103,7 @@ def arrange_levels(
     filled = 0
     for level in order:
         for index in range(levels.start[level], levels.start[level + 1]):
-            arranged[np.uint64(filled)] = cells[np.uint64(index)]
+            arranged[unsigned(filled)] = cells[unsigned(index)]
             filled += 1
     return True
 
@@ -114,7 +114,7 @@ def _key_levels(rows: Rows, cells: Ints, levels: Levels, n_levels: int, scores: 
     for level in range(n_levels):
         weight = total = 0.0
         for index in range(levels.start[level], levels.start[level + 1]):
-            position = cells[np.uint64(index)] & POSITION_BITS
+            position = cells[unsigned(index)] & POSITION_BITS
             weight += rows.weight[position]
             if len(scores) == 1:
                 total += rows.value[position]
@@ -142,7 +142,7 @@ def _turn_scores(
     for level in range(n_levels):
         deviation = levels.key[level] - total / weight
         for index in range(levels.start[level], levels.start[level + 1]):
-            position = cells[np.uint64(index)] & POSITION_BITS
+            position = cells[unsigned(index)] & POSITION_BITS
             pulls[rows.label[position]] += rows.weight[position] / weight * deviation
     copy(pulls, scores)
 
@@ -160,9 +160,9 @@ def _sort(keys: Floats, order: Ints, spare: Ints) -> None:
             copy(order[start:middle], spare)
             low, high, filled = 0, middle, start
             while low < width and high < end:
-                a, b = spare[np.uint64(low)], order[np.uint64(high)]
-                takes_high = keys[np.uint64(b)] < keys[np.uint64(a)]
-                order[np.uint64(filled)] = b if takes_high else a
+                a, b = spare[unsigned(low)], order[unsigned(high)]
+                takes_high = keys[unsigned(b)] < keys[unsigned(a)]
+                order[unsigned(filled)] = b if takes_high else a
                 low, high, filled = low + 1 - takes_high, high + takes_high, filled + 1
             copy(spare[low:width], order[filled:])
         width *= 2

@@ -95,6 +95,7 @@ def _peel(
         index = n_rows - 1 - step if from_the_end else step
         row = (cells[index] & POSITION_BITS) - start
         before, after = links[row, 0], links[row, 1]
+        lost_below = weights[row] * (row < median)
         if row == median:
             if after < n_rows:
                 median = after
@@ -105,7 +106,6 @@ def _peel(
         links[before, 1], links[after, 0] = after, before
         weight -= weights[row]
         total -= weights[row] * distances[row]
-        lost_below = weights[row] * (row < median)
         weight_below -= lost_below
         total_below -= lost_below * distances[row]
         while 2 * weight_below > weight and links[median, 0] < n_rows:

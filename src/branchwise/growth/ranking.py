@@ -6,7 +6,7 @@ from branchwise.data.matrix import DenseMatrix
 from branchwise.growth.dense import DenseStore
 from branchwise.growth.state import MISSING_RANK, POSITION_BITS, RANK_SHIFT
 from branchwise.runtime.arrays import Bools, Bytes, Ints
-from branchwise.runtime.compiling import inlined, kernel, subroutine
+from branchwise.runtime.compiling import inlined, kernel, subroutine, unsigned
 from branchwise.runtime.threads import Team
 
 _MOST_CODES = 64
@@ -80,7 +80,7 @@ def _pack(
             values = matrix.values[block * matrix.row_step + columns[slot] * matrix.column_step :]
             target, lost = packed[slot][block : min(block + _PROBE_ROWS, stop_row)], 0
             for index in range(len(target)):
-                value = values[np.uint64(index * matrix.row_step)]
+                value = values[unsigned(index * matrix.row_step)]
                 key = _key(value)
                 # A negative number's key has its low bits inverted.
                 lost |= (key ^ key >> 63) & row_bits if value == value else 0
@@ -108,7 +108,7 @@ def _unpack(
             continue
         start = 0
         while start < n_known:
-            run, key, length = cells[start:n_known], cells[np.uint64(start)] | row_bits, 1
+            run, key, length = cells[start:n_known], cells[unsigned(start)] | row_bits, 1
             while length < len(run) and run[length] | row_bits == key:
                 length += 1
             start += length
@@ -118,7 +118,7 @@ def _unpack(
                 continue
             for index in range(length):
                 row = run[index] & row_bits
-                low_bits = _key(values[np.uint64(row * matrix.row_step)]) & row_bits
+                low_bits = _key(values[unsigned(row * matrix.row_step)]) & row_bits
                 run[index] = low_bits << RANK_SHIFT | row
             _sort_nearly_sorted(run[:length])
             previous = -1
@@ -210,7 +210,7 @@ def _number(
             table, known = tables[slot], keys[slot]
             target = codes[block : min(block + _PROBE_ROWS, stop_row), slot]
             for index in range(len(target)):
-                key = _key(values[np.uint64(index * matrix.row_step)])
+                key = _key(values[unsigned(index * matrix.row_step)])
                 place = (key ^ key >> 32) * 0x2545F4914F6CDD1D >> 64 - _HASH_BITS
                 code = table[place & (1 << _HASH_BITS) - 1]
                 while code != _MOST_CODES and known[code] != key:
@@ -230,4 +230,4 @@ def _number(
 def _renumber(codes: Bytes, renumbering: Bytes, member: int) -> None:
     for row in range(len(codes)):
         for slot in range(codes.shape[1]):
-            codes[row, slot] = renumbering[slot, np.uint64(member), codes[row, slot]]
+            codes[row, slot] = renumbering[slot, unsigned(member), codes[row, slot]]

@@ -95,10 +95,12 @@ def search_column(
 def _fewest_cells(rows: Rows, limits: Limits, node: Record, cells: Ints) -> tuple[int, int]:
     """Return how many cells from each end it takes to make a leaf that is large enough."""
     least_weight = max(limits.min_leaf_weight, node["weight"] * _LEAST_WEIGHT_SHARE)
+    # Merged rows are counted only when it matters. One of any weight is at least one row.
+    least_count = limits.min_leaf_rows if limits.min_leaf_rows > 1 else 0
     previous = taken = 0
     for from_the_end in range(2):
         previous, taken, count, weight = taken, 0, 0.0, 0.0
-        while taken < len(cells) and (count < limits.min_leaf_rows or weight < least_weight):
+        while taken < len(cells) and (count < least_count or weight < least_weight):
             position = cells[len(cells) - 1 - taken if from_the_end else taken] & POSITION_BITS
             merged = position - len(rows.row)
             count += rows.merged_count[merged] if merged >= 0 else 1.0

@@ -22,7 +22,7 @@ from branchwise.growth.state import (
 )
 from branchwise.growth.stores import Room, Span, move_cells, select_cells
 from branchwise.runtime.arrays import Bools, Bytes, Indices, Ints
-from branchwise.runtime.compiling import inlined
+from branchwise.runtime.compiling import inlined, signed
 from branchwise.runtime.threads import Team
 
 
@@ -33,6 +33,7 @@ class SparseStore(NamedTuple):
     column_of_rank: Ints
     zero_rank: Ints  # (n_columns,)
     missing_rank: Ints  # (n_columns,): NONE if it has no gaps.
+    may_merge: bool  # If the criterion cannot take merged rows, zeros are listed one by one.
 
     def cursors(self, node: Record, span: Span) -> tuple[int, int]:
         return self.first_cell[node["start"]], self.first_cell[node["end"]]
@@ -51,13 +52,16 @@ class SparseStore(NamedTuple):
         cells, filled = scratch.merged_cells, n_negative
         copy(stored[:n_negative], cells)
         if n_stored < node["end"] - node["start"]:
-            zero_rank = self.zero_rank[column]
-            filled += _merge_zeros(rows, scratch, node, stored[:n_stored], zero_rank, filled)
+            own, zero_rank = stored[:n_stored], self.zero_rank[column]
+            if self.may_merge:
+                filled += _merge_zeros(rows, scratch, node, own, zero_rank, cells[filled:])
+            else:
+                filled += _list_zeros(rows, node, own, zero_rank, cells[filled:])
         for cell in stored[n_negative:n_stored]:
             is_missing = cell >> RANK_SHIFT == self.missing_rank[column]
             cells[filled] = cell | MISSING_RANK << RANK_SHIFT if is_missing else cell
             filled += 1
-        return Candidate(column, cells[:filled], False, True), cursor + n_stored
+        return Candidate(column, cells[:filled], False, self.may_merge), cursor + n_stored
 
     def mark_sides(self, rows: Rows, node: Record, best: Record, level_side: Bytes) -> None:
         column, start, end = best["column"], node["start"], node["end"]
@@ -71,7 +75,7 @@ class SparseStore(NamedTuple):
         zero_side, a_zero = side_of(self.zero_rank[column], best, False, level_side), 0
         for position in range(start, end):
             if destination[position] == unstored:
-                destination[position], a_zero = zero_side, np.int64(position)
+                destination[position], a_zero = zero_side, signed(position)
         below, above = best["last_left"] & POSITION_BITS, best["first_right"] & POSITION_BITS
         node["below"] = rows.row[below if below < len(rows.row) else a_zero]
         node["above"] = rows.row[above if above < len(rows.row) else a_zero]
@@ -99,7 +103,7 @@ class SparseStore(NamedTuple):
 
 @inlined
 def _merge_zeros(
-    rows: Rows, scratch: Scratch, node: Record, stored: Ints, zero_rank: int, first_cell: int
+    rows: Rows, scratch: Scratch, node: Record, stored: Ints, zero_rank: int, cells: Ints
 ) -> int:
     """Make a merged row for each label of what the stored cells leave out. Return how many."""
     n_labels = node["n_labels"]
@@ -115,11 +119,11 @@ def _merge_zeros(
             value -= rows.value[position]
         else:
             weights[rows.label[position]] -= rows.weight[position]
-    n_merged, n_zeros = 0, np.int64(node["end"] - node["start"]) - len(stored)
+    n_merged, n_zeros = 0, signed(node["end"] - node["start"]) - len(stored)
     for label in range(n_labels):
         if weights[label] > node["weight"] * 1e-13:  # Less is what rounding left over.
             position = scratch.first_merged + n_merged
-            scratch.merged_cells[first_cell + n_merged] = zero_rank << RANK_SHIFT | position
+            cells[n_merged] = zero_rank << RANK_SHIFT | position
             rows.weight[position], rows.value[position] = weights[label], value
             rows.label[position] = label
             rows.merged_count[position - len(rows.row)] = 0 if n_merged else n_zeros
@@ -127,7 +131,20 @@ def _merge_zeros(
     return n_merged
 
 
-def rank_sparse(matrix: SparseMatrix) -> SparseStore:
+@inlined
+def _list_zeros(rows: Rows, node: Record, stored: Ints, zero_rank: int, cells: Ints) -> int:
+    """Make a cell for each row that has none stored. Return how many."""
+    is_zero, n_zeros = rows.destination, 0  # It is free until a split is chosen.
+    is_zero[node["start"] : node["end"]] = 1
+    for cell in stored:
+        is_zero[cell & POSITION_BITS] = 0
+    for position in range(signed(node["start"]), signed(node["end"])):
+        cells[n_zeros] = zero_rank << RANK_SHIFT | position
+        n_zeros += is_zero[position]
+    return n_zeros
+
+
+def rank_sparse(matrix: SparseMatrix, may_merge: bool) -> SparseStore:
     n_rows, n_columns = matrix.n_rows, matrix.n_columns
     stored_rows = np.repeat(np.arange(n_rows), np.diff(matrix.row_start))
     # One added zero for each column claims the rank of its zeros.
@@ -147,5 +164,5 @@ def rank_sparse(matrix: SparseMatrix) -> SparseStore:
     first_cell[-1] = len(cells)
     is_categorical = np.zeros(n_columns, bool)
     return SparseStore(
-        is_categorical, cells, first_cell, columns[is_new], ranks[is_added], missing_rank
+        is_categorical, cells, first_cell, columns[is_new], ranks[is_added], missing_rank, may_merge
     )

@@ -13,7 +13,7 @@ from branchwise.growth.search import search_column
 from branchwise.growth.state import NONE, RANK_SHIFT, Limits, Record, Rows, Scratch, copy, rounded
 from branchwise.growth.stores import Span, Store, candidate_at, cursors, mark_sides, partition
 from branchwise.runtime.arrays import Array, Floats, Ints
-from branchwise.runtime.compiling import inlined, kernel, subroutine
+from branchwise.runtime.compiling import inlined, kernel, signed, subroutine, unsigned
 
 DIVIDE = 1  # Take the next node off the frontier, and make its children.
 SEARCH = 2  # Partition the columns, and find each child's best split.
@@ -74,7 +74,7 @@ def grow(
         newest = nodes[max(counts["n_nodes"] - 2, 0) : counts["n_nodes"]]
         if orders.steps & SEARCH and (newest[0]["is_open"] or newest[-1]["is_open"]):
             if counts["parent"] != NONE:
-                middle = np.int64(newest[0]["end"])
+                middle = signed(newest[0]["end"])
                 partition(store, rows, nodes[counts["parent"]], middle, orders.span, scratch.cells)
             for side in range(len(newest)):
                 if newest[side]["is_open"]:
@@ -103,7 +103,7 @@ def count_next_rows(sapling: Sapling, limits: Limits) -> int:
     if counts["n_waiting"] == 0 or 0 < 2 * limits.max_leaves - 1 <= counts["n_nodes"]:
         return 0
     node = sapling.nodes[sapling.frontier[0]]
-    return int(np.int64(node["end"] - node["start"]))
+    return signed(node["end"] - node["start"])
 
 
 @subroutine
@@ -111,15 +111,15 @@ def _divide(rows: Rows, sapling: Sapling, spill: Ints) -> None:
     counts = sapling.counts[0]
     counts["parent"] = _pop(sapling)
     node = sapling.nodes[counts["parent"]]
-    start, end = np.int64(node["start"]), np.int64(node["end"])
+    start, end = signed(node["start"]), signed(node["end"])
     members, destinations = rows.row[start:end], rows.destination[start:end]
     middle = end
     for index in range(len(destinations)):
         middle -= destinations[index]
     n_left = n_right = 0
     for index in range(len(members)):
-        side = np.int64(destinations[index])
-        members[np.uint64(n_left)] = spill[np.uint64(n_right)] = members[index]
+        side = signed(destinations[index])
+        members[unsigned(n_left)] = spill[unsigned(n_right)] = members[index]
         destinations[index] = start + n_left + side * (middle + n_right - start - n_left)
         n_left, n_right = n_left + 1 - side, n_right + side
     copy(spill[:n_right], members[n_left:])
@@ -187,7 +187,7 @@ def _search(
 @subroutine
 def _shuffle(draw: Ints, seed: int, node: Record) -> None:
     """Fill `draw` with a permutation that depends only on the seed and the node's span."""
-    state = seed ^ (np.int64(node["start"]) << 32 | np.int64(node["end"]))
+    state = seed ^ (signed(node["start"]) << 32 | signed(node["end"]))
     for index in range(len(draw)):
         for _ in range(2):
             state = (state ^ state >> 29) * 0x2545F4914F6CDD1D + 0x632BE59BD9B4E019

@@ -2,12 +2,10 @@
 
 from typing import NamedTuple, Protocol, Self
 
-import numpy as np
-
 from branchwise.growth.search import Candidate
 from branchwise.growth.state import POSITION_BITS, Record, Rows, Scratch, copy
 from branchwise.runtime.arrays import Bools, Bytes, Indices, Ints
-from branchwise.runtime.compiling import dispatched, kernel, subroutine
+from branchwise.runtime.compiling import dispatched, kernel, signed, subroutine, unsigned
 from branchwise.runtime.threads import Team
 
 
@@ -68,17 +66,17 @@ partition = dispatched(Store.partition)
 @subroutine
 def move_cells(source: Ints, target: Ints, destination: Indices, middle: int, spill: Ints) -> int:
     """Renumber cells and put those bound below `middle` first, in order. Return how many."""
-    n_left = n_right = np.uint64(0)
+    n_left = n_right = unsigned(0)
     for index in range(len(source)):
         cell = source[index]
-        position = np.int64(destination[cell & POSITION_BITS])
+        position = signed(destination[cell & POSITION_BITS])
         # Writing to both sides and advancing one costs less than a branch that cannot be foreseen.
         target[n_left] = spill[n_right] = (cell & ~POSITION_BITS) | position
-        goes_left = np.uint64(position < middle)
+        goes_left = unsigned(position < middle)
         n_left += goes_left
-        n_right += np.uint64(1) - goes_left
+        n_right += unsigned(1) - goes_left
     copy(spill[:n_right], target[n_left:])
-    return int(np.int64(n_left))
+    return signed(n_left)
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from branchwise.data.matrix import Matrix, value_at
 from branchwise.model.tree import Splits, Tree
 from branchwise.runtime.arrays import Array, Ints
-from branchwise.runtime.compiling import inlined, kernel
+from branchwise.runtime.compiling import inlined, kernel, signed, unsigned
 from branchwise.runtime.threads import Team
 
 # What a step down from one node reads, together in memory. A leaf steps to itself.
@@ -73,22 +73,22 @@ def _route(steps: Array, splits: Splits, matrix: Matrix, block: Ints, rows: Ints
         while n_active:
             for _ in range(_LEVELS_BETWEEN_CHECKS):
                 for index in range(n_active):
-                    step = steps[np.uint64(nodes[index])]
-                    value = value_at(matrix, block_rows[index], np.int64(step["column"]))
-                    branch = np.int64(value > step["cut"])
+                    step = steps[unsigned(nodes[index])]
+                    value = value_at(matrix, block_rows[index], signed(step["column"]))
+                    branch = signed(value > step["cut"])
                     if value != value:
-                        branch = np.int64(step["missing_branch"])
+                        branch = signed(step["missing_branch"])
                     elif step["is_general"]:
                         branch = branch_taken(splits, nodes[index], value)
                     nodes[index] = step["child"] + branch
-            n_unfinished = np.uint64(0)
+            n_unfinished = unsigned(0)
             for index in range(n_active):
                 node, place = nodes[index], places[index]
-                rows[np.uint64(place)] = node
+                rows[unsigned(place)] = node
                 nodes[n_unfinished], places[n_unfinished] = node, place
                 block_rows[n_unfinished] = block_rows[index]
-                n_unfinished += np.uint64(steps[np.uint64(node)]["child"] != node)
-            n_active = int(np.int64(n_unfinished))
+                n_unfinished += unsigned(steps[unsigned(node)]["child"] != node)
+            n_active = signed(n_unfinished)
 
 
 @inlined
@@ -98,7 +98,7 @@ def branch_taken(splits: Splits, node: int, value: float) -> int:
     n_left = stop - low
     while n_left > 1:
         half = n_left // 2
-        low += half * (splits.points[np.uint64(low + half - 1)] < value)
+        low += half * (splits.points[unsigned(low + half - 1)] < value)
         n_left -= half
     if n_left:
         low += splits.points[low] < value

@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from scipy.stats import rankdata
+
+from branchwise.data.matrix import DenseMatrix
+from branchwise.growth.ranking import rank_dense
+from branchwise.growth.state import MISSING_RANK, POSITION_BITS, RANK_SHIFT
+from branchwise.runtime.threads import Team
+
+
+def awkward_columns(rng, n):
+    tiny = np.finfo(float).smallest_subnormal
+    late_variety = np.where(np.arange(n) < n - 100, 0, np.arange(n))
+    halves = np.arange(n) % 40 + 40 * (np.arange(n) > n / 2)
+    return np.column_stack(
+        [
+            rng.normal(size=n),
+            rng.normal(size=n).round(2),
+            1 + rng.integers(0, 500, n) * np.finfo(float).eps,
+            -1 - rng.integers(0, 500, n) * np.finfo(float).eps,
+            rng.integers(-200, 200, n) * tiny,
+            rng.choice([-np.inf, -0.0, 0.0, 1.0, np.inf, np.nan, -np.nan], n),
+            np.where(
+                rng.random(n) < 0.3, rng.choice([np.nan, np.inf, -0.0, 0.0], n), rng.normal(size=n)
+            ),
+            np.full(n, np.nan),
+            rng.integers(0, 64, n) / 7,
+            rng.integers(0, 65, n) / 7,
+            late_variety,
+            halves,
+        ]
+    )
+
+
+@pytest.mark.parametrize("n_threads", [1, 3])
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, np.float32])
+@pytest.mark.parametrize("n_rows", [1, 200, 3000])
+def test_ranks_are_exact(n_rows, layout, n_threads):
+    X = layout(awkward_columns(np.random.default_rng(0), n_rows))
+    with Team(n_threads) as team:
+        store = rank_dense(DenseMatrix.of(X), np.zeros(X.shape[1], bool), True, team)
+    is_coded = np.diff(store.n_coded_before) > 0
+    assert is_coded.any() == (n_rows == 3000)
+    for column, slot in enumerate(store.n_coded_before[:-1]):
+        expected = rankdata(X[:, column], "dense", nan_policy="omit") - 1
+        expected = np.nan_to_num(expected.astype(float), nan=MISSING_RANK)
+        if is_coded[column]:
+            ranks = store.rank_of_code[slot, store.codes[:, slot]]
+        else:
+            cells = store.cells[column - slot]
+            assert (np.diff(cells) > 0).all()
+            ranks = np.empty(n_rows)
+            ranks[cells & POSITION_BITS] = cells >> RANK_SHIFT
+        assert (ranks == expected).all(), column

@@ -1,0 +1,182 @@
+"""Every split is the best one, by brute force, through each way of keeping columns."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import branchwise as bw
+from branchwise.model.saving import as_document
+from tests import naive
+
+pytestmark = pytest.mark.filterwarnings("ignore:The tree is a single leaf")
+
+CASES = [
+    ("gini", 2),
+    ("gini", 4),
+    ("entropy", 2),
+    ("entropy", 3),
+    ("squared_error", 0),
+    ("poisson", 0),
+    ("absolute_error", 0),
+]
+
+
+def random_table(rng, n_rows, criterion, n_classes):
+    """Columns: many values, few, few with gaps, many with gaps, constant, and two of codes."""
+    X = np.column_stack(
+        [
+            rng.normal(size=n_rows).round(2),
+            rng.integers(-2, 3, n_rows),
+            rng.integers(-1, 3, n_rows),
+            rng.normal(size=n_rows).round(1) * rng.integers(0, 2, n_rows),
+            np.ones(n_rows),
+            rng.integers(0, 5, n_rows),
+            rng.integers(0, 3, n_rows),
+        ]
+    )
+    signal = X[:, 0] + X[:, 2] * X[:, 5] % 3 + rng.normal(size=n_rows)
+    for column in (2, 3, 6):
+        X[rng.random(n_rows) < 0.15, column] = np.nan
+    if n_classes:
+        return X, signal.round().astype(int) % n_classes
+    return X, np.maximum(signal, 0).round() if criterion == "poisson" else signal.round(1)
+
+
+def random_weights(rng, n_rows, kind):
+    return [np.ones(n_rows), rng.integers(0, 4, n_rows) * 1.0, rng.lognormal(size=n_rows)][kind]
+
+
+def estimator(criterion, **parameters):
+    kind = bw.CARTClassifier if criterion in ("gini", "entropy") else bw.CARTRegressor
+    return kind(criterion=criterion, prune=None, **parameters)
+
+
+def check_every_node(tree, criterion, X, y, w, nominal=(), max_depth=99, **limits):
+    X, y, w = X[w > 0], y[w > 0], w[w > 0]
+    reached = naive.rows_by_node(tree, X)
+    for node, rows in enumerate(reached):
+        assert tree.n_rows[node] == len(rows)
+        assert tree.weight[node] == pytest.approx(w[rows].sum())
+        risk = naive.risk(criterion, y[rows], w[rows])
+        assert tree.weight[node] * tree.impurity[node] == pytest.approx(risk, abs=1e-9)
+        if criterion in ("gini", "entropy"):
+            expected = np.bincount(y[rows], w[rows], tree.value.shape[1]) / w[rows].sum()
+        elif criterion == "absolute_error":
+            expected = [naive.median(y[rows], w[rows])]
+        else:
+            expected = [np.average(y[rows], weights=w[rows])]
+        assert tree.value[node] == pytest.approx(expected)
+        if tree.depth[node] == max_depth or len(set(y[rows])) == 1:
+            assert tree.is_leaf[node]
+            continue
+        found = naive.splits(criterion, X[rows], y[rows], w[rows], nominal, **limits)
+        assert tree.is_leaf[node] == (not found)
+        if not found:
+            continue
+        left = np.isin(rows, reached[tree.first_child[node]])
+        best = max(gain for gain, _, _ in found)
+        tied = [(column, side) for gain, column, side in found if gain >= best - 1e-9 * risk]
+        assert tree.splits.column[node] == tied[0][0]
+        if tied[0][0] in nominal:
+            assert any((side == left).all() or (side != left).all() for _, side in tied)
+        else:
+            assert (tied[0][1] == left).all()
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("criterion", "n_classes"), CASES)
+def test_splits_are_the_best_and_ties_go_first(criterion, n_classes, seed):
+    rng = np.random.default_rng(seed)
+    # From 256 rows on, columns with few values are tallied and not sorted.
+    n_rows, max_depth = (40, 99) if seed < 3 else (260, 3)
+    X, y = random_table(rng, n_rows, criterion, n_classes)
+    w = random_weights(rng, n_rows, seed % 3)
+    # Poisson refuses a side of zeros, so the best subset left need not follow the means' order.
+    nominal = [] if criterion == "poisson" else [5, 6]
+    fitted = estimator(criterion, categorical_features=nominal, max_depth=max_depth).fit(X, y, w)
+    check_every_node(fitted.model_.tree, criterion, X, y, w, nominal, max_depth)
+
+
+@pytest.mark.parametrize("layout", [np.ascontiguousarray, scipy.sparse.csc_array])
+@pytest.mark.parametrize("weight_kind", range(3))
+@pytest.mark.parametrize(("criterion", "n_classes"), CASES)
+def test_leaves_are_never_too_small(criterion, n_classes, weight_kind, layout):
+    rng = np.random.default_rng(weight_kind)
+    X, y = random_table(rng, 400 if weight_kind == 1 else 260, criterion, n_classes)
+    X, w = X[:, 1:], random_weights(rng, len(y), weight_kind)
+    limits = {"max_depth": 4, "min_samples_leaf": 25, "min_weight_fraction_leaf": 0.09}
+    tree = estimator(criterion, **limits).fit(layout(X), y, w).model_.tree
+    check_every_node(tree, criterion, X, y, w, (), 4, min_rows=25, min_weight=0.09 * w.sum())
+
+
+@pytest.mark.parametrize("weight_kind", range(3))
+@pytest.mark.parametrize(("criterion", "n_classes"), CASES)
+def test_sparse_input_gives_the_dense_tree(criterion, n_classes, weight_kind):
+    rng = np.random.default_rng(7)
+    X, y = random_table(rng, 300, criterion, n_classes)
+    X[rng.random(X.shape) < 0.6] = 0
+    w, sparse = random_weights(rng, 300, weight_kind), scipy.sparse.csr_matrix(X)
+    dense_fit = estimator(criterion).set_params(prune="auto").fit(X, y, w)
+    sparse_fit = estimator(criterion).set_params(prune="auto").fit(sparse, y, w)
+    assert bw.text(sparse_fit) == bw.text(dense_fit)
+    assert bw.text(estimator(criterion).fit(sparse, y, w)) == bw.text(
+        estimator(criterion).fit(X, y, w)
+    )
+    assert (sparse_fit.apply(sparse) == dense_fit.apply(X)).all()
+
+
+def test_a_vast_sparse_table_is_never_made_dense():
+    rng = np.random.default_rng(0)
+    n = 200_000  # As a dense table, 320 GB.
+    cells = (np.ones(n), (np.arange(n), rng.integers(0, 50, n) * 4000))
+    X = scipy.sparse.csr_array(cells, shape=(n, n))
+    y = cells[1][1] < 40_000
+    assert bw.CARTClassifier(prune=None).fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("n_levels", range(3, 11))
+def test_every_subset_of_up_to_ten_levels_is_tried(n_levels):
+    rng = np.random.default_rng(n_levels)
+    for _ in range(5):
+        X, y = rng.integers(0, n_levels, (150, 1)) * 1.0, rng.integers(0, 6, 150)
+        tree = estimator("gini", max_depth=1, categorical_features=[0]).fit(X, y).model_.tree
+        check_every_node(tree, "gini", X, y, np.ones(150), [0], max_depth=1)
+
+
+def test_many_levels_and_classes_get_nearly_the_best_subset():
+    rng, shortfalls = np.random.default_rng(0), []
+    for _ in range(8):
+        X = rng.integers(0, 12, (600, 1)) * 1.0
+        shares = rng.dirichlet(np.ones(10), 12)
+        y = np.array([rng.choice(10, p=shares[int(level)]) for level in X[:, 0]])
+        tree = estimator("gini", max_depth=1, categorical_features=[0]).fit(X, y).model_.tree
+        best = max(gain for gain, _, _ in naive.splits("gini", X, y, np.ones(600), [0]))
+        shortfalls.append(1 - tree.savings(tree.weight * tree.impurity)[0] / best)
+    assert max(shortfalls) < 0.1
+    assert np.mean(shortfalls) < 0.03
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [{}, {"max_leaf_nodes": 50}, {"max_features": 2}, {"prune": "cv", "cv": 2, "max_depth": 7}],
+)
+@pytest.mark.parametrize(("criterion", "n_classes"), [CASES[1], CASES[4], CASES[6]])
+def test_threads_change_nothing(criterion, n_classes, parameters):
+    rng = np.random.default_rng(1)
+    X, y = random_table(rng, 40_000, criterion, n_classes)
+    X = np.column_stack([X, -X[:, 0], rng.integers(0, 300, len(y))])
+    w = rng.random(len(y))
+    model = estimator(criterion, categorical_features=[5, 6, 8]).set_params(**parameters)
+    one, *others = (as_document(model.set_params(n_jobs=n).fit(X, y, w).model_) for n in (1, 2, 5))
+    assert all(other == one for other in others)
+
+
+@pytest.mark.parametrize("scale", [1e-90, 1e-9, 1e9, 1e90])
+@pytest.mark.parametrize("criterion", ["squared_error", "absolute_error", "poisson"])
+def test_units_change_no_split(criterion, scale):
+    rng = np.random.default_rng(2)
+    X, y = random_table(rng, 300, criterion, 0)
+    w = rng.random(300)
+    plain = estimator(criterion).fit(X, y, w).apply(X)
+    scaled = estimator(criterion).fit(X * scale, y * scale, w * 1e-20).apply(X * scale)
+    assert (plain == scaled).all()
