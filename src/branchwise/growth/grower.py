@@ -69,11 +69,14 @@ class Grower:
         directions: Array | None = None,
         n_drawn_columns: int | None = None,
         seed: int = 0,
+        many_levels: int | None = None,
     ) -> None:
         self.dataset, self.criterion, self.team = dataset, criterion, team
         self._stopping, self._seed = stopping, seed
         matrix, n_columns = dataset.matrix, dataset.matrix.n_columns
         self._directions = np.zeros(n_columns, np.int8) if directions is None else directions
+        n_levels = np.array([len(column.labels) for column in dataset.schema.columns])
+        self._is_handicapped = n_levels > (_NO_LIMIT if many_levels is None else many_levels)
         self._n_drawn = n_drawn_columns or n_columns
         self._n_classes = len(dataset.schema.target.labels)
         self._is_two_class_gini = criterion == "gini" and self._n_classes <= 2
@@ -129,6 +132,7 @@ class Grower:
             stopping.min_impurity_decrease * total_weight * risk_share,
             self._n_drawn,
             self._seed,
+            self._is_handicapped,
             self._directions,
         )
 
@@ -268,7 +272,7 @@ class _Growth(NamedTuple):
         leader, *others = self.scratches[: len(spans)]
         for other in others:
             for side in range(2):
-                if other.best[side]["gain"] > leader.best[side]["gain"]:
+                if other.best[side]["merit"] > leader.best[side]["merit"]:
                     leader.best[side] = other.best[side]
                     leader.level_side[side] = other.level_side[side]
         run(0, ADOPT)

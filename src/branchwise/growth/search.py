@@ -14,6 +14,7 @@ from branchwise.growth.state import (
     Rows,
     Scratch,
     copy,
+    rounded,
 )
 from branchwise.runtime.arrays import Bytes, Ints
 from branchwise.runtime.compiling import inlined
@@ -47,10 +48,16 @@ def search_column(
         n_known -= 1
     n_missing = n_cells - n_known
     n_levels, is_enumerated, n_orderings = 0, False, 2 if n_missing else 1
+    handicap = 0.0
     if candidate.is_categorical:
         n_levels = find_levels(cells, levels.start)
         is_enumerated = n_levels <= most_levels_to_enumerate(criterion, node)
         n_orderings = count_orderings(levels, n_levels, is_enumerated, node)
+        if limits.is_handicapped[candidate.column]:
+            handicap = rounded(_chance_gain(node, n_levels), node["risk"])
+    gain_to_beat = best["merit"] + handicap if best["merit"] >= 0 else -1.0
+    if gain_to_beat >= rounded(node["risk"], node["risk"]):
+        return
     is_weighted = rows.is_weighted or candidate.is_merged
 
     for ordering in range(n_orderings):
@@ -73,11 +80,12 @@ def search_column(
         if first >= stop:
             continue
         direction = limits.direction[candidate.column]
-        cuts = Cuts(arranged, first, stop, is_weighted, direction, best["gain"])
+        cuts = Cuts(arranged, first, stop, is_weighted, direction, gain_to_beat)
         gain, last_left = sweep(criterion, rows, node, cuts)
         if last_left == NONE:
             continue
-        best["gain"], best["column"] = gain, candidate.column
+        gain_to_beat = best["gain"] = gain
+        best["merit"], best["column"] = max(gain - handicap, 0.0), candidate.column
         best["last_left"], best["first_right"] = arranged[last_left], arranged[last_left + 1]
         best["missing_side"] = 1 - ordering if n_missing else NONE
         if candidate.is_categorical:
@@ -89,6 +97,16 @@ def search_column(
                 else:
                     level_side[rank] = side
                 filled += levels.start[level + 1] - levels.start[level]
+
+
+@inlined
+def _chance_gain(node: Record, n_levels: int) -> float:
+    """Return about what a choice among so many levels gains when they are only noise.
+
+    Each level beyond two is a degree of freedom, and explains its share of the node's risk.
+    """
+    n_degrees = (node["end"] - node["start"] - 1.0) * max(node["n_labels"] - 1, 1)
+    return float(node["risk"] * (n_levels - 2) / n_degrees)
 
 
 @inlined

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from branchwise.runtime.arrays import Array, Bytes, Floats, Indices, Ints
+from branchwise.runtime.arrays import Array, Bools, Bytes, Floats, Indices, Ints
 from branchwise.runtime.compiling import inlined
 
 RANK_SHIFT = 32
@@ -46,7 +46,6 @@ NODE = np.dtype(
         ("is_open", np.bool_),  # Whether the limits let it be split.
         ("weight", np.float64),
         ("risk", np.float64),  # Weight times impurity.
-        ("gain", np.float64),  # The risk that its split removes.
         ("value", np.float64),
         ("lowest", np.float64),  # The bounds that monotonic constraints put on its value.
         ("highest", np.float64),
@@ -56,7 +55,8 @@ NODE = np.dtype(
 
 SPLIT = np.dtype(
     [
-        ("gain", np.float64),  # Negative until a split is found.
+        ("merit", np.float64),  # The gain less any handicap. Negative until a split is found.
+        ("gain", np.float64),
         ("column", np.int64),
         ("last_left", np.int64),  # The cells on either side of the cut.
         ("first_right", np.int64),
@@ -88,6 +88,7 @@ class Limits(NamedTuple):
     min_gain: float
     n_drawn_columns: int  # How many columns a node draws at random to look at.
     seed: int
+    is_handicapped: Bools  # By column: whether it has so many levels that chance gains count against it.
     direction: Array  # int8 by column: 1 if the value may only rise with it, -1 fall, 0 free.
 
 

@@ -85,13 +85,14 @@ def grow(
             for side in range(len(newest)):
                 node, best = newest[side], scratch.best[side]
                 # The slack keeps a gain that equals the limit, but for its rounding.
-                if node["is_open"] and 0 <= best["gain"] >= limits.min_gain - node["risk"] * 1e-11:
+                least_gain = limits.min_gain - node["risk"] * 1e-10
+                if node["is_open"] and best["merit"] >= 0 and best["gain"] >= least_gain:
                     _adopt(store, rows, node, best, scratch.level_side[side])
                     size = float(node["end"] - node["start"])
                     # Smallest first is depth first, which works on rows that are in the cache.
                     priority = size if orders.largest_first else -size
                     index = counts["n_nodes"] - len(newest) + side
-                    _push(sapling, index, node["gain"] if limits.max_leaves else priority)
+                    _push(sapling, index, best["merit"] if limits.max_leaves else priority)
         if orders.steps != EVERY_STEP:
             return
 
@@ -166,16 +167,16 @@ def _search(
     span: Span,
 ) -> None:
     best, level_side, draw = scratch.best[side], scratch.level_side[side], scratch.draw
-    best["gain"] = -1.0
+    best["merit"] = -1.0
     perfect = rounded(node["risk"], node["risk"])
     is_drawn = limits.n_drawn_columns < len(draw)
     if is_drawn:
         _shuffle(draw, limits.seed, node)
     # If no drawn column can split the node, draw as many again.
     n_tried, n_drawn = 0, limits.n_drawn_columns
-    while n_tried < len(draw) and best["gain"] < 0:
+    while n_tried < len(draw) and best["merit"] < 0:
         cursor, stop = cursors(store, node, span)
-        while cursor < stop and best["gain"] < perfect:
+        while cursor < stop and best["merit"] < perfect:
             counts_rows = limits.min_leaf_rows > 1
             candidate, cursor = candidate_at(store, rows, scratch, node, span, cursor, counts_rows)
             varies = candidate.cells[0] >> RANK_SHIFT != candidate.cells[-1] >> RANK_SHIFT
@@ -198,8 +199,7 @@ def _shuffle(draw: Ints, seed: int, node: Record) -> None:
 
 @inlined
 def _adopt(store: Store, rows: Rows, node: Record, best: Record, level_side: Array) -> None:
-    node["column"], node["gain"] = best["column"], best["gain"]
-    node["missing_side"] = best["missing_side"]
+    node["column"], node["missing_side"] = best["column"], best["missing_side"]
     mark_sides(store, rows, node, best, level_side)
 
 

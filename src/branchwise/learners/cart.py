@@ -45,6 +45,7 @@ class _CART(SingleTree):
     min_impurity_decrease: float
     max_features: Any
     monotonic_cst: Any
+    many_levels: int | None
 
     def _criterion_and_loss(self, dataset: Dataset) -> tuple[CriterionName, Loss]:
         raise NotImplementedError
@@ -122,7 +123,8 @@ class _CART(SingleTree):
         )
         directions = parameters.directions(self.monotonic_cst, dataset.schema)
         n_drawn = parameters.drawn_columns(self.max_features, dataset.matrix.n_columns)
-        return Grower(dataset, criterion, stopping, team, directions, n_drawn, seed)
+        many_levels = parameters.whole_or_none("many_levels", self.many_levels, 2)
+        return Grower(dataset, criterion, stopping, team, directions, n_drawn, seed, many_levels)
 
 
 def _prune_on_part(grower: Grower, loss: Loss, part: Folds, progress: Progress) -> _Pruned:
@@ -191,6 +193,9 @@ class CARTClassifier(Classifier, _CART):
         `{true: {predicted: cost}}`. Each leaf then answers with its cheapest class.
     categorical_features
         Names, indices or a mask of numeric columns that hold codes. Text needs no marking.
+    many_levels
+        A column with more categories than this could win splits by chance alone, so what chance
+        would give it is deducted when columns are compared. None compares them as they are.
     identifiers
         "drop" leaves out columns that only identify their row; "keep" does not.
     n_jobs
@@ -217,6 +222,7 @@ class CARTClassifier(Classifier, _CART):
         class_weight: Any = None,
         costs: Any = None,
         categorical_features: Any = None,
+        many_levels: int | None = 32,
         identifiers: str = "drop",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -260,6 +266,7 @@ class CARTRegressor(Regressor, _CART):
         max_features: Any = None,
         monotonic_cst: Any = None,
         categorical_features: Any = None,
+        many_levels: int | None = 32,
         identifiers: str = "drop",
         random_state: Any = 0,
         n_jobs: int | None = None,
