@@ -28,10 +28,10 @@ def race(jobs, seconds=6.0, most_runs=15, repeat=1):
 
 
 def duration(seconds):
-    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)):
-        if seconds >= size or unit == "ns":
-            return f"{seconds / size:.{0 if seconds >= 100 * size else 1 if seconds >= 10 * size else 2}f} {unit}"
-    return None
+    units = (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9))
+    unit, size = next(((unit, size) for unit, size in units if seconds >= size), units[-1])
+    n_decimals = (seconds < 100 * size) + (seconds < 10 * size)
+    return f"{seconds / size:.{n_decimals}f} {unit}"
 
 
 def ratio(slower, faster):

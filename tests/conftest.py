@@ -7,6 +7,9 @@ import pytest
 
 from branchwise.cli import main
 
+# Without this, scikit-learn skips one of its estimator checks.
+os.environ["SCIPY_ARRAY_API"] = "1"
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 

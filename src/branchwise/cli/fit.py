@@ -110,7 +110,7 @@ def fit(
 
     announce_compiling()
     roles = Roles(target, ignore or [], categorical or [], weight, group, time)
-    study = Study(data, reading, roles, method, task and task.value, parameters)
+    study = Study(data, reading, roles, method, task.value if task else None, parameters)
     with showing_progress("Learning"):
         model = study.learn()
     with showing_progress("Scoring"):

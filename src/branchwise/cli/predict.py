@@ -36,8 +36,8 @@ def predict(
         table_format(out)
     announce_compiling()
     loaded = bw.load(model)
-    rows = TableFile(data, reading).read_as([loaded.schema.columns[i] for i in loaded.used_columns])
-    result = with_predictions(loaded, rows, jobs)
+    rows, predictors = TableFile(data, reading).read_for(loaded.schema, loaded.used_columns)
+    result = with_predictions(rows, loaded, predictors, jobs)
     if out is not None:
         write_table(result, out)
         tell(f"Wrote {counted(result.height, 'row')} to {out}.")

@@ -1,6 +1,8 @@
 """Describing a column, and turning a column into the numbers that its description calls for."""
 
 import datetime as dt
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +56,8 @@ def fits_float(integers: Array) -> bool:
 
 def _less(values: Array, origin: int) -> Floats:
     if not origin or values.dtype.kind == "f":
-        return np.subtract(values, float(origin), dtype=np.float64) if origin else values
+        floats = values.astype(np.float64, copy=False)
+        return floats - float(origin) if origin else floats
     wide = values if values.dtype.itemsize == 8 else values.astype(np.int64)
     # By halves, since the difference may not fit in 64 bits.
     high, low = (wide >> 32) - float(origin >> 32), (wide & 0xFFFFFFFF) - float(origin & 0xFFFFFFFF)
@@ -87,7 +90,7 @@ def _mismatch(column: Column, found: str) -> BranchwiseError:
 
 
 def match_labels(given: list[Label], known: tuple[Label, ...]) -> list[int | None]:
-    """Return each label's index among the known ones. 1, 1.0 and '1' match, as do True and 'TRUE'."""
+    """Return each label's index among the known. 1, 1.0 and '1' match, as do True and 'TRUE'."""
     by_value: dict[Label, int] = {label: index for index, label in enumerate(known)}
     found = [by_value.get(label) for label in given]
     if None in found:
@@ -113,7 +116,7 @@ def _codes_of(series: Labels, column: Column) -> Floats:
             fate = "are treated as missing" if column.is_ordered else "take the larger branch"
             notice(
                 f"Column {column.name!r} has {listed([series.labels[place] for place in unseen])}"
-                f" in {counted(counts[unseen].sum(), 'row')}, not seen in training."
+                f" in {counted(int(counts[unseen].sum()), 'row')}, not seen in training."
                 f" Unseen values {fate}."
             )
     fallback = np.nan if column.is_ordered else UNSEEN_CODE
@@ -122,7 +125,7 @@ def _codes_of(series: Labels, column: Column) -> Floats:
 
 def _parsed(series: Labels, column: Column) -> Numbers | Times:
     """Read labels as the numbers or ISO times that a column held in training."""
-    parse = {
+    parse: Callable[[Any], object] = {
         "numeric": lambda label: int(label) if str(label).isdigit() else float(label),
         "date": dt.datetime.fromisoformat,
         "datetime": dt.datetime.fromisoformat,
@@ -147,7 +150,7 @@ def _ticks(times: Times, column: Column) -> Floats:
     ticks, is_finer = times.ticks, times.unit == "ns"
     if column.kind == "date":
         if times.kind == "date":
-            return ticks * 1.0
+            return ticks.astype(np.float64)
         ticks = ticks // 1000 if is_finer else ticks
         if times.zone:
             zone, (seconds, places) = (
@@ -156,11 +159,12 @@ def _ticks(times: Times, column: Column) -> Floats:
             )
             offsets = [dt.datetime.fromtimestamp(s, zone).utcoffset() for s in seconds.tolist()]
             ticks = ticks + np.array(offsets, "m8[us]").view(np.int64)[places]
-        return ticks // _MICROSECONDS_A_DAY * 1.0
+        return (ticks // _MICROSECONDS_A_DAY).astype(np.float64)
     if (times.zone is None) != (column.zone is None):
+        trained = f"the time zone {column.zone}" if column.zone else "no time zone"
         raise BranchwiseError(
-            f"Column {column.name!r} had {f'the time zone {column.zone}' if column.zone else 'no time zone'}"
-            f" in training, but here has {times.zone or 'none'}, so the times cannot be compared."
+            f"Column {column.name!r} had {trained} in training, but here has"
+            f" {times.zone or 'none'}, so the times cannot be compared."
         )
     if times.kind == "date":
         ticks = ticks * _MICROSECONDS_A_DAY

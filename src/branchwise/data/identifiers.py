@@ -28,8 +28,8 @@ def identifies_rows(series: Series, name: str) -> bool:
     if not isinstance(series, Numbers) or len(series.values) < _FEWEST_ROWS:
         return False
     values = series.values
-    if values[0] in (0, 1) and values[-1] == values[0] + np.int64(len(values) - 1):
-        return bool((np.diff(values) == 1).all())
+    if values[0] in (0, 1) and values[1] == values[0] + 1 and (np.diff(values) == 1).all():
+        return True
     if not _is_named_as_identifier(name):
         return False
     known = series.known()

@@ -7,6 +7,7 @@ import numpy as np
 
 from branchwise.runtime.arrays import Array, Floats, Ints, frozen
 from branchwise.runtime.compiling import dispatched, unsigned
+from branchwise.runtime.instructions import prefetch
 
 
 class DenseMatrix(NamedTuple):
@@ -31,6 +32,12 @@ class DenseMatrix(NamedTuple):
 
     def cell(self, row: int, column: int) -> float:
         return np.float64(self.values[unsigned(row * self.row_step + column * self.column_step)])
+
+    def prefetch_row(self, row: int) -> None:
+        """Start to fetch a row that is a few cache lines long. It need not exist."""
+        if self.column_step == 1:
+            for column in (0, 8, 16):
+                prefetch(self.values, row * self.row_step + column)
 
     def cells(self, rows: Array, columns: Array) -> Floats:
         places = rows.astype(np.int64) * self.row_step + columns.astype(np.int64) * self.column_step
@@ -68,6 +75,9 @@ class SparseMatrix(NamedTuple):
             low, high = (middle + 1, high) if self.columns[middle] < column else (low, middle)
         return 0.0
 
+    def prefetch_row(self, row: int) -> None:
+        pass
+
     def cells(self, rows: Array, columns: Array) -> Floats:
         return np.asarray(self._stored()[rows, columns] if len(rows) else [], np.float64)
 
@@ -83,3 +93,4 @@ class SparseMatrix(NamedTuple):
 
 Matrix = DenseMatrix | SparseMatrix
 value_at: Callable[[Any, int, int], float] = dispatched(DenseMatrix.cell)
+prefetch_row: Callable[[Any, int], None] = dispatched(DenseMatrix.prefetch_row)

@@ -72,7 +72,9 @@ def is_instance(value: object, package: str, class_name: str) -> bool:
 def as_array(values: Any) -> Array:
     """Return an array in which numbers stay numbers and masked values are missing."""
     if is_instance(values, "numpy.ma", "MaskedArray"):
-        return np.where(np.ma.getmaskarray(values), None, values.data.astype(object))  # type: ignore[call-overload,no-any-return]
+        array = np.array(values.data, object)
+        array[np.ma.getmaskarray(values)] = None
+        return array
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -97,7 +99,7 @@ def as_labels(series: Series) -> Labels:
     if isinstance(series, Times):
         family = "M8" if series.kind in ("date", "datetime") else "m8"
         return Labels([str(time) for time in distinct.astype(f"{family}[{series.unit}]")], codes)
-    labels = distinct.tolist()
+    labels: list[Any] = distinct.tolist()
     if distinct.dtype.kind == "f" and all(label.is_integer() for label in labels):
         labels = [int(label) for label in labels]
     return Labels(labels, codes)
@@ -222,7 +224,7 @@ def _from_arrow(column: Any, name: str) -> Series:
 def _from_polars(column: Any, name: str) -> Series:
     import polars as pl
 
-    dtype = column.dtype
+    column, dtype = column.alias("column"), column.dtype  # A name such as ^cost$ is a pattern.
     if dtype.is_integer() and dtype.base_type().__name__[-3:] != "128":
         if not column.has_nulls():
             return Numbers(column.to_numpy())

@@ -31,7 +31,7 @@ def as_table(X: Any) -> Table:
     if type(X) is np.ndarray and not X.dtype.names:
         return _from_array(X)
     if is_instance(X, "polars", "DataFrame"):
-        return Table(X.columns, X.height, X.width, X.to_series, X.__getitem__)
+        return _from_polars(X)
     if is_instance(X, "pandas", "DataFrame"):
         return _from_pandas(X)
     if is_instance(X, "pyarrow", "Table") or is_instance(X, "pyarrow", "RecordBatch"):
@@ -98,6 +98,15 @@ def _from_sparse(sparse: Any) -> Table:
     n_rows, n_columns = map(int, rows.shape)
     return Table(
         None, n_rows, n_columns, lambda i: rows[:, [i]].toarray()[:, 0], rows.__getitem__, numbers
+    )
+
+
+def _from_polars(frame: Any) -> Table:
+    # For a few rows, one copy of everything is quicker than a call for each column.
+    is_float = 0 < frame.height < 1000 and all(dtype.is_float() for dtype in frame.dtypes)
+    numbers = frame.to_numpy() if is_float else None
+    return Table(
+        frame.columns, frame.height, frame.width, frame.to_series, frame.__getitem__, numbers
     )
 
 

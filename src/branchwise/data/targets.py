@@ -27,7 +27,7 @@ def side_column(column: Any, role: str, n_rows: int) -> Series:
     """Return a column that must have one value for each row of the table."""
     if not hasattr(column, "shape") and not hasattr(column, "type"):
         column = as_array(column)
-    shape = column.shape if hasattr(column, "shape") else (len(column),)
+    shape: Any = column.shape if hasattr(column, "shape") else (len(column),)
     if len(shape) == 2 and shape[1] == 1:
         column = as_table(column).native_column(0)
     elif len(shape) != 1:

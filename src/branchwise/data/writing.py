@@ -40,13 +40,11 @@ def write_table(frame: pl.DataFrame, path: FilePath) -> None:
 def delimited_text(frame: pl.DataFrame, delimiter: str = ",") -> str:
     """Return CSV in which text that would run as a formula has an apostrophe before it."""
     frame, names = _flat(frame), pl.Series(frame.columns)
-    n_guarded = names.str.contains(_FORMULA).sum() + sum(
-        column.str.contains(_FORMULA).sum() for column in frame.select(cs.string())
-    )
+    texts = (names, *frame.select(cs.string()))
+    n_guarded = sum(int(column.str.contains(_FORMULA).sum()) for column in texts)
     if n_guarded:
-        notice(
-            f"Put ' before {counted(int(n_guarded), 'cell')} that a spreadsheet would run as a formula."
-        )
+        cells = counted(n_guarded, "cell")
+        notice(f"Put ' before {cells} that a spreadsheet would run as a formula.")
         frame = frame.with_columns(cs.string().str.replace(_FORMULA, "'$0"))
         frame.columns = names.str.replace(_FORMULA, "'$0").to_list()
     return frame.write_csv(separator=delimiter)

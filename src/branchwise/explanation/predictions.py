@@ -24,11 +24,13 @@ def answer_columns(model: Model, values: Floats) -> list[pl.Series]:
     ]
 
 
-def with_predictions(model: Model, rows: pl.DataFrame, n_jobs: int | None) -> pl.DataFrame:
-    """Return the rows with their answers. Columns are found by name, and none is replaced."""
+def with_predictions(
+    rows: pl.DataFrame, model: Model, predictors: pl.DataFrame, n_jobs: int | None
+) -> pl.DataFrame:
+    """Return the rows with their answers. No column is replaced."""
     by_name = replace(model, schema=replace(model.schema, has_names=True))
     answers, suffix, n_tried = (
-        answer_columns(model, model.values(by_name.encode(rows), n_jobs)),
+        answer_columns(model, model.values(by_name.encode(predictors), n_jobs)),
         "",
         1,
     )

@@ -27,7 +27,7 @@ def text(model: object, *, max_depth: int | None = None, most_labels: int | None
         raise BranchwiseError(f"max_depth must be at least 0, not {max_depth}.")
     model = as_model(model)
     tree, answers = model.tree, Answers(model)
-    n_leaves = tree.totals_from_leaves(tree.is_leaf * 1.0).astype(np.int64)
+    n_leaves = tree.totals_from_leaves(tree.is_leaf).astype(np.int64)
     lines, indents = [answers.overview()], [""]
     for visit in walk(tree, model.schema, max_depth):
         node, depth = visit.node, visit.depth

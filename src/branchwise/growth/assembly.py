@@ -15,11 +15,9 @@ _MOST_PROBABILITIES = 500_000_000
 
 
 def assemble(
-    grown: Array, members: Indices, dataset: Dataset, criterion: str, is_monotonic: bool
+    nodes: Array, members: Indices, dataset: Dataset, criterion: str, is_monotonic: bool
 ) -> Tree:
-    """Return the tree of the nodes reached from `grown[0]`. `members` is the row at each position."""
-    nodes = np.empty_like(grown)
-    nodes = nodes[: _order_breadth_first(grown, nodes)]
+    """Return the tree of nodes in breadth-first order. `members` is the row at each position."""
     weight = nodes["weight"].copy()
     if dataset.schema.is_classification:
         n_classes = len(dataset.schema.target.labels)
@@ -123,22 +121,6 @@ def _find_levels(
                 n_found += last_met_at[code] != index
                 last_met_at[code] = index
     return n_found
-
-
-@kernel
-def _order_breadth_first(grown: Array, ordered: Array) -> int:
-    ordered[0], index, n_ordered = grown[0], 0, 1
-    while index < n_ordered:
-        node = ordered[index]
-        if node["left"] != NONE:
-            ordered[n_ordered], ordered[n_ordered + 1] = (
-                grown[node["left"]],
-                grown[node["left"] + 1],
-            )
-            node["left"] = n_ordered
-            n_ordered += 2
-        index += 1
-    return n_ordered
 
 
 @kernel

@@ -13,6 +13,7 @@ from branchwise.growth.state import POSITION_BITS, RANK_SHIFT, Record, Rows, Scr
 from branchwise.growth.stores import Room, Span, move_cells, select_cells
 from branchwise.runtime.arrays import Bools, Bytes, Floats, Indices, Ints
 from branchwise.runtime.compiling import inlined, signed, subroutine, unsigned
+from branchwise.runtime.instructions import add_pair
 from branchwise.runtime.threads import Team
 
 # This many coded columns share a cache line, and their histograms stay in the cache.
@@ -164,9 +165,7 @@ def _tally(
         if n_labels == 1:
             value, first_bin = values[index], unsigned(0)
             for column in range(n_columns):
-                at = first_bin + row_codes[column] * unsigned(2)
-                histogram[at] += weight
-                histogram[at + unsigned(1)] += value
+                add_pair(histogram, first_bin + row_codes[column] * unsigned(2), weight, value)
                 first_bin += column_size
         else:
             first_bin = labels[index] * unsigned(2)

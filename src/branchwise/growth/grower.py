@@ -1,6 +1,5 @@
-"""Growing binary trees by exact search: Python steers the threads, and `steps.grow` does the work."""
+"""Growing trees by exact search: the engine's front door."""
 
-import math
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,20 +11,10 @@ from branchwise.growth.criteria import Classes, Criterion, Means
 from branchwise.growth.levels import room_for_levels
 from branchwise.growth.medians import Medians
 from branchwise.growth.ranking import rank_dense
+from branchwise.growth.schedule import Growth, breadth_first
 from branchwise.growth.sparse import rank_sparse
-from branchwise.growth.state import NODE, NONE, SPLIT, Limits, Rows, Scratch
-from branchwise.growth.steps import (
-    ADOPT,
-    COUNTS,
-    DIVIDE,
-    EVERY_STEP,
-    SEARCH,
-    Orders,
-    Sapling,
-    count_next_rows,
-    grow,
-)
-from branchwise.growth.stores import Room, Span, Store
+from branchwise.growth.state import NO_LIMIT, SPLIT, Limits, Rows, Scratch
+from branchwise.growth.stores import Room, Store
 from branchwise.model.tree import Tree
 from branchwise.runtime.arrays import Array, Ints
 from branchwise.runtime.progress import Progress
@@ -33,13 +22,8 @@ from branchwise.runtime.threads import Team
 
 CriterionName = Literal["gini", "entropy", "squared_error", "absolute_error", "poisson"]
 
-# A kernel returns after about this many cells, so that Ctrl-C is heard and progress shown.
-_CELLS_PER_CALL = 30_000_000
-# Threads share a node only if it has enough cells to repay waking them.
-_LEAST_SHARED_CELLS = 100_000
 # With more classes, a histogram outgrows the cache.
 _MOST_CODED_CLASSES = 32
-_NO_LIMIT = 2**62
 
 
 class Stopping(NamedTuple):
@@ -76,7 +60,7 @@ class Grower:
         matrix, n_columns = dataset.matrix, dataset.matrix.n_columns
         self._directions = np.zeros(n_columns, np.int8) if directions is None else directions
         n_levels = np.array([len(column.labels) for column in dataset.schema.columns])
-        self._is_handicapped = n_levels > (_NO_LIMIT if many_levels is None else many_levels)
+        self._is_handicapped = n_levels > (NO_LIMIT if many_levels is None else many_levels)
         self._n_drawn = n_drawn_columns or n_columns
         self._n_classes = len(dataset.schema.target.labels)
         self._is_two_class_gini = criterion == "gini" and self._n_classes <= 2
@@ -115,19 +99,22 @@ class Grower:
             rows.destination[members] = np.arange(len(members), dtype=np.uint32)
             store.select(self._sorted, rows.destination, len(members), self.team)
         limits = self._limits(dataset.total_weight(members))
-        growth = _Growth(store, rows, limits, self._criteria, self._scratches, self.team, progress)
-        nodes = growth.run(len(members))
-        if is_last:
-            del growth, store, self._sorted
-        return assemble(nodes, rows.row, dataset, self.criterion, bool(self._directions.any()))
+        growth = Growth(store, rows, limits, self._criteria, self._scratches, self.team, progress)
+        saplings = growth.run(len(members))
+        if is_last:  # Free the memory that assembling the tree can then use.
+            del growth, store, rows, self._sorted, self._working, self._scratches, self._criteria
+        nodes = breadth_first(saplings)
+        return assemble(
+            nodes, self._rows.row, dataset, self.criterion, bool(self._directions.any())
+        )
 
     def _limits(self, total_weight: float) -> Limits:
         stopping, risk_share = self._stopping, 0.5 if self._is_two_class_gini else 1.0
         return Limits(
-            _NO_LIMIT if stopping.max_depth is None else min(stopping.max_depth, _NO_LIMIT),
-            min(stopping.max_leaves or 0, _NO_LIMIT),
-            min(max(stopping.min_rows_to_split, 2 * stopping.min_leaf_rows), _NO_LIMIT),
-            min(stopping.min_leaf_rows, _NO_LIMIT),
+            NO_LIMIT if stopping.max_depth is None else min(stopping.max_depth, NO_LIMIT),
+            min(stopping.max_leaves or 0, NO_LIMIT),
+            min(max(stopping.min_rows_to_split, 2 * stopping.min_leaf_rows), NO_LIMIT),
+            min(stopping.min_leaf_rows, NO_LIMIT),
             stopping.min_leaf_weight_share * total_weight,
             stopping.min_impurity_decrease * total_weight * risk_share,
             self._n_drawn,
@@ -201,126 +188,3 @@ class Grower:
             )
             for _ in members
         ]
-
-
-class _Growth(NamedTuple):
-    """One tree's growth. Threads share the large nodes, then take a subtree each."""
-
-    store: Store
-    rows: Rows
-    limits: Limits
-    criteria: list[Criterion]
-    scratches: list[Scratch]
-    team: Team
-    progress: Progress
-
-    def run(self, n_rows: int) -> Array:
-        """Return the nodes, with the root first."""
-        limits, n_threads = self.limits, self.team.n_threads
-        root = np.zeros(1, NODE)
-        root["end"], root["lowest"], root["highest"] = n_rows, -np.inf, np.inf
-        sapling = self._plant(root, is_waiting=False)
-        if n_threads == 1:
-            return self._grow_alone(0, sapling, _NO_LIMIT, reports=True).nodes
-
-        n_columns = len(limits.direction)
-        spans = self.store.spans(n_threads if limits.n_drawn_columns == n_columns else 1)
-        most_alone = _LEAST_SHARED_CELLS // n_columns
-        if not limits.max_leaves:
-            most_alone = max(most_alone, n_rows // (3 * n_threads))
-        sapling = self._split_together(sapling, spans)
-        while next_rows := count_next_rows(sapling, limits):
-            if next_rows > most_alone:
-                sapling = self._split_together(sapling, spans)
-            elif limits.max_leaves:
-                sapling = self._grow_alone(0, sapling, most_alone, reports=False)
-            else:
-                return self._grow_subtrees(sapling)
-        return sapling.nodes
-
-    def _plant(self, root: Array, is_waiting: bool) -> Sapling:
-        n_rows = int(root["end"][0] - root["start"][0])
-        size = min(2 * n_rows + 1, max(n_rows // 4, 4096), 4 << min(self.limits.max_depth, 40))
-        counts = np.array([(is_waiting, is_waiting, NONE)], COUNTS)
-        return _with_room(Sapling(root, np.zeros(1, np.int64), np.zeros(1), counts), size)
-
-    def _run_steps(self, member: int, sapling: Sapling, orders: Orders) -> None:
-        criterion, scratch = self.criteria[member], self.scratches[member]
-        grow(criterion, self.store, self.rows, self.limits, scratch, sapling, orders)
-
-    def _grow_alone(self, member: int, sapling: Sapling, most_rows: int, reports: bool) -> Sapling:
-        n_columns = len(self.limits.direction)
-        budget = math.ceil(_CELLS_PER_CALL / n_columns)
-        orders = Orders(EVERY_STEP, Span(0, n_columns), False, most_rows, budget)
-        while True:
-            self._run_steps(member, sapling, orders)
-            if self.team.is_stopping or not 0 < count_next_rows(sapling, self.limits) <= most_rows:
-                return sapling
-            if reports:
-                self._report(sapling, _waiting(sapling))
-            sapling = _with_room_to_split(sapling)
-
-    def _split_together(self, sapling: Sapling, spans: list[Span]) -> Sapling:
-        sapling = _with_room_to_split(sapling)
-
-        def run(member: int, steps: int) -> None:
-            if member < len(spans):
-                self._run_steps(member, sapling, Orders(steps, spans[member], True, _NO_LIMIT, 1))
-
-        run(0, DIVIDE)
-        self.team.each(lambda member: run(member, SEARCH))
-        leader, *others = self.scratches[: len(spans)]
-        for other in others:
-            for side in range(2):
-                if other.best[side]["merit"] > leader.best[side]["merit"]:
-                    leader.best[side] = other.best[side]
-                    leader.level_side[side] = other.level_side[side]
-        run(0, ADOPT)
-        return sapling
-
-    def _grow_subtrees(self, top: Sapling) -> Array:
-        waiting = _waiting(top)
-        waiting = waiting[np.argsort(-top.priority[: len(waiting)], kind="stable")]
-        subtrees: dict[int, Array] = {}
-
-        def grow_subtree(member: int, node: int) -> None:
-            sapling = self._plant(top.nodes[node : node + 1], is_waiting=True)
-            sapling = self._grow_alone(member, sapling, _NO_LIMIT, reports=False)
-            subtrees[node] = sapling.nodes[: sapling.counts[0]["n_nodes"]]
-            if member == 0:
-                self._report(top, np.setdiff1d(waiting, list(subtrees)))
-
-        self.team.share(grow_subtree, waiting.tolist())
-        parts = [top.nodes[: top.counts[0]["n_nodes"]]]
-        offset = len(parts[0])
-        for node, subtree in subtrees.items():
-            subtree["left"][subtree["left"] != NONE] += offset
-            parts[0][node] = subtree[0]
-            parts.append(subtree)
-            offset += len(subtree)
-        return np.concatenate(parts)
-
-    def _report(self, sapling: Sapling, waiting: Ints) -> None:
-        nodes = sapling.nodes
-        unfinished = (nodes["end"][waiting] - nodes["start"][waiting]).sum()
-        self.progress.report(1 - unfinished / nodes["end"][0])
-
-
-def _waiting(sapling: Sapling) -> Ints:
-    return sapling.frontier[: sapling.counts[0]["n_waiting"]]
-
-
-def _with_room_to_split(sapling: Sapling) -> Sapling:
-    has_room = sapling.counts[0]["n_nodes"] + 2 <= len(sapling.nodes)
-    return sapling if has_room else _with_room(sapling, 3 * len(sapling.nodes))
-
-
-def _with_room(sapling: Sapling, n_nodes: int) -> Sapling:
-    roomier = Sapling(
-        np.empty(n_nodes, NODE), np.empty(n_nodes, np.int64), np.empty(n_nodes), sapling.counts
-    )
-    roomier.nodes[: len(sapling.nodes)] = sapling.nodes
-    n_waiting = sapling.counts[0]["n_waiting"]
-    roomier.frontier[:n_waiting] = sapling.frontier[:n_waiting]
-    roomier.priority[:n_waiting] = sapling.priority[:n_waiting]
-    return roomier

@@ -25,11 +25,13 @@ def rank_dense(
     if len(likely):
         _, _, _, n_codes = _find_codes(matrix, likely, _PROBE_ROWS, Team(1))
         likely = likely[n_codes[0] <= _MOST_CODES]
-    coded, *coding = _code(matrix, likely, team)
+    coded, codes, n_codes, rank_of_code, row_of_code = _code(matrix, likely, team)
     is_coded = np.zeros(n_columns + 1, np.int64)
     is_coded[coded + 1] = 1
     cells = _sort(matrix, np.flatnonzero(is_coded[1:] == 0), team)
-    return DenseStore(is_categorical, is_coded.cumsum(), cells, *coding)
+    return DenseStore(
+        is_categorical, is_coded.cumsum(), cells, codes, n_codes, rank_of_code, row_of_code
+    )
 
 
 @inlined
@@ -152,7 +154,7 @@ def _code(matrix: DenseMatrix, columns: Ints, team: Team) -> tuple[Ints, Bytes, 
         return columns, np.empty((0, 0), np.uint8), columns, nothing, nothing
     codes, keys, rows, n_found = _find_codes(matrix, columns, matrix.n_rows, team)
     # Each thread numbered the values as it met them. Sorting all their keys gives common codes.
-    is_unused = np.hstack(np.arange(_MOST_CODES) >= n_found[:, :, None])  # type: ignore[call-overload]
+    is_unused = np.hstack(list(np.arange(_MOST_CODES) >= n_found[:, :, None]))
     keys, rows = np.hstack(list(keys)), np.hstack(list(rows))
     keys, rows = np.where(is_unused, keys[:, :1], keys), np.where(is_unused, rows[:, :1], rows)
     slots, order = np.arange(len(columns))[:, None], keys.argsort(axis=1)
@@ -182,8 +184,10 @@ def _find_codes(
 
     def number_span(member: int) -> None:
         table = np.full((len(columns), 1 << _HASH_BITS), _MOST_CODES, np.uint8)
-        span = team.spans(n_rows)[member]
-        _number(matrix, columns, *span, table, keys[member], rows[member], n_found[member], codes)
+        span, bits = team.spans(n_rows)[member], np.empty_like(keys[member])
+        _number(
+            matrix, columns, *span, table, bits, keys[member], rows[member], n_found[member], codes
+        )
 
     team.each(number_span)
     return codes, keys, rows, n_found
@@ -196,6 +200,7 @@ def _number(
     first_row: int,
     stop_row: int,
     tables: Bytes,
+    known_bits: Ints,
     keys: Ints,
     rows: Ints,
     n_found: Ints,
@@ -207,13 +212,14 @@ def _number(
             if n_found[slot] > _MOST_CODES:
                 continue
             values = matrix.values[block * matrix.row_step + columns[slot] * matrix.column_step :]
-            table, known = tables[slot], keys[slot]
+            table, known = tables[slot], known_bits[slot]
             target = codes[block : min(block + _PROBE_ROWS, stop_row), slot]
             for index in range(len(target)):
-                key = _key(values[unsigned(index * matrix.row_step)])
-                place = (key ^ key >> 32) * 0x2545F4914F6CDD1D >> 64 - _HASH_BITS
+                value = values[unsigned(index * matrix.row_step)]
+                bits = np.float64(value).view(np.int64)
+                place = (bits ^ bits >> 32) * 0x2545F4914F6CDD1D >> 64 - _HASH_BITS
                 code = table[place & (1 << _HASH_BITS) - 1]
-                while code != _MOST_CODES and known[code] != key:
+                while code != _MOST_CODES and known[code] != bits:
                     place += 1
                     code = table[place & (1 << _HASH_BITS) - 1]
                 if code == _MOST_CODES:
@@ -222,7 +228,11 @@ def _number(
                     if code == _MOST_CODES:
                         break
                     table[place & (1 << _HASH_BITS) - 1] = code
-                    known[code], rows[slot, code] = key, block + index
+                    known[code], keys[slot, code], rows[slot, code] = (
+                        bits,
+                        _key(value),
+                        block + index,
+                    )
                 target[index] = code
 
 

@@ -28,6 +28,7 @@ RANK_SHIFT = 32
 POSITION_BITS = (1 << RANK_SHIFT) - 1
 MISSING_RANK = (1 << 31) - 1
 NONE = -1
+NO_LIMIT = 2**62
 
 Record = Any
 """One element of a structured array. Writing to its fields changes the array."""
@@ -88,7 +89,9 @@ class Limits(NamedTuple):
     min_gain: float
     n_drawn_columns: int  # How many columns a node draws at random to look at.
     seed: int
-    is_handicapped: Bools  # By column: whether it has so many levels that chance gains count against it.
+    is_handicapped: (
+        Bools  # By column: whether it has so many levels that chance gains count against it.
+    )
     direction: Array  # int8 by column: 1 if the value may only rise with it, -1 fall, 0 free.
 
 

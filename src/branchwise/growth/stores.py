@@ -66,17 +66,16 @@ partition = dispatched(Store.partition)
 @subroutine
 def move_cells(source: Ints, target: Ints, destination: Indices, middle: int, spill: Ints) -> int:
     """Renumber cells and put those bound below `middle` first, in order. Return how many."""
-    n_left = n_right = unsigned(0)
+    n_left = 0
     for index in range(len(source)):
         cell = source[index]
         position = signed(destination[cell & POSITION_BITS])
         # Writing to both sides and advancing one costs less than a branch that cannot be foreseen.
-        target[n_left] = spill[n_right] = (cell & ~POSITION_BITS) | position
-        goes_left = unsigned(position < middle)
-        n_left += goes_left
-        n_right += unsigned(1) - goes_left
-    copy(spill[:n_right], target[n_left:])
-    return signed(n_left)
+        moved = (cell & ~POSITION_BITS) | position
+        target[unsigned(n_left)] = spill[unsigned(index - n_left)] = moved
+        n_left += position < middle
+    copy(spill[: len(source) - n_left], target[n_left:])
+    return n_left
 
 
 @kernel

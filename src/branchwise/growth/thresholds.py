@@ -33,7 +33,7 @@ def cuts_between(below: Floats, above: Floats) -> tuple[Floats, Bools]:
 def _round_to_power(values: Floats, powers: Floats) -> Floats:
     is_exact = abs(powers) <= _LARGEST_EXACT_POWER
     scales = _POWERS_OF_TEN[np.where(is_exact, abs(powers), 0).astype(np.intp)]
-    rounded = np.where(
+    rounded: Floats = np.where(
         powers < 0, np.rint(values * scales) / scales, np.rint(values / scales) * scales
     )
     if not is_exact.all():

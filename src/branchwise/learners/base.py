@@ -31,7 +31,9 @@ class Learner(BaseEstimator):  # type: ignore[misc]
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` unchanged, as scikit-learn requires."""
-        vars(self).update((name, value) for name, value in arguments.items() if value is not self)
+        self.__dict__.update(
+            (name, value) for name, value in arguments.items() if value is not self
+        )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Learn from a table, which may have text, times and gaps.
@@ -72,7 +74,7 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         )
         self.model_ = self._learn(dataset, sampling)
         self.n_features_in_ = len(schema.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if schema.has_names:
             self.feature_names_in_ = np.array(schema.names, object)
         if schema.is_classification:
@@ -121,7 +123,7 @@ class Classifier(ClassifierMixin, Learner):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         """Return each row's class: the likeliest, or with `costs` the cheapest."""
         model = self._fitted
-        return self.classes_.take(model.answers(model.encode(X), self.n_jobs))
+        return model.answers(model.encode(X), self.n_jobs, self.classes_)
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's probability of each of `classes_`."""

@@ -282,6 +282,7 @@ class CARTRegressor(Regressor, _CART):
             if counts.min() < 0 or not counts.any():
                 raise BranchwiseError(
                     f"Poisson regression needs a target that is never negative and not always 0,"
-                    f" but {dataset.schema.target.name!r} runs from {counts.min():g} to {counts.max():g}."
+                    f" but {dataset.schema.target.name!r} runs from {counts.min():g} to"
+                    f" {counts.max():g}."
                 )
         return criterion, Loss(criterion)

@@ -62,7 +62,7 @@ def evaluate(
         )
     table, unused, costs = as_table(X), frozenset[int](), None
     if isinstance(estimator, Learner):
-        # What is left out is settled on the whole table: in a part, row numbers no longer count rows.
+        # Identifiers are found in the whole table: in a part, row numbers no longer count rows.
         schema = estimator._prepare(table, y, sample_weight).schema
         unused = frozenset(i for i, column in enumerate(schema.columns) if column.kind == "unused")
         costs = parameters.cost_matrix(getattr(estimator, "costs", None), schema)

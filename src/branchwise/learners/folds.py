@@ -101,7 +101,7 @@ def hashed(seed: int, positions: Ints) -> Ints:
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed ^= mixed >> np.uint64(shift)
         mixed *= np.uint64(factor)
-    return ((mixed ^ mixed >> np.uint64(31)) >> np.uint64(1)).view(np.int64)
+    return np.asarray((mixed ^ mixed >> np.uint64(31)) >> np.uint64(1)).view(np.int64)
 
 
 def _check_units(sampling: Sampling, noun: str) -> int:

@@ -101,12 +101,12 @@ class Study:
         """Score the model on its training rows, and on those of another file."""
         schema = model.schema
         file = TableFile(path, replace(self._options, types={}))
-        needed = [*(schema.columns[index] for index in model.used_columns), schema.target]
         weight = None if self._weights is None else self._weights.name
         if weight and not file.find(weight):
             notice(f"{path} has no column {weight!r}, so each of its rows counts once.")
             weight = None
-        rows = file.read_as([*needed, Column(weight)] if weight else needed)
+        others = [schema.target, Column(weight)] if weight else [schema.target]
+        _, rows = file.read_for(schema, model.used_columns, others)
         with repeating():
             training = score_model(model, self.X, self.y, self._weights, "the training rows")
         weights = rows[weight] if weight else None

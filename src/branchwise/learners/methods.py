@@ -47,6 +47,7 @@ def make_learner(method: str, task: Task, settings: Mapping[str, Any]) -> Learne
     for name in settings:
         if name not in known:
             raise BranchwiseError(
-                f"For {task}, the method {method!r} has no setting {name!r}. {suggestion(name, known)}"
+                f"For {task}, the method {method!r} has no setting {name!r}."
+                f" {suggestion(name, known)}"
             )
     return by_task[task](**settings)

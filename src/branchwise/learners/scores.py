@@ -140,7 +140,7 @@ def summarise(
     method: str, outcomes: Sequence[Outcome], classes: tuple[Label, ...], costs: Floats | None
 ) -> Evaluation:
     """Pool the outcomes of all the folds."""
-    truths, weights, answers = (np.concatenate([o[index] for o in outcomes]) for index in range(3))  # type: ignore[misc]
+    truths, weights, answers = (np.concatenate([o[index] for o in outcomes]) for index in range(3))
     sizes = [len(outcome.truths) for outcome in outcomes]
     baselines = np.array([outcome.baseline for outcome in outcomes])
     if not classes:
@@ -193,7 +193,10 @@ def _number_scores(truths: Floats, weights: Floats, answers: Floats) -> dict[str
 def _class_scores(counts: Floats, costs: Floats | None) -> dict[str, float]:
     right, by_class = counts.diagonal(), counts.sum(axis=1)
     recalls = right[by_class > 0] / by_class[by_class > 0]
-    scores = {"accuracy": right.sum() / by_class.sum(), "balanced_accuracy": recalls.mean()}
+    scores = {
+        "accuracy": float(right.sum() / by_class.sum()),
+        "balanced_accuracy": float(recalls.mean()),
+    }
     if costs is not None:
         padded = np.pad(costs, (0, len(counts) - len(costs)), constant_values=1)
         scores["cost"] = (counts * padded).sum() / by_class.sum()

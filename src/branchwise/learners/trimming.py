@@ -49,7 +49,7 @@ def prune(
     model = as_model(model)
     tree, judge, reasons = model.tree, _loss_of(model, loss), []
     if nodes is not None:
-        marked = [nodes] if isinstance(nodes, int | np.integer) else list(nodes)
+        marked = list(nodes) if isinstance(nodes, Iterable) else [nodes]
         for node in marked:
             if parameters.whole("a node", node, 0) >= tree.n_nodes:
                 raise BranchwiseError(

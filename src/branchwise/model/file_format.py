@@ -1,6 +1,6 @@
 """The saved format, version 1, with every check that makes a file safe to hand to a kernel."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -18,12 +18,12 @@ Size = Annotated[float, Field(ge=0, le=1e300)]
 Number = Annotated[float, Field(ge=-1e300, le=1e300)]
 
 
-def require(is_true: object, problem: str) -> None:
+def require(is_true: Any, problem: str) -> None:
     """Raise unless a condition holds: for one value, or at every node."""
-    if not np.all(is_true):  # type: ignore[call-overload]
+    if not np.all(is_true):
         raise ValueError(
             f"at node {np.argmin(is_true)}, {problem}" if np.ndim(is_true) else problem
-        )  # type: ignore[call-overload,arg-type]
+        )
 
 
 class Entry(BaseModel):
@@ -199,7 +199,7 @@ class ModelFile(Entry):
             "the trees' weights do not add up to 1",
         )
         if self.costs is not None:
-            is_square = all(len(row) == n_classes for row in [self.costs, *self.costs])
+            is_square = {len(self.costs), *map(len, self.costs)} == {n_classes}
             require(n_classes and is_square, "costs needs a row and a column for each class")
         for index, tree in enumerate(self.trees):
             try:

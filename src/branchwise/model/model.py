@@ -97,8 +97,8 @@ class Model:
 
     def predict(self, X: Any, n_jobs: int | None = None) -> Array:
         """Return each row's class or number. Columns match by name and categories by label."""
-        answers = self.answers(self.encode(X), n_jobs)
-        return self.classes_.take(answers) if self.schema.is_classification else answers
+        classes = self.classes_ if self.schema.is_classification else None
+        return self.answers(self.encode(X), n_jobs, classes)
 
     def predict_proba(self, X: Any, n_jobs: int | None = None) -> Floats:
         """Return each row's probability of each of `classes_`."""
@@ -107,7 +107,7 @@ class Model:
         return self.values(self.encode(X), n_jobs)
 
     def apply(self, X: Any, n_jobs: int | None = None) -> Ints:
-        """Return the number of the leaf that each row reaches; a column for each of several trees."""
+        """Return the leaf that each row reaches; with several trees, a column for each."""
         leaves = self.leaves(self.encode(X), n_jobs)
         return leaves[0] if len(leaves) == 1 else np.column_stack(leaves)
 
@@ -124,11 +124,16 @@ class Model:
         total, *others = (values.take(leaves, axis=0) for values, leaves in reached)
         return sum(others, total)
 
-    def answers(self, matrix: Matrix, n_jobs: int | None) -> Array:
-        """Return each row's number, or the index of its class."""
-        if len(self.trees) == 1:
-            return self.node_answers.take(self.leaves(matrix, n_jobs)[0])
-        return self.decide(self.values(matrix, n_jobs))
+    def answers(self, matrix: Matrix, n_jobs: int | None, classes: Array | None) -> Array:
+        """Return each row's number, or its element of `classes`."""
+
+        def named(answers: Array) -> Array:
+            return answers if classes is None else classes.take(answers)
+
+        if len(self.trees) > 1:
+            return named(self.decide(self.values(matrix, n_jobs)))
+        leaves, by_node = self.leaves(matrix, n_jobs)[0], self.node_answers
+        return named(by_node).take(leaves) if len(by_node) < len(leaves) else named(by_node[leaves])
 
     def decide(self, values: Floats) -> Array:
         """Return the answer for each row of values. Tied classes give the first."""

@@ -110,10 +110,11 @@ def _from_file(file: ModelFile) -> Model:
     columns = tuple(Column(**dict(entry)) for entry in file.columns)
     schema = Schema(columns, Column(**dict(file.target)), file.has_names)
     path = tuple(PruningStep(**dict(step)) for step in file.training.pruning_path)
+    training: dict[str, Any] = dict(file.training) | {"pruning_path": path}
     return Model(
         schema,
         tuple(_from_entry(entry, schema) for entry in file.trees),
-        Training(**dict(file.training) | {"pruning_path": path}),
+        Training(**training),
         tuple(file.tree_weights),
         None if file.costs is None else np.array(file.costs),
     )

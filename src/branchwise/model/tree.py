@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from branchwise.runtime.arrays import Bools, Floats, Ints
+from branchwise.runtime.arrays import Array, Bools, Floats, Ints
 from branchwise.runtime.compiling import kernel
 
 LEAF = -1
@@ -90,7 +90,7 @@ class Tree:
     def children(self, node: int) -> range:
         return range(self.first_child[node], self.first_child[node] + self.n_children[node])
 
-    def totals_from_leaves(self, amounts: Floats) -> Floats:
+    def totals_from_leaves(self, amounts: Array) -> Floats:
         """Return each node's amount plus those of its descendants."""
         totals = np.array(amounts, np.float64)
         _accumulate(np.array(self.parent), totals, False)
@@ -103,7 +103,7 @@ class Tree:
 
     def collapsed(self, becomes_leaf: Bools) -> "Tree":
         """Return the tree without the descendants of the marked nodes."""
-        marks_above = totals_from_root(self.parent, becomes_leaf * 1.0) - becomes_leaf
+        marks_above = totals_from_root(self.parent, becomes_leaf) - becomes_leaf
         kept = np.flatnonzero(marks_above == 0)
         is_leaf = (becomes_leaf | self.is_leaf)[kept]
         return Tree(
@@ -127,7 +127,7 @@ def parents_of(n_children: Ints) -> Ints:
     return np.concatenate(([NO_PARENT], np.arange(len(n_children)).repeat(n_children)))
 
 
-def totals_from_root(parent: Ints, amounts: Floats) -> Floats:
+def totals_from_root(parent: Ints, amounts: Array) -> Floats:
     """Return each node's amount plus those of its ancestors."""
     totals = np.array(amounts, np.float64)
     _accumulate(np.array(parent), totals, True)

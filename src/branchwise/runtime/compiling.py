@@ -12,8 +12,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
-from numba.extending import overload, register_jitable
+from numba.core import cgutils, event
+from numba.extending import intrinsic, overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -60,6 +60,31 @@ def dispatched(method: Function) -> Function:
 
     overload(call, jit_options=_INLINED, strict=False)(choose)
     return cast(Function, call)
+
+
+def instruction(emit: Callable[..., None]) -> Callable[[Function], Function]:
+    """Have kernels run the LLVM that `emit(builder, address, *rest)` writes, not the function.
+
+    The function takes an array and an index, which `address` points to, and returns nothing.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        emit(builder, builder.gep(data, [values[1]]), *cgutils.unpack_tuple(builder, values[2]))
+
+    def typed(context: Any, array: Any, index: Any, rest: Any) -> Any:
+        return numba.void(array, index, rest), generate
+
+    emitted = intrinsic(typed)
+
+    def decorate(function: Function) -> Function:
+        def call(array: Any, index: int, *rest: Any) -> None:
+            emitted(array, index, rest)
+
+        overload(function, jit_options=_INLINED, strict=False)(lambda *_: call)
+        return function
+
+    return decorate
 
 
 def on_first_compilation(announce: Callable[[], None]) -> None:

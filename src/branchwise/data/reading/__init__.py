@@ -21,7 +21,7 @@ from branchwise.data.reading.labels import loose_key
 from branchwise.data.reading.layout import find_table
 from branchwise.data.reading.options import ReadOptions, Source
 from branchwise.data.reading.workbook import check_extent, read_workbook
-from branchwise.data.schema import Column, Spelling
+from branchwise.data.schema import Column, Schema, Spelling
 from branchwise.errors import listed, suggestion
 from branchwise.runtime.files import FilePath, check_size, decode, read_bytes
 
@@ -125,19 +125,30 @@ class TableFile:
         skipped = set(untouched)
         return self._typed({name: None for name in self.names if name not in skipped})
 
-    def read_as(self, columns: Sequence[Column]) -> pl.DataFrame:
-        """Type and name the given columns as a model knows them. The rest stay as they are."""
-        found = {column.name: self.find(column.name) for column in columns}
-        if absent := [name for name, here in found.items() if here is None]:
+    def read_for(
+        self, schema: Schema, needed: Sequence[int], others: Sequence[Column] = ()
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Type a model's needed columns, and any others, as it knows them.
+
+        Return the whole table, and then only those columns, under the model's names.
+        """
+        columns = [*(schema.columns[index] for index in needed), *others]
+        found = [self.find(column.name) for column in columns]
+        if not schema.has_names and None in found and len(self.names) == len(schema.columns):
+            self.source.notice("the model has no column names, so columns are taken by position.")
+            found[: len(needed)] = [self.names[index] for index in needed]
+        pairs = list(zip(found, columns, strict=True))
+        if absent := [column.name for name, column in pairs if name is None]:
             hint = suggestion(absent[0], self.names)
             raise self.source.error(
                 f"the model needs {listed(absent)}, which this file lacks. {hint}"
             )
-        renames = {here: name for name, here in found.items() if here is not None}
-        wanted = dict(zip(renames, columns, strict=False))
+        wanted = {name: column for name, column in pairs if name is not None}
         if len(wanted) < len(columns):
             raise self.source.error("two of the model's columns match one column here. Rename it.")
-        return self._typed(wanted).frame.rename(renames)
+        whole = self._typed(wanted).frame
+        own = [whole[name].alias(column.name) for name, column in wanted.items()]
+        return whole, pl.DataFrame(own) if own else whole
 
     def _typed(self, wanted: Mapping[str, Column | None]) -> Reading:
         options, cells = self.source.options, self._table.cells

@@ -60,7 +60,7 @@ def read_arff(text: str, source: Source) -> pl.DataFrame:
         )
     cells = _cells(rows, attributes, source)
     return pl.DataFrame(
-        _typed(cells[index :: len(names)], attribute, rows["line"], source)
+        _typed(cells[index :: len(names)], attribute, rows["line"], source).alias(attribute.name)
         for index, attribute in enumerate(attributes)
     )
 
@@ -132,7 +132,7 @@ def _cells(rows: pl.DataFrame, attributes: list[_Attribute], source: Source) -> 
 
 
 def _typed(tokens: pl.Series, attribute: _Attribute, lines: pl.Series, source: Source) -> pl.Series:
-    texts = _unquoted(tokens.set(tokens == "?", None)).alias(attribute.name)
+    texts = _unquoted(tokens.set(tokens == "?", None))
     if attribute.kind == "string":
         return texts
     if attribute.kind == "nominal":
@@ -152,7 +152,7 @@ def _typed(tokens: pl.Series, attribute: _Attribute, lines: pl.Series, source: S
         except pl.exceptions.PolarsError as error:
             raise source.error(f"cannot read {expected}.", column=attribute.name) from error
     else:
-        values, expected = parse_times(texts).day_first.alias(attribute.name), "an ISO date"
+        values, expected = parse_times(texts).day_first, "an ISO date"
     if (row := (values.is_null() & texts.is_not_null()).index_of(True)) is not None:
         raise source.error(f"{texts[row][:60]!r} is not {expected}.", lines[row], attribute.name)
     return values

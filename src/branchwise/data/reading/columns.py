@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from branchwise.data.reading.grid import Grid
+from branchwise.data.reading.grid import Grid, inert
 from branchwise.data.reading.labels import (
     MISSING_IN_TEXT,
     MISSING_MARKS,
@@ -54,7 +54,7 @@ class Typist:
         done: dict[str, pl.Series] = {}
         waiting: dict[str, tuple[pl.Series, Readings]] = {}
         for name, kind in wanted.items():
-            column, readings = self._study(self._table.cells[name], kind)
+            column, readings = self._study(inert(self._table.cells[name]), kind)
             if readings is None:
                 done[name] = column
             else:
@@ -70,7 +70,7 @@ class Typist:
                 column, readings, self._spelling(column, readings, trained, shown)
             )
         self._source.report_guesses()
-        return [done[name] for name in wanted]
+        return [done[name].alias(name) for name in wanted]
 
     def _study(
         self, column: pl.Series, kind: Column | str | None
@@ -161,7 +161,8 @@ class Typist:
             return column
         self._source.guess(
             column.name,
-            f"read {listed(marks.sort().to_list())} as missing. To choose the marks, set {option('missing')}.",
+            f"read {listed(marks.sort().to_list())} as missing."
+            f" To choose the marks, set {option('missing')}.",
         )
         return column.set(column.is_in(marks.to_list()), None)
 
@@ -186,8 +187,9 @@ class Typist:
             raise self._error(
                 column,
                 odd[0],
-                f"{problem}, unlike all but {counted(n_odd, 'value')} of this column. Correct it, or"
-                f" set {option('missing', [odd[0][:60]])}, or {option('types', {name: 'text'})}.",
+                f"{problem}, though all but {counted(n_odd, 'value')} of the column are. Correct"
+                f" it, or set {option('missing', [odd[0][:60]])}, "
+                f"or {option('types', {name: 'text'})}.",
             )
         if share >= 0.5:
             line = self._source.lines([self._table.lines[column.index_of(odd[0]) or 0]])
@@ -275,7 +277,7 @@ class Typist:
     def _check_units(
         self, column: pl.Series, texts: pl.Series, units: pl.Series, is_counted: pl.Series
     ) -> None:
-        """Refuse amounts that are not comparable. A bare amount may share a currency, but 5 is not 5%."""
+        """Refuse mixed units. A bare amount may share a currency, but 5 is not 5%."""
         distinct = units.unique(maintain_order=True)
         if "%" not in distinct:
             distinct = distinct.drop_nulls()

@@ -25,3 +25,9 @@ class Grid(NamedTuple):
 def trimmed(cells: pl.DataFrame) -> pl.DataFrame:
     text = pl.all().str.strip_chars(_PADDING)
     return cells.select(text).select(pl.when(pl.all() != "").then(pl.all()))
+
+
+def inert(column: pl.Series) -> pl.Series:
+    """Return a column that polars can work on: it takes a name such as ^cost$ for a pattern."""
+    is_pattern = column.name.startswith("^") and column.name.endswith("$")
+    return column.alias(column.name + " ") if is_pattern else column

@@ -1,4 +1,4 @@
-"""Columns of text: marks for a missing value, and labels that differ only in how they were typed."""
+"""Columns of text: marks for a gap, and labels that differ only in how they were typed."""
 
 import unicodedata
 
@@ -33,7 +33,8 @@ def tidy_labels(column: pl.Series, source: Source) -> pl.Series:
     if source.options.missing is None and (marks := [m for m in _EXPORTED_GAPS if m in labels]):
         source.guess(
             column.name,
-            f"{marks[0]!r} is kept as a category. If it is a gap, set {option('missing', marks[:1])}.",
+            f"{marks[0]!r} is kept as a category."
+            f" If it is a gap, set {option('missing', marks[:1])}.",
         )
     is_names = len(labels) > max(20, len(column) / 2)
     if is_names or len(labels) > _MOST_LABELS_COMPARED:
@@ -60,7 +61,7 @@ def tidy_labels(column: pl.Series, source: Source) -> pl.Series:
 
 
 def as_known_labels(column: pl.Series, known: Column, source: Source) -> pl.Series:
-    """Spell labels as a model does, where they differ only as typing or a spreadsheet makes them."""
+    """Spell labels as a model does, where only typing or a spreadsheet made them differ."""
     labels = {label_text(label) for label in known.labels}
     new = [label for label in column.drop_nulls().unique().sort() if label not in labels]
     if not new:

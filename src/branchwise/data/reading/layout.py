@@ -231,8 +231,8 @@ def _check_lengths(body: Grid, header: Row, n_header_fields: int | None, source:
         if is_long.any():
             row = is_long.arg_max() or 0
             raise source.error(
-                f"there are {body.n_fields[row]} fields, but the table has {counted(width, 'column')}."
-                " Put quotes around a value that holds the separator.",
+                f"there are {body.n_fields[row]} fields, but the table has"
+                f" {counted(width, 'column')}. Put quotes around a value that holds the separator.",
                 body.lines[row],
             )
     n_named = max(_filled(header), default=width - 1) + 1

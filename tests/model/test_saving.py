@@ -1,0 +1,183 @@
+import copy
+import datetime as dt
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import branchwise as bw
+from branchwise.model.saving import as_document
+from tests import naive
+
+VERSION_1 = Path(__file__).with_name("version_1.json")
+NEW_ROWS = pl.DataFrame(
+    {
+        "age": [20, 70, None, 70],
+        "region": ["north", "south", "east", None],
+        "joined": [dt.date(2020, 1, 1), dt.date(2024, 1, 1), dt.date(2024, 1, 1), None],
+    }
+)
+
+
+@pytest.fixture
+def load_edited(tmp_path):
+    def load(document):
+        (tmp_path / "m.json").write_text(json.dumps(document))
+        return bw.load(tmp_path / "m.json")
+
+    return load
+
+
+@pytest.fixture
+def document():
+    return json.loads(VERSION_1.read_text())
+
+
+def test_a_file_of_version_1_opens_whole(document):
+    model = bw.load(VERSION_1)
+    assert json.loads(json.dumps(as_document(model))) == document
+    assert model.predict(NEW_ROWS).tolist() == ["left", "left", "left", "stayed"]
+    assert model.predict_proba(NEW_ROWS)[:, 0] == pytest.approx(
+        [0.8333333, 0.3333333, 0.3333333, 0.0241379], abs=1e-7
+    )
+
+
+@pytest.mark.parametrize("name", ["m.json", "m.json.gz"])
+@pytest.mark.parametrize(
+    ("estimator", "target"), [(bw.CARTClassifier(), "species"), (bw.CARTRegressor(), "year")]
+)
+def test_saving_loses_nothing(estimator, target, name, tmp_path):
+    table = bw.read("example:penguins")
+    estimator.fit(table.drop(target), table[target])
+    bw.save(estimator, tmp_path / name)
+    loaded = bw.load(tmp_path / name)
+    assert (loaded.schema, loaded.training) == (estimator.model_.schema, estimator.model_.training)
+    assert bw.nodes(loaded).equals(bw.nodes(estimator))
+    assert (loaded.predict(table) == estimator.predict(table)).all()
+    assert (tmp_path / name).read_bytes().startswith(b"\x1f\x8b" if name.endswith("gz") else b"{")
+
+
+def test_a_saved_model_holds_no_identifiers(tmp_path):
+    X = {"email": [f"person{i}@example.org" for i in range(40)], "x": [0, 1] * 20}
+    with pytest.warns(bw.BranchwiseWarning, match="'email'"):
+        bw.save(bw.CARTClassifier().fit(X, [0, 1] * 20), tmp_path / "m.json")
+    assert "person" not in (tmp_path / "m.json").read_text()
+
+
+def test_multiway_splits_and_several_trees_are_routed_and_worded(load_edited, document):
+    tree = {
+        "n_children": [3, 0, 3, 0, 0, 0, 0],
+        "column": [0, -1, 1, -1, -1, -1, -1],
+        "is_strict": [True] + [False] * 6,
+        "other_branch": [2, 0, 1, 0, 0, 0, 0],
+        "missing_branch": [1, 0, 2, 0, 0, 0, 0],
+        "n_points": [2, 0, 2, 0, 0, 0, 0],
+        "points": [30, 60, 0, 2],
+        "point_branch": [0, 1, 0, 2],
+        "n_rows": [5, 1, 3, 1, 1, 1, 1],
+        "weight": [5, 1, 3, 1, 1, 1, 1],
+        "impurity": [0] * 7,
+        "value": list(range(7)),
+    }
+    document |= {"target": {"name": "y"}, "costs": None, "trees": [tree]}
+    model = load_edited(document)
+    rows = pl.DataFrame(
+        {
+            "age": [29, 30, 59, 60, None, 45],
+            "region": ["east", "east", "north", "east", "south", None],
+        }
+    )
+    encoded = model.encode(rows).values.reshape(3, -1).T
+    assert model.predict(rows).tolist() == [1, 4, 5, 3, 6, 6]
+    assert model.apply(rows).tolist() == [naive.path(model.tree, row)[-1] for row in encoded]
+    assert "IF 30 <= age < 60 (or missing) AND region = north (or unseen) THEN y = 5" in bw.rules(
+        model
+    )
+    both = load_edited(document | {"trees": [tree, tree], "tree_weights": [1, 0.5]})
+    assert both.predict(rows).tolist() == [1.5, 6, 7.5, 4.5, 9, 9]
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "message"),
+    [
+        (["version"], 2, "format version 2.*Upgrade"),
+        (["requires"], ["holograms"], "needs 'holograms'.*Upgrade"),
+        (["format"], "other", "not a whole branchwise model"),
+        (["surprise"], 1, "surprise"),
+        (["trees", 0, "n_children"], [0, 2, 2, 2, 0, 0, 0], "at node 1.*cycle"),
+        (["trees", 0, "n_children", 0], 4, "differ in number"),
+        (["trees", 0, "column", 0], 99, "at node 0, the column does not exist"),
+        (["trees", 0, "missing_branch", 0], 2, "at node 0, missing_branch does not exist"),
+        (["trees", 0, "value", 0], 7, "at node 0, the probabilities"),
+        (["trees", 0, "points"], [], "points should have"),
+        (["trees", 0, "weight", 0], float("nan"), "weight"),
+        (["columns", 1, "labels"], ["east"], "a label does not exist"),
+        (["costs"], [[0, 1]], "costs"),
+    ],
+)
+def test_an_edited_file_is_refused_with_the_reason(load_edited, document, path, value, message):
+    place = document
+    for key in path[:-1]:
+        place = place[key]
+    place[path[-1]] = value
+    with pytest.raises(bw.BranchwiseError, match=f"m.json.*{message}"):
+        load_edited(document)
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"[]", b"[" * 100_000, b"\x80\x04pickle", b"a,b\n1,2\n"], ids=len
+)
+def test_other_files_are_refused(content, tmp_path):
+    (tmp_path / "m.json").write_bytes(content)
+    with pytest.raises(bw.BranchwiseError, match="not a whole branchwise model"):
+        bw.load(tmp_path / "m.json")
+
+
+def test_a_file_cut_short_anywhere_is_refused(tmp_path):
+    content = VERSION_1.read_bytes().rstrip()
+    for length in range(0, len(content), 37):
+        (tmp_path / "m.json").write_bytes(content[:length])
+        with pytest.raises(bw.BranchwiseError):
+            bw.load(tmp_path / "m.json")
+
+
+def places(value):
+    keys = (
+        value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    )
+    for key in keys:
+        yield [key]
+        yield from ([key, *rest] for rest in places(value[key]))
+
+
+@pytest.mark.filterwarnings("ignore::branchwise.BranchwiseWarning")
+def test_whatever_is_edited_the_file_is_refused_or_usable(load_edited, document):
+    del document["training"]["pruning_path"], document["training"]["parameters"]
+    rng, n_usable = np.random.default_rng(0), 0
+    values = [-1, 0, 1, 2, 3, 2**31, 0.5, 1e300, None, True, "date", "categorical", [], {}]
+    for path in list(places(document)) * 4:
+        place = edited = copy.deepcopy(document)
+        for key in path[:-1]:
+            place = place[key]
+        place[path[-1]] = values[rng.integers(len(values))]
+        try:
+            model = load_edited(edited)
+            assert len(bw.text(model) + bw.rules(model)) > len(bw.nodes(model))
+            n_usable += len(model.predict(NEW_ROWS)) == 4
+        except bw.BranchwiseError:
+            continue
+    assert 0 < n_usable < 300
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    (tmp_path / "m.json").write_text("old")
+
+    def fail(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Path, "replace", fail)
+    with pytest.raises(bw.BranchwiseError, match="No space left"):
+        bw.save(bw.load(VERSION_1), tmp_path / "m.json")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -1,0 +1,333 @@
+"""Inputs on which other tree tools fail. Rows are repeated 20 times unless a case says not."""
+
+import datetime as dt
+import warnings
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import branchwise as bw
+from tests.by_hand import follow_rules
+
+
+def repeated(columns, y, times=20):
+    return pl.concat([pl.DataFrame(columns)] * times), list(y) * times
+
+
+def unpruned(**parameters):
+    return bw.CARTClassifier(prune=None, **parameters)
+
+
+@contextmanager
+def notices():
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        messages = []
+        yield messages
+    messages += [str(warning.message) for warning in caught]
+
+
+NOON = dt.datetime(2024, 3, 1, 12)
+
+
+@pytest.mark.parametrize(
+    ("x", "cut"),
+    [
+        ([16777216, 16777217], "16777216.5"),
+        ([1.0, 1.000000001], "1.0000000005"),
+        ([1.0, np.nextafter(1, 2)], "1"),
+        ([2**53, 2**53 + 1], "9007199254740992.5"),
+        ([-(2**63), -(2**63) + 1], "-9223372036854775807.5"),
+        (pl.Series([2**64 - 2, 2**64 - 1], dtype=pl.UInt64), "18446744073709551614.5"),
+        ([NOON, NOON + dt.timedelta(seconds=30)], "2024-03-01 12:00:15"),
+        ([NOON.date(), dt.date(2024, 3, 2)], "2024-03-01"),
+        (
+            [dt.datetime(9999, 1, 1), dt.datetime(9999, 1, 1, 0, 0, 0, 2)],
+            "9999-01-01 00:00:00.000001",
+        ),
+        (np.datetime64(NOON, "ns") + np.array([1, 2]), "2024-03-01 12:00:00.000000001"),
+        (
+            pl.Series([NOON, NOON.replace(hour=14)]).dt.replace_time_zone("Asia/Tokyo"),
+            "2024-03-01 13:00:00+09:00",
+        ),
+        ([dt.timedelta(days=1), dt.timedelta(days=2)], "1d 12:00:00"),
+        ([dt.time(9), dt.time(10)], "09:30:00"),
+    ],
+)
+def test_close_values_are_told_apart(x, cut, tmp_path):
+    X, y = repeated({"x": x}, "ab")
+    bw.save(unpruned().fit(X, y), tmp_path / "m.json")
+    model = bw.load(tmp_path / "m.json")
+    assert model.predict(X).tolist() == y
+    assert f"x > {cut} → b" in bw.text(model)
+
+
+def test_large_integers_in_a_bare_array_are_told_apart():
+    X, y = np.array([[2**60], [2**60 + 1]] * 20), [0, 1] * 20
+    assert unpruned().fit(X, y).score(X, y) == 1
+
+
+def test_integers_too_spread_for_a_float_get_a_notice():
+    X, y = repeated({"x": [-(2**62), -(2**62) + 1, 2**62, 2**62 + 1]}, "abab")
+    with pytest.warns(bw.BranchwiseWarning, match="'x' spans more than 2\\*\\*53"):
+        unpruned().fit(X, y)
+
+
+def identified_table():
+    y = np.arange(400) // 200
+    noisy = y + np.random.default_rng(0).normal(size=400)
+    return pl.DataFrame(
+        {"row_id": range(1, 401), "name": [f"n{i:03}" for i in range(400)], "x": noisy}
+    ), y
+
+
+def test_identifiers_are_left_out_and_can_be_put_back():
+    X, y = identified_table()
+    with notices() as told:
+        model = bw.CARTClassifier().fit(X, y)
+    assert len(told) == 1
+    assert "'row_id', 'name'" in told[0]
+    assert model.feature_importances_.tolist() == [0, 0, 1]
+    assert len(model.predict(X.select("x"))) == 400
+    assert bw.CARTClassifier(identifiers="keep").fit(X, y).feature_importances_[0] == 1
+
+
+def test_identifiers_do_not_leak_into_the_score():
+    X, y = identified_table()
+    with pytest.warns(bw.BranchwiseWarning, match="'n', 'name'"):
+        assert bw.evaluate(bw.CARTClassifier(), X.rename({"row_id": "n"}), y).score < 0.8
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "is_identifier"),
+    [
+        ("n", np.arange(50.0), True),
+        ("PassengerId", np.arange(50) * 7 % 50 + 900, True),
+        ("Unnamed: 0", np.arange(50) * 7 % 50, True),
+        ("order no.", np.arange(50) * 3 + 5, True),
+        ("paid", np.arange(50) * 3 + 5, False),
+        ("store_id", np.arange(50) // 2, False),
+        ("year", np.arange(1970, 2020), False),
+        ("day", np.datetime64("2024-01-01") + np.arange(50), False),
+    ],
+)
+def test_what_counts_as_an_identifier(name, values, is_identifier):
+    X, y = pd.DataFrame({name: values, "x": np.arange(50) % 2 * 1.0}), np.arange(50) % 2
+    with notices() as told:
+        unpruned().fit(X, y)
+    assert len(told) == is_identifier
+
+
+def test_a_lone_column_and_a_bare_array_are_used_whole():
+    y = np.arange(100) // 50
+    assert bw.CARTClassifier().fit(pl.DataFrame({"id": range(100)}), y).get_n_leaves() == 2
+    assert bw.CARTClassifier().fit(np.column_stack([range(100), y * 0]), y).get_n_leaves() == 2
+
+
+@pytest.mark.parametrize("prune", [None, "auto"])
+@pytest.mark.parametrize(("n_levels", "n_classes"), [(10_000, 2), (100, 3), (3000, 40)])
+def test_many_categories(n_levels, n_classes, prune):
+    level = np.arange(n_levels).repeat(6)
+    y = np.random.default_rng(0).integers(0, n_classes, n_levels)[level]
+    X = pl.DataFrame({"level": [f"L{i}" for i in level]})
+    assert bw.CARTClassifier(prune=prune).fit(X, y).score(X, y) == 1
+
+
+def test_many_levels_of_noise_do_not_crowd_out_a_real_column():
+    rng = np.random.default_rng(0)
+    X = pl.DataFrame(
+        {"code": [f"L{i}" for i in rng.integers(0, 800, 4000)], "x": rng.normal(size=4000)}
+    )
+    y = X["x"].to_numpy() + rng.normal(size=4000) * 3
+    assert bw.CARTRegressor().fit(X, y).feature_importances_.tolist() == [0, 1]
+    plain = bw.CARTRegressor(many_levels=None, prune=None, max_depth=1).fit(X, y)
+    assert plain.feature_importances_.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("rare", ["blue", "zinc"])
+def test_unseen_categories_take_the_larger_branch(rare):
+    model = unpruned().fit(
+        pl.DataFrame({"colour": ["red"] * 30 + [rare] * 10}), ["a"] * 30 + ["b"] * 10
+    )
+    new = pl.DataFrame({"colour": ["green", "green", rare]})
+    with notices() as told:
+        assert model.predict(new).tolist() == ["a", "a", "b"]
+    assert len(told) == 1
+    assert "'colour' has 'green' in 2 rows" in told[0]
+    with notices():
+        assert model.predict_proba(new).sum(axis=1).tolist() == [1, 1, 1]
+
+
+def test_columns_match_by_name():
+    model = unpruned().fit(*repeated({"p": [0, 1], "q": [1, 0]}, "ab"))
+    new = pd.DataFrame({"q": [1, 0], "p": [0, 1], "note": [["any"], "thing"]})
+    assert model.predict(new).tolist() == ["a", "b"]
+    with pytest.raises(bw.BranchwiseError, match="uses 'p', which the table lacks"):
+        model.predict(new.drop(columns="p"))
+    with pytest.warns(bw.BranchwiseWarning, match="no column names"):
+        assert model.predict([[1, 0]]).tolist() == ["b"]
+
+
+def test_categories_match_by_label():
+    model = unpruned().fit(pd.DataFrame({"c": pd.Categorical(["x", "y"] * 20)}), ["a", "b"] * 20)
+    for new in (pd.Categorical(["y", "x"], ["w", "y", "x"]), ["y", "x"]):
+        assert model.predict(pd.DataFrame({"c": new})).tolist() == ["b", "a"]
+    assert model.predict(pl.DataFrame({"c": ["y"]}, {"c": pl.Enum(["y"])})).tolist() == ["b"]
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        pl.DataFrame({"x": [1, 2, None, None] * 20}),
+        pl.DataFrame({"x": [1.0, 2.0, np.nan, None] * 20}),
+        pd.DataFrame({"x": pd.array([1, 2, None, None] * 20, "Int64")}),
+        pd.DataFrame({"x": pd.Series([1, 2, np.nan, pd.NA] * 20, dtype=object)}),
+        {"x": [1, 2, None, float("nan")] * 20},
+    ],
+)
+def test_being_missing_can_be_the_signal(X):
+    y = list("aabb") * 20
+    model = bw.CARTClassifier().fit(X, y)
+    assert model.score(X, y) == 1
+    assert "x is missing → b" in bw.text(model)
+    assert "IF x is missing THEN y = b" in bw.rules(model)
+
+
+def test_the_route_of_gaps_is_shown_though_training_had_none():
+    model = unpruned().fit(*repeated({"x": [1, 2, 3]}, "abb"))
+    assert "x > 1.5 (or missing) → b" in bw.text(model)
+    assert "IF x > 1.5 (or missing) THEN y = b" in bw.rules(model)
+    assert model.predict({"x": [None]}).tolist() == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "y", "words"),
+    [
+        ({"colour": ["red", "green", "blue"]}, "aba", ["colour in {blue, red}", "colour = green"]),
+        ({"dose": [0.001, 0.002, 0.003]}, "abc", ["dose <= 0.0015", "dose > 0.0025"]),
+    ],
+)
+def test_printed_splits_can_be_followed_by_hand(columns, y, words):
+    X, y = repeated(columns, y)
+    model = unpruned().fit(X, y)
+    assert all(phrase in bw.text(model) for phrase in words)
+    assert [follow_rules(bw.rules(model), row)[1] for row in X.to_dicts()] == y
+
+
+@pytest.mark.parametrize("criterion", ["squared_error", "absolute_error", "poisson"])
+def test_a_large_offset_in_the_target(criterion):
+    X, y = repeated({"x": [0, 1]}, [10**9, 10**9 + 1])
+    model = bw.CARTRegressor(criterion=criterion, prune=None).fit(X, y)
+    assert model.predict(X).tolist() == y
+    assert "→ 1,000,000,001" in bw.text(model)
+
+
+@pytest.mark.parametrize("prune", [None, "auto"])
+@pytest.mark.parametrize("criterion", ["squared_error", "absolute_error"])
+def test_adding_an_offset_changes_no_split(criterion, prune):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 20, (500, 4))
+    y, model = X[:, 0] + rng.integers(0, 9, 500), bw.CARTRegressor(criterion=criterion, prune=prune)
+    plain, shifted = bw.nodes(model.fit(X, y)), bw.nodes(model.fit(X, y + 10**9))
+    assert plain["condition"].equals(shifted["condition"])
+    assert (shifted["impurity"] >= 0).all()
+
+
+def test_scores_of_sorted_rows_are_not_too_low():
+    result = bw.evaluate(bw.CARTClassifier(), {"x": 0.37 * np.arange(100)}, ["a"] * 50 + ["b"] * 50)
+    assert result.score >= 0.96
+    assert result.baseline_score == 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scores_of_noise_are_not_too_high(seed):
+    rng = np.random.default_rng(seed)
+    result = bw.evaluate(bw.CARTClassifier(), rng.normal(size=(400, 5)), rng.permutation(400) % 2)
+    assert 0.4 <= result.score <= 0.6
+
+
+def test_shuffled_rows_give_the_same_saved_tree(tmp_path):
+    X, y = repeated({"p": [0, 1], "q": [0, 1]}, ["yes", "no"])
+    saved = set()
+    for seed in range(20):
+        order = np.random.default_rng(seed).permutation(40)
+        bw.save(unpruned().fit(X[order], np.array(y)[order]), tmp_path / "m.json")
+        saved.add((tmp_path / "m.json").read_text())
+    assert len(saved) == 1
+    assert "p <= 0.5" in bw.text(bw.load(tmp_path / "m.json"))
+
+
+@pytest.mark.parametrize("n_yes", [10, 30])
+def test_classes_keep_their_order_whichever_is_commoner(n_yes):
+    y = pd.Series(pd.Categorical(["yes"] * n_yes + ["no"] * 20, ["yes", "maybe", "no"]))
+    model = unpruned().fit({"p": [0] * n_yes + [1] * 20}, y)
+    assert model.classes_.tolist() == ["no", "yes"]
+    assert model.predict_proba({"p": [0]}).tolist() == [[0, 1]]
+    assert bw.nodes(model).filter(prediction="yes", is_leaf=True)["probability_yes"].item() == 1
+
+
+@pytest.mark.parametrize(
+    ("columns", "y", "why"),
+    [
+        (
+            {"x": [1, 1], "c": ["u", "u"], "e": [None, None]},
+            "ab",
+            "every column is constant or empty",
+        ),
+        ({"x": [1, 2]}, "aa", "has only one class"),
+    ],
+)
+def test_nothing_to_learn_gives_a_leaf_and_says_why(columns, y, why, tmp_path):
+    X, y = repeated(columns, y)
+    with pytest.warns(bw.BranchwiseWarning, match=why):
+        bw.save(bw.CARTClassifier().fit(X, y), tmp_path / "m.json")
+    model = bw.load(tmp_path / "m.json")
+    assert set(model.predict(X)) == {"a"}
+    assert "every row → a" in bw.text(model)
+    assert bw.rules(model).startswith("ALWAYS y = a")
+
+
+@pytest.mark.parametrize(
+    ("estimator", "y"), [(unpruned(), ["a", "b"]), (bw.CARTRegressor(prune=None), [1.5, 2])]
+)
+def test_a_row_with_no_target_is_dropped_and_counted(estimator, y):
+    with pytest.warns(bw.BranchwiseWarning, match="Left out 1 row with no 'y'"):
+        estimator.fit({"x": [1, 2] * 20 + [3]}, [*y * 20, None])
+    assert bw.nodes(estimator)["n_rows"].to_list() == [40, 20, 20]
+
+
+def test_infinity_ranks_beyond_every_finite_value(tmp_path):
+    largest = np.finfo(float).max
+    X, y = repeated({"x": [-np.inf, -largest, 0, largest, np.inf, np.nan]}, "abcdef")
+    bw.save(unpruned().fit(X, y), tmp_path / "m.json")
+    model = bw.load(tmp_path / "m.json")
+    assert model.predict(X).tolist() == y
+    assert [follow_rules(bw.rules(model), row)[1] for row in X.to_dicts()] == y
+
+
+SURVEY = """Survey export;;;;
+
+code;region;cover;price;day
+00731;NA;None;1,5;13/02/2024
+04109;EU;Café;?;01/03/2024
+;;;;
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_as_a_european_spreadsheet_saves_it(encoding, tmp_path):
+    (tmp_path / "s.csv").write_bytes(SURVEY.encode(encoding))
+    with notices() as told:
+        table = bw.read(tmp_path / "s.csv")
+    assert table.columns == ["code", "region", "cover", "price", "day"]
+    assert table.rows() == [
+        ("00731", "NA", "None", 1.5, dt.date(2024, 2, 13)),
+        ("04109", "EU", "Café", None, dt.date(2024, 3, 1)),
+    ]
+    overrides = ["delimiter=", "header=", "types=", "missing=", "decimal=", "dates="]
+    assert all(
+        name in " ".join(told) for name in overrides + ["encoding="] * (encoding == "cp1252")
+    )
