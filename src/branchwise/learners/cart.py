@@ -11,7 +11,7 @@ from branchwise.errors import BranchwiseError, counted, notice
 from branchwise.growth.grower import CriterionName, Grower, Stopping
 from branchwise.learners import parameters
 from branchwise.learners.base import Classifier, Regressor, SingleTree
-from branchwise.learners.folds import Folds, Sampling, held_out_part, make_folds
+from branchwise.learners.folds import Folds, Sampling, for_pruning, held_out_part, make_folds
 from branchwise.learners.losses import Loss
 from branchwise.learners.pruning import Estimate, Path, reduced_error_pruned
 from branchwise.model.model import Model, PruningStep
@@ -74,11 +74,11 @@ class _CART(SingleTree):
             elif method == "holdout":
                 share = parameters.share("validation_fraction", self.validation_fraction)
                 pruned = _prune_on_part(
-                    grower, loss, held_out_part(self.cv, sampling, share), progress
+                    grower, loss, held_out_part(*for_pruning(self.cv, sampling), share), progress
                 )
             else:
                 is_large = self.prune == "auto" and len(dataset.members) > MOST_ROWS_FOR_TEN_FOLDS
-                folds = make_folds(self.cv, sampling, 3 if is_large else 10)
+                folds = make_folds(*for_pruning(self.cv, sampling), 3 if is_large else 10)
                 pruned = _prune_by_folds(grower, loss, folds, method == "1se", progress)
         if alpha:
             path = Path.of(pruned.tree, loss.training_risk(pruned.tree))

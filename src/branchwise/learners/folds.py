@@ -8,7 +8,7 @@ import numpy as np
 
 from branchwise.data.series import Numbers, Times
 from branchwise.data.targets import side_column
-from branchwise.errors import BranchwiseError, counted
+from branchwise.errors import BranchwiseError, counted, notice
 from branchwise.runtime.arrays import Array, Ints
 
 Fold = tuple[Ints, Ints]
@@ -76,6 +76,14 @@ def make_folds(cv: Any, sampling: Sampling, default_count: int) -> Folds:
             f"cv must be a number of folds, 'time', a splitter or a list of splits, not {cv!r}."
         )
     return _given_folds(cv, sampling)
+
+
+def for_pruning(cv: Any, sampling: Sampling) -> tuple[Any, Sampling]:
+    """Return how to hold rows out. Within a single group or time, any row is as good as another."""
+    if sampling.groups is None or sampling.count_units() > 1:
+        return cv, sampling
+    notice("All the rows share one group or time, so pruning holds them out at random.")
+    return None if is_time(cv) else cv, sampling._replace(groups=None)
 
 
 def held_out_part(cv: Any, sampling: Sampling, share: float) -> Folds:
