@@ -1,13 +1,14 @@
 """A training table, encoded once."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from branchwise.data.matrix import Matrix
-from branchwise.data.schema import TIME_KINDS, Schema
+from branchwise.data.matrix import DenseMatrix, Matrix
+from branchwise.data.schema import TIME_KINDS, Column, Schema
 from branchwise.runtime.arrays import Array, Bools, Floats, Ints
 
 
@@ -35,8 +36,25 @@ class Dataset:
         columns = enumerate(self.schema.columns)
         return [index for index, c in columns if c.is_ordered or c.kind in TIME_KINDS]
 
+    def with_predictors(self, array: Array, columns: Sequence[Column]) -> "Dataset":
+        schema = replace(self.schema, columns=tuple(columns))
+        return replace(self, schema=schema, matrix=DenseMatrix.of(array))
+
+    def dense(self) -> "Dataset":
+        is_dense = isinstance(self.matrix, DenseMatrix)
+        return self if is_dense else replace(self, matrix=DenseMatrix.of(self.matrix.array()))
+
     def weights_of(self, rows: Ints) -> Floats:
         return np.ones(len(rows)) if self.weights is None else self.weights[rows]
+
+    def class_weights(self, rows: Ints | None = None) -> Floats:
+        rows = self.members if rows is None else rows
+        return np.bincount(self.target[rows], self.weights_of(rows), len(self.schema.target.labels))
+
+    def reweighted(self, by_class: Floats) -> Floats:
+        """Return the weights, multiplied by a factor for each class but with the same total."""
+        weights = by_class[self.target] * (1.0 if self.weights is None else self.weights)
+        return np.asarray(weights * (self.total_weight(self.members) / weights[self.members].sum()))
 
     def total_weight(self, rows: Ints) -> float:
         return float(len(rows) if self.weights is None else self.weights[rows].sum())

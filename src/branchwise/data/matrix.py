@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from branchwise.errors import BranchwiseError
 from branchwise.runtime.arrays import Array, Floats, Ints, frozen
 from branchwise.runtime.compiling import dispatched, unsigned
 from branchwise.runtime.instructions import prefetch
+
+_MOST_CELLS_MADE_DENSE = 500_000_000
 
 
 class DenseMatrix(NamedTuple):
@@ -43,10 +46,13 @@ class DenseMatrix(NamedTuple):
         places = rows.astype(np.int64) * self.row_step + columns.astype(np.int64) * self.column_step
         return np.asarray(self.values[places], np.float64)
 
+    def array(self) -> Array:
+        order: Any = "F" if self.row_step == 1 else "C"
+        return self.values.reshape(self.n_rows, self.n_columns, order=order)
+
     def is_constant(self, rows: Ints) -> bool:
         """Return whether the given rows are all alike."""
-        order: Any = "F" if self.row_step == 1 else "C"
-        array = self.values.reshape(self.n_rows, self.n_columns, order=order)[rows]
+        array = self.array()[rows]
         return bool(((array == array[0]) | (np.isnan(array) & np.isnan(array[0]))).all())
 
 
@@ -84,6 +90,14 @@ class SparseMatrix(NamedTuple):
     def is_constant(self, rows: Ints) -> bool:
         stored = self._stored()[rows]
         return not (stored[1:] != stored[:-1]).nnz
+
+    def array(self) -> Array:
+        if self.n_rows * self.n_columns > _MOST_CELLS_MADE_DENSE:
+            raise BranchwiseError(
+                f"This learner needs a dense table, and {self.n_rows:,} rows by {self.n_columns:,}"
+                f" columns is more than the limit of {_MOST_CELLS_MADE_DENSE:,} cells. Use CART."
+            )
+        return np.asarray(self._stored().toarray())
 
     def _stored(self) -> Any:
         from scipy.sparse import csr_array

@@ -32,7 +32,15 @@ class Column:
     unit: Literal["us", "ns"] = "us"
     zone: str | None = None
     origin: int = 0
+    precedence: tuple[
+        int, ...
+    ] = ()  # The order in which a target's classes win ties, if not theirs.
     spelling: Spelling | None = None  # How its training file wrote it, should a later one not show.
+    symbol: str | None = None  # The % or currency that its training file put beside its numbers.
+
+    @property
+    def tie_order(self) -> list[int]:
+        return list(self.precedence or range(len(self.labels)))
 
     @property
     def is_nominal(self) -> bool:

@@ -71,7 +71,12 @@ def _classes(series: Series, name: str) -> tuple[Column, Array]:
     order = sorted(np.flatnonzero(occurs).tolist(), key=labels.__getitem__)
     class_of_code = np.zeros(len(labels) + 1, np.uint32)
     class_of_code[order] = np.arange(len(order))
-    return Column(name, "categorical", tuple(labels[code] for code in order)), class_of_code[codes]
+    declared = tuple(class_of_code[:-1][occurs].tolist())
+    precedence = () if order == sorted(order) else declared
+    column = Column(
+        name, "categorical", tuple(labels[code] for code in order), precedence=precedence
+    )
+    return column, class_of_code[codes]
 
 
 def _amounts(series: Series, name: str) -> Floats:

@@ -14,17 +14,17 @@ class Answers:
         self._model, self._tree = model, model.tree
         self._labels = model.schema.target.labels
         self._is_weighted = not np.array_equal(model.tree.weight, model.tree.n_rows)
-        self._digits = 4
+        self._answers, self._digits = model.decide(model.tree.value), 4
         if not self._labels:
             # Enough digits to tell the leaves apart, however large an offset they share.
-            values = model.node_answers
+            values = self._answers
             if spread := np.ptp(values):
                 self._digits = min(
                     17, max(4, 3 + int(np.ceil(np.log10(abs(values).max() / spread))))
                 )
 
     def answer(self, node: int) -> str:
-        answer = self._model.node_answers[node]
+        answer = self._answers[node]
         return quoted(self._labels[answer]) if self._labels else amount(answer, self._digits)
 
     def size(self, node: int) -> str:
@@ -35,7 +35,7 @@ class Answers:
         """Return the node's size, and the share of its class or the spread of its target."""
         tree = self._tree
         if self._labels:
-            return f"{self.size(node)}, {percent(tree.value[node, self._model.node_answers[node]])}"
+            return f"{self.size(node)}, {percent(tree.value[node, self._answers[node]])}"
         if self._model.training.impurity != "squared_error" or not tree.impurity[node]:
             return self.size(node)
         return f"{self.size(node)}, sd {amount(np.sqrt(tree.impurity[node]), 3)}"

@@ -1,139 +1,167 @@
-"""Turning grown nodes into a `Tree`."""
+"""Turning grown records into a `Tree`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from branchwise.data.dataset import Dataset
-from branchwise.data.matrix import Matrix, value_at
-from branchwise.errors import BranchwiseError
-from branchwise.growth.state import NONE
-from branchwise.growth.thresholds import cuts_between, whole_cuts_between
-from branchwise.model.tree import LEAF, Splits, Tree, starts_of
-from branchwise.runtime.arrays import Array, Floats, Indices, Ints
-from branchwise.runtime.compiling import kernel, signed, unsigned
+from branchwise.growth.recipe import Recipe
+from branchwise.growth.sapling import Records
+from branchwise.growth.state import NONE, UNDECIDED, ZERO_ROW
+from branchwise.growth.thresholds import cuts_between, last_values_below, whole_cuts_between
+from branchwise.model.summaries import class_totals, summarised
+from branchwise.model.tree import (
+    AS_MISSING,
+    SHARED,
+    Splits,
+    Surrogates,
+    Tests,
+    Tree,
+    breadth_first,
+    heaviest_branches,
+    starts_of,
+)
+from branchwise.runtime.arrays import Array, Bools, Floats, Ints
+from branchwise.runtime.threads import Team
 
-_MOST_PROBABILITIES = 500_000_000
 
+class Assembler(NamedTuple):
+    recipe: Recipe
+    searched: Dataset
+    members: Ints
+    restate: Callable[[Splits], Splits]  # From the searched columns to the user's.
+    risk_scale: float
 
-def assemble(
-    nodes: Array, members: Indices, dataset: Dataset, criterion: str, is_monotonic: bool
-) -> Tree:
-    """Return the tree of nodes in breadth-first order. `members` is the row at each position."""
-    weight = nodes["weight"].copy()
-    if dataset.schema.is_classification:
-        n_classes = len(dataset.schema.target.labels)
-        if len(nodes) * n_classes > _MOST_PROBABILITIES:
-            raise BranchwiseError(
-                f"{len(nodes):,} nodes with {n_classes:,} classes each are more than the limit of"
-                f" {_MOST_PROBABILITIES:,} probabilities. Set max_depth or min_samples_leaf."
+    def tree(self, held: list[Records], dataset: Dataset, team: Team) -> tuple[Tree, Ints]:
+        """Return the tree, and the record of each of its nodes. `held` is emptied, to free them."""
+        nodes, grown, points = held.pop()
+        first_child = nodes["first_child"].astype(np.int64)
+        n_children = np.zeros(len(nodes), np.int64)
+        if len(grown):
+            n_children = grown["n_branches"][nodes["split"]] * (first_child != NONE).astype(
+                np.int64
             )
-        value = np.zeros((len(nodes), n_classes))
-        row_weights = np.empty(0) if dataset.weights is None else dataset.weights
-        _weigh_classes(nodes, members, dataset.target, row_weights, value)
-        value /= value.sum(axis=1, keepdims=True)
-        if criterion == "entropy":
-            impurity = 0.0 - (value * np.log2(np.where(value > 0, value, 1.0))).sum(axis=1)
-        else:
-            impurity = np.einsum("ij,ij->i", value, 1 - value)
-    else:
-        value, impurity = nodes["value"][:, None].copy(), nodes["risk"] / weight
-    if is_monotonic:
-        bounded = value[:, -1].clip(nodes["lowest"], nodes["highest"])
-        moved = bounded != value[:, -1]
-        value[moved, 0] = 1 - bounded[moved]
-        value[moved, -1] = bounded[moved]
-    n_children = np.where(nodes["left"] == NONE, 0, 2)
-    n_rows = (nodes["end"] - nodes["start"]).astype(np.int64)
-    return Tree(n_children, _splits(nodes, members, dataset), n_rows, weight, impurity, value)
+        sources = breadth_first(first_child, n_children)
+        nodes, n_children = nodes.take(sources), n_children[sources]
+        is_inner, weight = n_children > 0, nodes["weight"].copy()
+        own = grown.take(nodes["split"][is_inner])
+        tree = Tree(
+            n_children,
+            _by_node(self.splits(own, points, heaviest_branches(n_children, weight)), is_inner),
+            (nodes["end"] - nodes["start"]).astype(np.int64),
+            weight,
+            nodes["risk"] / weight,
+            nodes["value"][:, None].copy(),
+            self._surrogates(nodes, is_inner, grown, points),
+            self._tests(own, is_inner),
+            is_forced=nodes["is_forced"] & is_inner if nodes["is_forced"].any() else None,
+        )
+        if dataset.schema.is_classification:
+            totals = class_totals(tree, dataset, self.members, team)
+            tree = summarised(tree, totals, self.recipe.impurity)
+        if self.recipe.directions is not None:
+            tree = _bounded(tree, nodes["lowest"], nodes["highest"])
+        return tree, sources
+
+    def splits(self, grown: Array, points: Array, fallback: Ints) -> Splits:
+        """Return SPLIT records as a table. `fallback` is the branch for what each never met."""
+        recipe, column = self.recipe, grown["column"].astype(np.int64)
+        n_points = grown["n_points"].astype(np.int64)
+        start = starts_of(n_points)
+        points = points.take(
+            np.arange(start[-1]) + (grown["first_point"] - start[:-1]).repeat(n_points)
+        )
+        owner = np.arange(len(grown)).repeat(n_points)
+        if (points["branch"] == UNDECIDED).any():
+            points, owner = (array[points["branch"] != UNDECIDED] for array in (points, owner))
+            start = starts_of(np.bincount(owner, minlength=len(grown)))
+        is_nominal, is_strict = self.searched.is_nominal[column], np.zeros(len(grown), bool)
+        values, cuts = (
+            self._values(points["below"], column[owner]),
+            np.flatnonzero(~is_nominal[owner]),
+        )
+        columns = column[owner[cuts]]
+        above = self._values(points["above"][cuts], columns)
+        values[cuts], is_strict[owner[cuts]] = self._cuts(columns, values[cuts], above)
+        unmet = AS_MISSING if recipe.gaps in ("surrogates", "shared") else fallback
+        gaps = SHARED if recipe.gaps == "shared" else fallback
+        splits = Splits(
+            column,
+            is_nominal,
+            is_strict,
+            np.where(is_nominal, unmet, grown["other_branch"]).astype(np.int64, copy=False),
+            np.where(grown["missing_branch"] == UNDECIDED, gaps, grown["missing_branch"]).astype(
+                np.int64
+            ),
+            start,
+            values,
+            points["branch"].astype(np.int64),
+        )
+        return self.restate(splits)
+
+    def _values(self, rows: Array, columns: Ints) -> Floats:
+        is_zero = rows == ZERO_ROW
+        return np.where(is_zero, 0.0, self.searched.matrix.cells(rows * ~is_zero, columns))
+
+    def _cuts(self, columns: Ints, below: Floats, above: Floats) -> tuple[Floats, Bools]:
+        dataset, style = self.searched, self.recipe.cuts
+        cuts, is_strict = cuts_between(
+            below, above, style == "below midpoint", self.recipe.most_cuts > 1
+        )
+        if style == "training value":
+            for index in np.unique(columns):
+                here = (columns == index) & ~is_strict
+                values = dataset.matrix.array()[self.members, index]
+                cuts[here] = last_values_below(values, below[here], above[here])
+            return cuts, is_strict
+        for index in dataset.whole_columns:
+            here = columns == index
+            cuts[here] = whole_cuts_between(dataset.schema.columns[index], below[here], above[here])
+            is_strict[here] = False
+        return cuts, is_strict
+
+    def _surrogates(
+        self, nodes: Array, is_inner: Bools, grown: Array, points: Array
+    ) -> Surrogates | None:
+        if self.recipe.gaps != "surrogates":
+            return None
+        counts = nodes["n_surrogates"].astype(np.int64) * is_inner
+        start, improvement = starts_of(counts), np.zeros(len(nodes))
+        own = grown.take(np.arange(start[-1]) + (nodes["split"] + 1 - start[:-1]).repeat(counts))
+        improvement[is_inner] = grown["gain"][nodes["split"][is_inner]] * self.risk_scale
+        splits = self.splits(own, points, np.zeros(len(own), np.int64))
+        return Surrogates(start, splits, own["statistic"].copy(), own["merit"].copy(), improvement)
+
+    def _tests(self, own: Array, is_inner: Bools) -> Tests | None:
+        if self.recipe.log_alpha is None:
+            return None
+        by_node = np.zeros((3, len(is_inner)))
+        by_node[:, is_inner] = own["statistic"], own["n_degrees"], self.log_p(own)
+        return Tests(*by_node)
+
+    def log_p(self, grown: Array) -> Floats:
+        return np.asarray(np.minimum((self.recipe.log_alpha or 0.0) - grown["merit"], 0.0))
 
 
-def _splits(nodes: Array, members: Indices, dataset: Dataset) -> Splits:
-    inner = np.flatnonzero(nodes["left"] != NONE)
-    columns, lefts = nodes["column"][inner], nodes["left"][inner]
-    below = dataset.matrix.cells(nodes["below"][inner], columns)
-    above = dataset.matrix.cells(nodes["above"][inner], columns)
-    cuts, is_strict = cuts_between(below, above)
-    is_nominal = dataset.is_nominal[columns]
-    has_cut = ~is_nominal & ~np.isnan(above)
-    for index in dataset.whole_columns:
-        here = has_cut & (columns == index)
-        cuts[here] = whole_cuts_between(dataset.schema.columns[index], below[here], above[here])
-    heavier = nodes["weight"][lefts + 1] > nodes["weight"][lefts]
-    missing_side = nodes["missing_side"][inner]
+def _by_node(splits: Splits, is_inner: Bools) -> Splits:
+    """Spread the inner nodes' splits over all the nodes."""
 
-    n_points = np.zeros(len(nodes), np.int64)
-    n_points[inner] = has_cut
-    codes, sides = np.empty(0), np.empty(0, np.int64)
-    if is_nominal.any():
-        nominal = inner[is_nominal]
-        codes, sides, n_points[nominal] = _levels_by_side(nodes, nominal, members, dataset)
-    start = starts_of(n_points)
-    points, point_branch = np.empty(start[-1]), np.zeros(start[-1], np.int64)
-    points[start[inner[has_cut]]] = cuts[has_cut]
+    def spread(array: Array, at_leaves: int = 0) -> Array:
+        by_node = np.full(len(is_inner), at_leaves, array.dtype)
+        by_node[is_inner] = array
+        return by_node
 
-    def by_node(at_inner: Array, dtype: type, at_leaves: int = 0) -> Array:
-        spread: Array = np.full(len(nodes), at_leaves, dtype)
-        spread[inner] = at_inner
-        return spread
-
-    splits = Splits(
-        by_node(columns, np.int64, LEAF),
-        by_node(is_nominal, bool),
-        by_node(is_strict & has_cut, bool),
-        by_node(np.where(is_nominal, heavier, has_cut), np.int64),
-        by_node(np.where(missing_side == NONE, heavier, missing_side), np.int64),
-        start,
-        points,
-        point_branch,
-    )
-    if len(codes):
-        is_level = splits.is_nominal.repeat(n_points)
-        points[is_level], point_branch[is_level] = codes, sides
-    return splits
+    start = starts_of(spread(np.diff(splits.start)))
+    return Splits._make((spread(splits.column, -1), *map(spread, splits[1:5]), start, *splits[6:]))
 
 
-def _levels_by_side(
-    nodes: Array, nominal: Ints, members: Indices, dataset: Dataset
-) -> tuple[Floats, Ints, Ints]:
-    """Return the codes met at each given node, in order; their sides; and each node's count."""
-    n_levels = dataset.most_levels
-    sizes = nodes["end"][nominal] - nodes["start"][nominal]
-    found = np.empty(np.minimum(sizes, n_levels).sum() + 1, np.int64)
-    last_met_at = np.full(n_levels, NONE)
-    n_found = _find_levels(nodes, nominal, members, dataset.matrix, last_met_at, found)
-    found = np.sort(found[:n_found])
-    return (found & 0xFFFFFFFF) // 2 * 1.0, found & 1, np.bincount(found >> 32)
-
-
-@kernel
-def _find_levels(
-    nodes: Array, nominal: Ints, members: Indices, matrix: Matrix, last_met_at: Ints, found: Ints
-) -> int:
-    """Pack each (index in `nominal`, code, side) that occurs into `found`. Return how many."""
-    n_found = 0
-    for index in range(len(nominal)):
-        node = nodes[nominal[index]]
-        middle = nodes[node["left"]]["end"]
-        for position in range(node["start"], node["end"]):
-            value = value_at(matrix, signed(members[position]), signed(node["column"]))
-            if value == value:
-                code = np.uint32(value)
-                found[unsigned(n_found)] = index << 32 | signed(code) << 1 | (position >= middle)
-                n_found += last_met_at[code] != index
-                last_met_at[code] = index
-    return n_found
-
-
-@kernel
-def _weigh_classes(
-    nodes: Array, members: Indices, classes: Indices, row_weights: Floats, totals: Floats
-) -> None:
-    for index in range(len(nodes) - 1, -1, -1):
-        node = nodes[index]
-        if node["left"] == NONE:
-            for row in members[node["start"] : node["end"]]:
-                totals[index, classes[row]] += row_weights[row] if len(row_weights) else 1.0
-        else:
-            for class_ in range(totals.shape[1]):
-                totals[index, class_] = (
-                    totals[node["left"], class_] + totals[node["left"] + 1, class_]
-                )
+def _bounded(tree: Tree, lowest: Floats, highest: Floats) -> Tree:
+    """Keep each value, or probability of the second class, within its monotonic bounds."""
+    value = tree.value.copy()
+    bounded = value[:, -1].clip(lowest, highest)
+    moved = bounded != value[:, -1]
+    value[moved, 0] = 1 - bounded[moved]
+    value[moved, -1] = bounded[moved]
+    return replace(tree, value=value)

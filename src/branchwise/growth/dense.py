@@ -8,10 +8,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from branchwise.growth.search import Candidate, side_of
+from branchwise.growth.splitters import Candidate
 from branchwise.growth.state import POSITION_BITS, RANK_SHIFT, Record, Rows, Scratch
-from branchwise.growth.stores import Room, Span, move_cells, select_cells
-from branchwise.runtime.arrays import Bools, Bytes, Floats, Indices, Ints
+from branchwise.growth.stores import Room, Rule, Span, deal_cells, mark, move_cells, select_cells
+from branchwise.runtime.arrays import Array, Bools, Bytes, Floats, Indices, Ints
 from branchwise.runtime.compiling import inlined, signed, subroutine, unsigned
 from branchwise.runtime.instructions import add_pair
 from branchwise.runtime.threads import Team
@@ -44,33 +44,36 @@ class DenseStore(NamedTuple):
             cells = self.cells[cursor - slot][node["start"] : node["end"]]
         return Candidate(cursor, cells, self.is_categorical[cursor], is_coded), cursor + 1
 
-    def mark_sides(self, rows: Rows, node: Record, best: Record, level_side: Bytes) -> None:
-        column, start, end = best["column"], node["start"], node["end"]
-        slot, is_categorical = self.n_coded_before[column], self.is_categorical[column]
+    def mark_branches(self, rows: Rows, node: Record, rule: Rule) -> None:
+        column, start, end = rule.split["column"], node["start"], node["end"]
+        slot = self.n_coded_before[column]
         if self.n_coded_before[column + 1] == slot:
             for cell in self.cells[column - slot][start:end]:
-                side = side_of(cell >> RANK_SHIFT, best, is_categorical, level_side)
-                rows.destination[cell & POSITION_BITS] = side
-            node["below"] = rows.row[best["last_left"] & POSITION_BITS]
-            node["above"] = rows.row[best["first_right"] & POSITION_BITS]
-            return
-        for position in range(start, end):
-            rank = self.rank_of_code[slot, self.codes[rows.row[position], slot]]
-            rows.destination[position] = side_of(rank, best, is_categorical, level_side)
-        last_code = self.n_codes[slot] - 1
-        node["below"] = self.row_of_code[slot, min(best["last_left"] >> RANK_SHIFT, last_code)]
-        node["above"] = self.row_of_code[slot, min(best["first_right"] >> RANK_SHIFT, last_code)]
+                mark(rows, cell & POSITION_BITS, cell >> RANK_SHIFT, rule)
+        else:
+            for position in range(start, end):
+                code = self.codes[rows.row[position], unsigned(slot)]
+                mark(rows, position, self.rank_of_code[unsigned(slot), code], rule)
 
-    def partition(self, rows: Rows, node: Record, middle: int, span: Span, spill: Ints) -> None:
-        first = span.first - self.n_coded_before[span.first]
+    def partition(
+        self, rows: Rows, scratch: Scratch, node: Record, children: Array, span: Span
+    ) -> None:
+        first, spill = span.first - self.n_coded_before[span.first], scratch.cells
+        is_plain = len(children) == 2 and children[1]["end"] == node["end"]
         for slot in range(first, span.stop - self.n_coded_before[span.stop]):
-            cells = self.cells[slot][node["start"] : node["end"]]
-            # A constant column stays constant, so nothing will read its stale positions.
-            if cells[0] >> RANK_SHIFT != cells[-1] >> RANK_SHIFT:
-                move_cells(cells, cells, rows.destination, middle, spill)
+            column = self.cells[slot]
+            cells = column[node["start"] : node["end"]]
+            # A constant column stays constant, so unless spans move, nothing reads its positions.
+            if cells[0] >> RANK_SHIFT == cells[-1] >> RANK_SHIFT and not len(rows.share):
+                continue
+            if is_plain:
+                move_cells(cells, cells, rows.destination, signed(children[0]["end"]), spill)
+            else:
+                filled = scratch.branch_size
+                deal_cells(column, node, children, rows.branch, rows.destination, filled, spill)
 
-    def blank(self) -> Self:
-        return self._replace(cells=np.empty_like(self.cells))
+    def blank(self, n_positions: int) -> Self:
+        return self._replace(cells=np.empty((len(self.cells), n_positions), np.int64))
 
     def select(self, source: Self, destination: Indices, n_kept: int, team: Team) -> None:
         def select_columns(member: int) -> None:
@@ -88,10 +91,10 @@ class DenseStore(NamedTuple):
         stops[-1] = len(work)
         return list(map(Span, [0, *stops[:-1].tolist()], stops.tolist()))
 
-    def room_needed(self, n_labels: int) -> Room:
+    def room_needed(self, n_labels: int, n_positions: int) -> Room:
         n_coded, most_codes = self.rank_of_code.shape
         n_bins = most_codes * n_labels
-        n_cells = max(self.cells.shape[1], n_bins) + 1
+        n_cells = max(n_positions, n_bins) + 1
         return Room(n_cells, n_bins + 1, n_bins + 1, 4 * n_bins * min(n_coded, TALLY_BATCH))
 
 
@@ -136,8 +139,8 @@ def _merge_by_code(
             position = unsigned(scratch.first_merged) + n_merged
             scratch.merged_cells[n_merged] = rank | signed(position)
             rows.weight[position], rows.value[position] = sums[at], sums[at + unsigned(1)]
-            rows.label[position] = label
-            rows.merged_count[position - unsigned(len(rows.row))] = counts[at]
+            rows.label[position], rows.row[position] = label, store.row_of_code[slot, code]
+            rows.merged_count[position - unsigned(rows.n_real)] = counts[at]
             n_merged += unsigned(sums[at] > 0)
             at += unsigned(2)
     return signed(n_merged)

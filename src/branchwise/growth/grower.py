@@ -1,190 +1,184 @@
 """Growing trees by exact search: the engine's front door."""
 
-from typing import Literal, NamedTuple
-
 import numpy as np
 
 from branchwise.data.dataset import Dataset
 from branchwise.data.matrix import SparseMatrix
-from branchwise.growth.assembly import assemble
-from branchwise.growth.criteria import Classes, Criterion, Means
-from branchwise.growth.levels import room_for_levels
-from branchwise.growth.medians import Medians
+from branchwise.errors import BranchwiseError
+from branchwise.growth.assembly import Assembler
+from branchwise.growth.forcing import Forcing
+from branchwise.growth.guide import Guide, Trace
 from branchwise.growth.ranking import rank_dense
-from branchwise.growth.schedule import Growth, breadth_first
+from branchwise.growth.recipe import Recipe
+from branchwise.growth.sapling import Records, grafted
+from branchwise.growth.schedule import Growth, OutOfPositions
 from branchwise.growth.sparse import rank_sparse
-from branchwise.growth.state import NO_LIMIT, SPLIT, Limits, Rows, Scratch
-from branchwise.growth.stores import Room, Store
-from branchwise.model.tree import Tree
-from branchwise.runtime.arrays import Array, Ints
+from branchwise.growth.splitters import Work
+from branchwise.growth.state import NO_LIMIT, Limits
+from branchwise.growth.stores import Store
+from branchwise.growth.workspace import Workspace, count_labels, is_mean_of_two_classes
+from branchwise.model.tree import Splits, Tree
+from branchwise.runtime.arrays import Bools, Floats, Ints
 from branchwise.runtime.progress import Progress
 from branchwise.runtime.threads import Team
 
-CriterionName = Literal["gini", "entropy", "squared_error", "absolute_error", "poisson"]
-
 # With more classes, a histogram outgrows the cache.
 _MOST_CODED_CLASSES = 32
-
-
-class Stopping(NamedTuple):
-    """When to stop, with the meanings of scikit-learn's parameters."""
-
-    max_depth: int | None = None
-    max_leaves: int | None = None
-    min_rows_to_split: int = 2
-    min_leaf_rows: int = 1
-    min_leaf_weight_share: float = 0.0
-    min_impurity_decrease: float = 0.0
+_MOST_SHARED_CELLS = 2**29
 
 
 class Grower:
-    """Sorts a dataset once, then grows trees on any subsets of its rows.
-
-    `directions` has a monotonic constraint for each column. With `n_drawn_columns`, each node looks
-    at that many columns, drawn by `seed`.
-    """
+    """Sorts a dataset once, then grows trees on any subsets of its rows."""
 
     def __init__(
         self,
         dataset: Dataset,
-        criterion: CriterionName,
-        stopping: Stopping,
+        recipe: Recipe,
         team: Team,
-        directions: Array | None = None,
-        n_drawn_columns: int | None = None,
-        seed: int = 0,
-        many_levels: int | None = None,
+        forcing: Forcing | None = None,
+        trace: Trace | None = None,
     ) -> None:
-        self.dataset, self.criterion, self.team = dataset, criterion, team
-        self._stopping, self._seed = stopping, seed
-        matrix, n_columns = dataset.matrix, dataset.matrix.n_columns
-        self._directions = np.zeros(n_columns, np.int8) if directions is None else directions
-        n_levels = np.array([len(column.labels) for column in dataset.schema.columns])
-        self._is_handicapped = n_levels > (NO_LIMIT if many_levels is None else many_levels)
-        self._n_drawn = n_drawn_columns or n_columns
-        self._n_classes = len(dataset.schema.target.labels)
-        self._is_two_class_gini = criterion == "gini" and self._n_classes <= 2
-        self._n_labels = 1 if self._is_two_class_gini else max(self._n_classes, 1)
+        self.dataset, self.recipe, self.team = dataset, recipe, team
+        self._forcing, self._trace = forcing, trace
+        searched = recipe.recoding.dataset if recipe.recoding else dataset
+        searched = searched if recipe.gaps == "side" else searched.dense()
+        self._searched = searched = forcing.extended(searched, dataset) if forcing else searched
+        self._risk_scale = 2.0 if is_mean_of_two_classes(recipe, searched) else 1.0
+        may_merge = not recipe.needs_single_rows and recipe.criterion not in (
+            "absolute_error",
+            "spread",
+        )
         self._sorted: Store
-        may_merge = criterion != "absolute_error"
-        if isinstance(matrix, SparseMatrix):
-            self._sorted = rank_sparse(matrix, may_merge)
+        if isinstance(searched.matrix, SparseMatrix):
+            self._sorted = rank_sparse(searched.matrix, may_merge)
         else:
-            may_code = may_merge and self._n_labels <= _MOST_CODED_CLASSES
-            self._sorted = rank_dense(matrix, dataset.is_nominal, may_code, team)
-        self._working: Store | None = None
-        room = self._sorted.room_needed(self._n_labels)
-        n_merged = room.merged_rows + 16  # Keeps threads off each other's cache lines.
-        self._rows = self._room_for_rows(n_merged * team.n_threads)
-        self._criteria = self._make_criteria()
-        self._scratches = [
-            self._room_for_thread(matrix.n_rows + member * n_merged, room)
-            for member in range(team.n_threads)
-        ]
+            may_code = may_merge and count_labels(recipe, searched) <= _MOST_CODED_CLASSES
+            self._sorted = rank_dense(searched.matrix, searched.is_nominal, may_code, team)
+        self._is_sharing = recipe.gaps == "shared" and bool(np.isnan(searched.matrix.values).any())
+        self._allocate(searched.matrix.n_rows * (2 if self._is_sharing else 1))
 
-    def grow(self, members: Ints, progress: Progress, is_last: bool = False) -> Tree:
+    def _allocate(self, n_positions: int) -> None:
+        self._working: Store | None = None
+        self._space = Workspace(
+            self.recipe,
+            self._searched,
+            self._sorted,
+            n_positions,
+            self._is_sharing,
+            self.team.n_threads,
+        )
+
+    def grow(
+        self,
+        members: Ints,
+        progress: Progress,
+        *,
+        weights: Floats | None = None,
+        is_usable: Bools | None = None,
+        is_main: bool = False,
+        is_last: bool = False,
+    ) -> Tree:
         """Return the tree of the given rows, which must ascend and have positive weights.
 
-        The last tree may overwrite the sorted columns, which saves a copy of them.
+        `weights` replaces the dataset's in choosing splits, but not in the tree's summaries. Only
+        the main tree is traced, and must have every forced split. The last tree may overwrite the
+        sorted columns, which saves a copy of them.
         """
-        dataset, rows = self.dataset, self._rows
-        if self.criterion == "absolute_error":
-            members = members[dataset.target[members].argsort(kind="stable")]
-        rows.row[: len(members)] = members
-        store = self._sorted
-        if not is_last:
-            store = self._working = self._working or self._sorted.blank()
-        if not is_last or len(members) < len(rows.row) or self.criterion == "absolute_error":
-            rows.destination[:] = len(members)
-            rows.destination[members] = np.arange(len(members), dtype=np.uint32)
-            store.select(self._sorted, rows.destination, len(members), self.team)
-        limits = self._limits(dataset.total_weight(members))
-        growth = Growth(store, rows, limits, self._criteria, self._scratches, self.team, progress)
-        saplings = growth.run(len(members))
+        weights = self.dataset.weights if weights is None else weights
+        trace = self._trace if is_main else None
+        limits = self._limits(members, weights, is_usable, trace is not None)
+        while True:
+            guide = Guide(self._forcing, trace) if self._forcing or trace else None
+            try:
+                top, subtrees = self._run(members, weights, limits, guide, progress, is_last)
+                break
+            except OutOfPositions:
+                self._allocate(self._more_positions())
         if is_last:  # Free the memory that assembling the tree can then use.
-            del growth, store, rows, self._sorted, self._working, self._scratches, self._criteria
-        nodes = breadth_first(saplings)
-        return assemble(
-            nodes, self._rows.row, dataset, self.criterion, bool(self._directions.any())
-        )
+            del self._sorted, self._working, self._space
+        assembler = Assembler(self.recipe, self._searched, members, self._restate, self._risk_scale)
+        records = [grafted(top, subtrees) if subtrees else top]
+        del top
+        tree, sources = assembler.tree(records, self.dataset, self.team)
+        if guide and is_main:
+            guide.finish(tree, sources, assembler)
+        return tree
 
-    def _limits(self, total_weight: float) -> Limits:
-        stopping, risk_share = self._stopping, 0.5 if self._is_two_class_gini else 1.0
-        return Limits(
-            NO_LIMIT if stopping.max_depth is None else min(stopping.max_depth, NO_LIMIT),
-            min(stopping.max_leaves or 0, NO_LIMIT),
-            min(max(stopping.min_rows_to_split, 2 * stopping.min_leaf_rows), NO_LIMIT),
-            min(stopping.min_leaf_rows, NO_LIMIT),
-            stopping.min_leaf_weight_share * total_weight,
-            stopping.min_impurity_decrease * total_weight * risk_share,
-            self._n_drawn,
-            self._seed,
-            self._is_handicapped,
-            self._directions,
-        )
-
-    def _room_for_rows(self, n_merged: int) -> Rows:
-        n_rows = self.dataset.matrix.n_rows
-        return Rows(
-            row=np.empty(n_rows, np.uint32),
-            destination=np.empty(n_rows, np.uint32),
-            weight=np.empty(n_rows + n_merged),
-            value=np.empty(n_rows + n_merged),
-            label=np.empty(n_rows + n_merged, np.uint32),
-            label_weight=np.empty(n_rows if self._n_labels > 1 else 0),
-            merged_count=np.empty(n_merged),
-            is_weighted=self.dataset.weights is not None,
-        )
-
-    def _room_for_thread(self, first_merged: int, room: Room) -> Scratch:
-        matrix = self.dataset.matrix
-        n_levels = self.dataset.most_levels + 1
-        return Scratch(
-            best=np.empty(4, SPLIT),
-            level_side=np.empty((2, n_levels), np.uint8),
-            cells=np.empty(room.cells, np.int64),
-            merged_cells=np.empty(room.merged_cells, np.int64),
-            first_merged=first_merged,
-            histogram=np.empty(room.histogram),
-            draw=np.empty(matrix.n_columns, np.int64),
-            levels=room_for_levels(n_levels, self._n_labels),
-        )
-
-    def _make_criteria(self) -> list[Criterion]:
-        """Return one criterion for each thread."""
-        dataset, members = self.dataset, range(self.team.n_threads)
-        n_rows, n_classes = dataset.matrix.n_rows, self._n_classes
-        weights = np.empty(0) if dataset.weights is None else dataset.weights
-        if self.criterion == "absolute_error":
-            distances = np.empty(n_rows)
-            return [
-                Medians(
-                    dataset.target,
-                    weights,
-                    distances,
-                    np.empty((n_rows + 2, 2), np.uint32),
-                    np.empty((2, n_rows)),
-                    np.empty((2, n_rows)),
-                )
-                for _ in members
-            ]
-        if not n_classes or self._is_two_class_gini:
-            target = np.asarray(dataset.target, np.float64)
-            return [Means(target, weights, self.criterion == "poisson") for _ in members]
-        n_log_n, is_entropy = np.empty(0), self.criterion == "entropy"
-        total = weights.sum() if len(weights) else n_rows
-        if is_entropy and total <= 4 * n_rows + 10**5 and (weights == weights.round()).all():
-            counts = np.arange(total + 1.0)
-            n_log_n = counts * np.log2(np.maximum(counts, 1))
-        return [
-            Classes(
-                dataset.target,
-                weights,
-                is_entropy,
-                n_log_n,
-                np.empty(n_classes + 16, np.uint32)[:n_classes],
-                np.empty(n_classes + 16)[:n_classes],
-                np.empty(n_classes + 16)[:n_classes],
+    def _more_positions(self) -> int:
+        n_positions = 3 * self._space.rows.n_real
+        if n_positions * max(self._searched.matrix.n_columns, 4) > _MOST_SHARED_CELLS:
+            raise BranchwiseError(
+                "Sharing the rows that have gaps among so many branches needs more than the limit"
+                f" of {_MOST_SHARED_CELLS:,} cells. Leave out the columns with most levels and gaps."
             )
-            for _ in members
+        return n_positions
+
+    def _restate(self, splits: Splits) -> Splits:
+        if self.recipe.recoding:
+            splits = self.recipe.recoding.restate(splits)
+        return self._forcing.restate(splits) if self._forcing else splits
+
+    def _run(
+        self,
+        members: Ints,
+        weights: Floats | None,
+        limits: Limits,
+        guide: Guide | None,
+        progress: Progress,
+        is_last: bool,
+    ) -> tuple[Records, dict[int, Records]]:
+        space, n_rows = self._space, self.dataset.matrix.n_rows
+        rows = space.rows
+        if weights is not None:
+            rows = rows._replace(table_weight=weights, is_weighted=True)
+        is_reordered = self.recipe.criterion == "absolute_error"
+        if is_reordered:
+            members = members[self.dataset.target[members].argsort(kind="stable")]
+        rows.row[: len(members)], rows.share[: len(members)] = members, 1.0
+        store = self._sorted
+        if not is_last or self._is_sharing:
+            store = self._working = self._working or self._sorted.blank(rows.n_real)
+        if store is not self._sorted or len(members) < n_rows or is_reordered:
+            destination = rows.destination[:n_rows]
+            destination[:] = len(members)
+            destination[members] = np.arange(len(members), dtype=np.uint32)
+            store.select(self._sorted, destination, len(members), self.team)
+        works = [
+            Work(criterion, store, rows, limits, scratch)
+            for criterion, scratch in zip(space.criteria(weights), space.scratches, strict=True)
         ]
+        return Growth(space.splitters, works, space.spare, guide, self.team, progress).run(
+            len(members)
+        )
+
+    def _limits(
+        self, members: Ints, weights: Floats | None, is_usable: Bools | None, is_traced: bool
+    ) -> Limits:
+        recipe, stopping = self.recipe, self.recipe.stopping
+        n_own, n_searched = self.dataset.matrix.n_columns, self._searched.matrix.n_columns
+        usable, directions = np.zeros(n_searched, bool), np.zeros(n_searched, np.int8)
+        usable[:n_own] = True if is_usable is None else is_usable
+        if recipe.directions is not None:
+            sources = self._forcing.sources if self._forcing else []
+            directions[:] = recipe.directions[[*range(n_own), *sources]]
+        total_weight = float(len(members) if weights is None else weights[members].sum())
+        n_drawn = recipe.n_drawn_columns or n_own
+        min_leaf_weight = stopping.min_leaf_weight_share * total_weight
+        return Limits(
+            max_depth=NO_LIMIT if stopping.max_depth is None else min(stopping.max_depth, NO_LIMIT),
+            max_leaves=min(stopping.max_leaves or 0, 2**31),
+            min_rows_to_split=min(
+                max(stopping.min_rows_to_split, 2 * stopping.min_leaf_rows), NO_LIMIT
+            ),
+            min_weight_to_split=float(max(stopping.min_weight_to_split, 2 * min_leaf_weight)),
+            min_leaf_rows=min(stopping.min_leaf_rows, NO_LIMIT),
+            min_leaf_weight=min_leaf_weight,
+            min_gain=stopping.min_impurity_decrease * total_weight / self._risk_scale,
+            min_impurity=float(stopping.min_impurity),
+            max_error=float(stopping.max_error),
+            n_drawn_columns=n_drawn if n_drawn < n_own else n_searched,
+            seed=recipe.seed,
+            is_usable=usable,
+            direction=directions,
+            is_traced=is_traced,
+        )

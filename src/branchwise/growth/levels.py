@@ -98,7 +98,7 @@ def arrange_levels(
         for done in range(n_passes):
             if done:
                 _turn_scores(rows, cells, levels, n_levels, totals, scores, pulls)
-            _key_levels(rows, cells, levels, n_levels, scores)
+            key_levels(rows, cells, levels, n_levels, scores)
         _sort(levels.key, order, levels.spare)
     filled = 0
     for level in order:
@@ -109,7 +109,7 @@ def arrange_levels(
 
 
 @inlined
-def _key_levels(rows: Rows, cells: Ints, levels: Levels, n_levels: int, scores: Floats) -> None:
+def key_levels(rows: Rows, cells: Ints, levels: Levels, n_levels: int, scores: Floats) -> None:
     """Key each level by its mean target, or by the mean score of its rows' labels."""
     for level in range(n_levels):
         weight = total = 0.0

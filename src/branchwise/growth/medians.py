@@ -7,14 +7,21 @@ linked list. Taking rows out of it one by one moves the median only a step or so
 from typing import NamedTuple
 
 from branchwise.growth.criteria import Cuts, keeps_direction
-from branchwise.growth.state import NONE, POSITION_BITS, Record, Rows, rank_changes_after, rounded
+from branchwise.growth.state import (
+    NONE,
+    POSITION_BITS,
+    Record,
+    Rows,
+    rank_changes_after,
+    rounded,
+    weight_at,
+)
 from branchwise.runtime.arrays import Floats, Indices, Ints
 from branchwise.runtime.compiling import subroutine
 
 
 class Medians(NamedTuple):
     target: Floats
-    row_weight: Floats
     distance: Floats  # By position: the target less the node's median.
     links: Indices  # (n_rows + 2, 2). These three belong to one thread.
     risks: Floats  # (2, n_rows): of the side that is left after each removal.
@@ -26,7 +33,7 @@ class Medians(NamedTuple):
         distances = self.distance[node["start"] :]
         node_weight = 0.0
         for index in range(len(members)):
-            weights[index] = self.row_weight[members[index]] if rows.is_weighted else 1.0
+            weights[index] = weight_at(rows, node["start"] + index, members[index])
             values[index] = weights[index] * index  # Levels are then ordered by their mean rank.
             node_weight += weights[index]
         middle, weight_so_far = 0, weights[0]

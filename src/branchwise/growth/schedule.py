@@ -5,192 +5,136 @@ from typing import NamedTuple
 
 import numpy as np
 
-from branchwise.growth.criteria import Criterion
-from branchwise.growth.state import NO_LIMIT, NODE, NONE, Limits, Rows, Scratch
+from branchwise.growth.guide import Guide
+from branchwise.growth.sapling import Records, Sapling
+from branchwise.growth.splitters import Splitter, Work
+from branchwise.growth.state import NO_LIMIT, NONE
 from branchwise.growth.steps import (
     ADOPT,
-    COUNTS,
     DIVIDE,
     EVERY_STEP,
+    FINISHED,
+    HAND_OUT,
+    NEEDS_POSITIONS,
+    NEEDS_ROOM,
+    PARTITION,
     SEARCH,
     Orders,
-    Sapling,
-    count_next_rows,
     grow,
 )
-from branchwise.growth.stores import Span, Store
-from branchwise.runtime.arrays import Array, Ints
-from branchwise.runtime.compiling import kernel
+from branchwise.growth.stores import Span
 from branchwise.runtime.progress import Progress
 from branchwise.runtime.threads import Team
 
 # A kernel returns after about this many cells, so that Ctrl-C is heard and progress shown.
 _CELLS_PER_CALL = 30_000_000
 # Threads share a node only if it has enough cells to repay waking them.
-_LEAST_SHARED_CELLS = 100_000
-_FIRST_ROOM = 2048
-_TOP = -1
+_LEAST_SHARED_CELLS = 150_000
 
-Grown = dict[int, Array]
-"""The top of the tree, under `_TOP`, and the subtrees that replace some of its nodes."""
+
+class OutOfPositions(Exception):
+    """Shared rows need more room than the working arrays have."""
 
 
 class Growth(NamedTuple):
-    store: Store
-    rows: Rows
-    limits: Limits
-    criteria: list[Criterion]  # These two have one for each thread.
-    scratches: list[Scratch]
+    splitters: list[Splitter]  # These two have one for each thread.
+    works: list[Work]
+    spare: tuple[int, int, int]  # The most nodes, splits and points that one split can add.
+    guide: Guide | None
     team: Team
     progress: Progress
 
-    def run(self, n_rows: int) -> Grown:
-        limits, n_threads = self.limits, self.team.n_threads
-        root = np.zeros(1, NODE)
-        root["end"], root["lowest"], root["highest"] = n_rows, -np.inf, np.inf
-        sapling = _plant(root, is_waiting=False)
-        if n_threads == 1:
-            return {_TOP: _nodes(self._grow_alone(0, sapling, NO_LIMIT, reports=True))}
+    def run(self, n_rows: int) -> tuple[Records, dict[int, Records]]:
+        """Return the top of the tree, and the subtrees that replace some of its nodes."""
+        work, n_threads = self.works[0], self.team.n_threads
+        n_columns = len(work.limits.direction)
+        is_drawn = work.limits.n_drawn_columns < n_columns
+        spans = (
+            work.store.spans(1 if is_drawn else n_threads)
+            if n_threads > 1
+            else [Span(0, n_columns)]
+        )
+        # Subtrees can grow apart unless they compete for leaves, or for positions.
+        hands_out = n_threads > 1 and not (
+            work.limits.max_leaves or len(work.rows.share) or self.guide
+        )
+        least_shared = max(_LEAST_SHARED_CELLS // n_columns, 1)
+        orders = self._orders()._replace(
+            most_rows=max(least_shared, n_rows // (8 * n_threads) * hands_out)
+            if len(spans) > 1
+            else NO_LIMIT,
+            steered_depth=self.guide.depth if self.guide else NONE,
+            hand_out_rows=max(least_shared, n_rows // (2 * n_threads)) * hands_out,
+        )
+        top, status = self._grow(0, Sapling.of_root(n_rows), orders, spans)
+        return top.records(), self._grow_subtrees(top) if status == HAND_OUT else {}
 
-        n_columns = len(limits.direction)
-        spans = self.store.spans(n_threads if limits.n_drawn_columns == n_columns else 1)
-        most_alone = _LEAST_SHARED_CELLS // n_columns
-        if not limits.max_leaves:
-            most_alone = max(most_alone, n_rows // (2 * n_threads))
-        sapling = self._split_together(sapling, spans)
-        while next_rows := count_next_rows(sapling, limits):
-            if next_rows > most_alone:
-                sapling = self._split_together(sapling, spans)
-            elif limits.max_leaves:
-                sapling = self._grow_alone(0, sapling, most_alone, reports=False)
-            else:
-                return self._grow_subtrees(sapling)
-        return {_TOP: _nodes(sapling)}
-
-    def _run_steps(self, member: int, sapling: Sapling, orders: Orders) -> None:
-        criterion, scratch = self.criteria[member], self.scratches[member]
-        grow(criterion, self.store, self.rows, self.limits, scratch, sapling, orders)
-
-    def _grow_alone(self, member: int, sapling: Sapling, most_rows: int, reports: bool) -> Sapling:
-        n_columns = len(self.limits.direction)
+    def _orders(self) -> Orders:
+        n_columns = len(self.works[0].limits.direction)
         budget = math.ceil(_CELLS_PER_CALL / n_columns)
-        orders = Orders(EVERY_STEP, Span(0, n_columns), False, most_rows, budget)
-        while True:
-            sapling = _with_room_to_split(sapling)
-            self._run_steps(member, sapling, orders)
-            if self.team.is_stopping or not 0 < count_next_rows(sapling, self.limits) <= most_rows:
-                return sapling
-            if reports:
-                self._report(sapling, _waiting(sapling))
+        return Orders(EVERY_STEP, Span(0, n_columns), NO_LIMIT, NONE, 0, budget, *self.spare[1:])
 
-    def _split_together(self, sapling: Sapling, spans: list[Span]) -> Sapling:
-        sapling = _with_room_to_split(sapling)
+    def _grow(
+        self, member: int, sapling: Sapling, orders: Orders, spans: list[Span]
+    ) -> tuple[Sapling, int]:
+        status = NEEDS_ROOM
+        while status not in (FINISHED, HAND_OUT) and not self.team.is_stopping:
+            if status == NEEDS_ROOM:
+                sapling = sapling.enlarged(self.spare)
+            elif status == NEEDS_POSITIONS:
+                raise OutOfPositions
+            elif status == SEARCH:
+                self._search_together(sapling, orders, spans)
+            elif status == DIVIDE:
+                if self._step(0, sapling, orders._replace(steps=DIVIDE)) == NEEDS_POSITIONS:
+                    raise OutOfPositions
+                self._together(sapling, orders._replace(steps=PARTITION), spans)
+            elif spans:
+                self.progress.report(sapling.share_done())
+            status = self._step(member, sapling, orders)
+        return sapling, status
 
-        def run(member: int, steps: int) -> None:
+    def _step(self, member: int, sapling: Sapling, orders: Orders) -> int:
+        return grow(self.splitters[member], self.works[member], sapling, orders)
+
+    def _together(self, sapling: Sapling, orders: Orders, spans: list[Span]) -> None:
+        points = self.works[0].scratch.points
+
+        def run(member: int) -> None:
             if member < len(spans):
-                self._run_steps(member, sapling, Orders(steps, spans[member], True, NO_LIMIT, 1))
+                work = self.works[member]
+                work = work._replace(scratch=work.scratch._replace(points=points))
+                grow(self.splitters[member], work, sapling, orders._replace(span=spans[member]))
 
-        run(0, DIVIDE)
-        self.team.each(lambda member: run(member, SEARCH))
-        leader, *others = self.scratches[: len(spans)]
-        for other in others:
-            for side in range(2):
-                if other.best[side]["merit"] > leader.best[side]["merit"]:
-                    leader.best[side] = other.best[side]
-                    leader.level_side[side] = other.level_side[side]
-        run(0, ADOPT)
-        return sapling
+        self.team.each(run)
 
-    def _grow_subtrees(self, top: Sapling) -> Grown:
-        waiting = _waiting(top)
-        waiting = waiting[np.argsort(-top.priority[: len(waiting)], kind="stable")]
-        grown = {_TOP: _nodes(top)}
+    def _search_together(self, sapling: Sapling, orders: Orders, spans: list[Span]) -> None:
+        node, leader = int(sapling.counts[0]["n_searched"]), self.works[0].scratch
+        guide = self.guide if sapling.nodes[node]["depth"] <= orders.steered_depth else None
+        if guide and (column := guide.forced_column(sapling, node)) is not None:
+            sapling.nodes[node]["is_forced"] = True
+            self._together(sapling, orders._replace(steps=SEARCH), [Span(column, column + 1)])
+            made = leader.proposals[: leader.n_proposals[0]]
+            sapling.nodes[node]["is_forced"] = (made["n_branches"] > 1).any()
+        if not sapling.nodes[node]["is_forced"]:
+            self._together(sapling, orders._replace(steps=SEARCH), spans)
+            for work in self.works[1 : len(spans)]:
+                own = work.scratch.proposals[: work.scratch.n_proposals[0]]
+                leader.proposals[leader.n_proposals[0] :][: len(own)] = own
+                leader.n_proposals[0] += len(own)
+        if guide:
+            guide.observe(node, leader.proposals[: leader.n_proposals[0]], leader.points)
+        self._step(0, sapling, orders._replace(steps=ADOPT))
+
+    def _grow_subtrees(self, top: Sapling) -> dict[int, Records]:
+        waiting = top.waiting()
+        sizes = top.priority[: len(waiting)]
+        subtrees: dict[int, Records] = {}
 
         def grow_subtree(member: int, node: int) -> None:
-            sapling = _plant(top.nodes[node : node + 1], is_waiting=True)
-            grown[node] = _nodes(self._grow_alone(member, sapling, NO_LIMIT, reports=False))
+            subtrees[node] = self._grow(member, top.cutting(node), self._orders(), [])[0].records()
             if member == 0:
-                self._report(top, np.setdiff1d(waiting, list(grown)))
+                self.progress.report(sizes[np.isin(waiting, list(subtrees))].sum() / sizes.sum())
 
-        self.team.share(grow_subtree, waiting.tolist())
-        return grown
-
-    def _report(self, sapling: Sapling, waiting: Ints) -> None:
-        nodes = sapling.nodes
-        unfinished = (nodes["end"][waiting] - nodes["start"][waiting]).sum()
-        self.progress.report(1 - unfinished / nodes["end"][0])
-
-
-def _plant(root: Array, is_waiting: bool) -> Sapling:
-    counts = np.array([(is_waiting, is_waiting, NONE)], COUNTS)
-    return _with_room(Sapling(root, np.zeros(1, np.int64), np.zeros(1), counts), _FIRST_ROOM)
-
-
-def _nodes(sapling: Sapling) -> Array:
-    return sapling.nodes[: sapling.counts[0]["n_nodes"]]
-
-
-def _waiting(sapling: Sapling) -> Ints:
-    return sapling.frontier[: sapling.counts[0]["n_waiting"]]
-
-
-def _with_room_to_split(sapling: Sapling) -> Sapling:
-    n_nodes, root = len(sapling.nodes), sapling.nodes[0]
-    if sapling.counts[0]["n_nodes"] + 2 <= n_nodes:
-        return sapling
-    # Expect the waiting rows to need as many nodes each as the finished ones did.
-    waiting = sapling.nodes[_waiting(sapling)]
-    share_done = 1 - (waiting["end"] - waiting["start"]).sum() / (root["end"] - root["start"])
-    factor = min(1.2 / share_done, 256) if share_done else 2
-    return _with_room(sapling, int(n_nodes * max(factor, 1.5)))
-
-
-def _with_room(sapling: Sapling, n_nodes: int) -> Sapling:
-    root = sapling.nodes[0]
-    n_nodes = min(n_nodes, 2 * int(root["end"] - root["start"]) + 1)
-    n_leaves, n_waiting = n_nodes // 2 + 1, sapling.counts[0]["n_waiting"]
-    nodes, frontier, priority = (
-        np.empty(n_nodes, NODE),
-        np.empty(n_leaves, np.int64),
-        np.empty(n_leaves),
-    )
-    # As bytes, since NumPy copies records a field at a time.
-    nodes[: len(sapling.nodes)].view(np.uint8)[:] = sapling.nodes.view(np.uint8)
-    frontier[:n_waiting], priority[:n_waiting] = _waiting(sapling), sapling.priority[:n_waiting]
-    return Sapling(nodes, frontier, priority, sapling.counts)
-
-
-def breadth_first(grown: Grown) -> Array:
-    """Return the nodes in an order that does not depend on the threads. `grown` is emptied."""
-    nodes = grown.pop(_TOP)
-    if grown:
-        offset, top = len(nodes), nodes
-        nodes = np.empty(offset + sum(map(len, grown.values())), NODE)
-        nodes[:offset] = top
-        while grown:
-            node, subtree = grown.popitem()
-            _graft(subtree, nodes, offset, node)
-            offset += len(subtree)
-    ordered = np.empty(len(nodes), NODE)
-    return ordered[: _order_breadth_first(nodes, ordered)]
-
-
-@kernel
-def _graft(subtree: Array, nodes: Array, offset: int, replaced: int) -> None:
-    for index in range(len(subtree)):
-        nodes[offset + index] = subtree[index]
-        nodes[offset + index]["left"] += offset * (subtree[index]["left"] != NONE)
-    nodes[replaced] = nodes[offset]
-
-
-@kernel
-def _order_breadth_first(nodes: Array, ordered: Array) -> int:
-    ordered[0], index, n_ordered = nodes[0], 0, 1
-    while index < n_ordered:
-        left = ordered[index]["left"]
-        if left != NONE:
-            ordered[n_ordered], ordered[n_ordered + 1] = nodes[left], nodes[left + 1]
-            ordered[index]["left"] = n_ordered
-            n_ordered += 2
-        index += 1
-    return n_ordered
+        self.team.share(grow_subtree, waiting[np.argsort(-sizes, kind="stable")].tolist())
+        return subtrees

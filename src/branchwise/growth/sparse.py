@@ -1,7 +1,8 @@
 """A sparse table's columns while a tree grows: only the stored cells are kept and visited.
 
 Ranks run on from one column to the next, so that a node's cells are one sorted span. Each column
-has a rank set aside for its zeros, which are swept as merged rows.
+has a rank set aside for its zeros, which are swept as merged rows. It serves only splits in two,
+with no surrogates and no shared rows.
 """
 
 from typing import NamedTuple, Self
@@ -9,19 +10,21 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from branchwise.data.matrix import SparseMatrix
-from branchwise.growth.search import Candidate, side_of
+from branchwise.growth.splitters import Candidate
 from branchwise.growth.state import (
     MISSING_RANK,
     NONE,
     POSITION_BITS,
     RANK_SHIFT,
+    ZERO_ROW,
     Record,
     Rows,
     Scratch,
     copy,
+    totals_without,
 )
-from branchwise.growth.stores import Room, Span, move_cells, select_cells
-from branchwise.runtime.arrays import Bools, Bytes, Indices, Ints
+from branchwise.growth.stores import Room, Rule, Span, mark, move_cells, select_cells
+from branchwise.runtime.arrays import Array, Bools, Indices, Ints
 from branchwise.runtime.compiling import inlined, signed
 from branchwise.runtime.threads import Team
 
@@ -63,29 +66,25 @@ class SparseStore(NamedTuple):
             filled += 1
         return Candidate(column, cells[:filled], False, self.may_merge), cursor + n_stored
 
-    def mark_sides(self, rows: Rows, node: Record, best: Record, level_side: Bytes) -> None:
-        column, start, end = best["column"], node["start"], node["end"]
-        destination, unstored = rows.destination, 2
-        destination[start:end] = unstored
+    def mark_branches(self, rows: Rows, node: Record, rule: Rule) -> None:
+        column, start, end = rule.split["column"], node["start"], node["end"]
+        for position in range(start, end):
+            mark(rows, position, self.zero_rank[column], rule)
         for cell in self.cells[self.first_cell[start] : self.first_cell[end]]:
             rank = cell >> RANK_SHIFT
             if self.column_of_rank[rank] == column:
                 rank = MISSING_RANK if rank == self.missing_rank[column] else rank
-                destination[cell & POSITION_BITS] = side_of(rank, best, False, level_side)
-        zero_side, a_zero = side_of(self.zero_rank[column], best, False, level_side), 0
-        for position in range(start, end):
-            if destination[position] == unstored:
-                destination[position], a_zero = zero_side, signed(position)
-        below, above = best["last_left"] & POSITION_BITS, best["first_right"] & POSITION_BITS
-        node["below"] = rows.row[below if below < len(rows.row) else a_zero]
-        node["above"] = rows.row[above if above < len(rows.row) else a_zero]
+                mark(rows, cell & POSITION_BITS, rank, rule)
 
-    def partition(self, rows: Rows, node: Record, middle: int, span: Span, spill: Ints) -> None:
-        first = self.first_cell[node["start"]]
+    def partition(
+        self, rows: Rows, scratch: Scratch, node: Record, children: Array, span: Span
+    ) -> None:
+        first, middle = self.first_cell[node["start"]], signed(children[0]["end"])
         cells = self.cells[first : self.first_cell[node["end"]]]
-        self.first_cell[middle] = first + move_cells(cells, cells, rows.destination, middle, spill)
+        n_left = move_cells(cells, cells, rows.destination, middle, scratch.cells)
+        self.first_cell[middle] = first + n_left
 
-    def blank(self) -> Self:
+    def blank(self, n_positions: int) -> Self:
         return self._replace(cells=np.empty_like(self.cells), first_cell=self.first_cell.copy())
 
     def select(self, source: Self, destination: Indices, n_kept: int, team: Team) -> None:
@@ -96,9 +95,9 @@ class SparseStore(NamedTuple):
     def spans(self, n_threads: int) -> list[Span]:
         return [Span(0, len(self.is_categorical))]
 
-    def room_needed(self, n_labels: int) -> Room:
-        longest_column = len(self.first_cell) + n_labels
-        return Room(max(len(self.cells) + 1, longest_column), longest_column, n_labels, n_labels)
+    def room_needed(self, n_labels: int, n_positions: int) -> Room:
+        longest_column = n_positions + 1 + n_labels
+        return Room(max(len(self.cells) + 1, longest_column), longest_column, n_labels, 0)
 
 
 @inlined
@@ -106,27 +105,16 @@ def _merge_zeros(
     rows: Rows, scratch: Scratch, node: Record, stored: Ints, zero_rank: int, cells: Ints
 ) -> int:
     """Make a merged row for each label of what the stored cells leave out. Return how many."""
-    n_labels = node["n_labels"]
-    weights, value = scratch.histogram[:n_labels], 0.0
-    if n_labels == 1:
-        weights[0] = node["weight"]
-    else:
-        copy(rows.label_weight[node["start"] :][:n_labels], weights)
-    for cell in stored:
-        position = cell & POSITION_BITS
-        if n_labels == 1:
-            weights[0] -= rows.weight[position]
-            value -= rows.value[position]
-        else:
-            weights[rows.label[position]] -= rows.weight[position]
+    weight, value, by_label = totals_without(rows, node, stored, scratch.label_weight)
     n_merged, n_zeros = 0, signed(node["end"] - node["start"]) - len(stored)
-    for label in range(n_labels):
-        if weights[label] > node["weight"] * 1e-13:  # Less is what rounding left over.
+    for label in range(node["n_labels"]):
+        own_weight = by_label[label] if len(by_label) else weight
+        if own_weight > node["weight"] * 1e-13:  # Less is what rounding left over.
             position = scratch.first_merged + n_merged
             cells[n_merged] = zero_rank << RANK_SHIFT | position
-            rows.weight[position], rows.value[position] = weights[label], value
-            rows.label[position] = label
-            rows.merged_count[position - len(rows.row)] = 0 if n_merged else n_zeros
+            rows.weight[position], rows.value[position] = own_weight, value
+            rows.label[position], rows.row[position] = label, ZERO_ROW
+            rows.merged_count[position - rows.n_real] = 0 if n_merged else n_zeros
             n_merged += 1
     return n_merged
 

@@ -15,6 +15,9 @@ Every candidate split is a prefix of some ordering of a node's cells, so one swe
 gaps and categories. Rows that share a rank and a label can be swept as one *merged row*, which has
 a position past those of the real rows; that is how histograms and the zeros of a sparse column
 reach the same sweep.
+
+Where rows with gaps are shared among branches, children need more positions than their parent had.
+Spans then form a stack: the node that is last is divided first, and grows into the room after it.
 """
 
 from typing import Any, NamedTuple
@@ -28,6 +31,8 @@ RANK_SHIFT = 32
 POSITION_BITS = (1 << RANK_SHIFT) - 1
 MISSING_RANK = (1 << 31) - 1
 NONE = -1
+UNDECIDED = -1
+ZERO_ROW = (1 << 32) - 1  # Stands for a row whose value a sparse table does not store.
 NO_LIMIT = 2**62
 
 Record = Any
@@ -38,13 +43,12 @@ NODE = np.dtype(
         ("start", np.uint32),
         ("end", np.uint32),
         ("depth", np.int32),
-        ("left", np.int32),  # The right child follows it. NONE for a leaf.
+        ("first_child", np.int32),  # NONE for a leaf. It has as many as its split has branches.
+        ("split", np.int32),  # Its surrogates follow it.
         ("n_labels", np.int32),  # The classes present; 1 if the target is treated as a number.
-        ("column", np.int32),
-        ("below", np.uint32),  # Rows that hold the values on either side of the cut.
-        ("above", np.uint32),
-        ("missing_side", np.int8),  # 0 left, 1 right, or NONE if no value was missing here.
+        ("n_surrogates", np.int32),
         ("is_open", np.bool_),  # Whether the limits let it be split.
+        ("is_forced", np.bool_),
         ("weight", np.float64),
         ("risk", np.float64),  # Weight times impurity.
         ("value", np.float64),
@@ -56,13 +60,23 @@ NODE = np.dtype(
 
 SPLIT = np.dtype(
     [
-        ("merit", np.float64),  # The gain less any handicap. Negative until a split is found.
-        ("gain", np.float64),
-        ("column", np.int64),
-        ("last_left", np.int64),  # The cells on either side of the cut.
-        ("first_right", np.int64),
-        ("missing_side", np.int64),
+        ("column", np.int32),
+        ("n_branches", np.int32),
+        ("first_point", np.int32),
+        ("n_points", np.int32),
+        ("other_branch", np.int32),  # Of a number above every cut.
+        ("missing_branch", np.int32),  # UNDECIDED if gaps have no branch of their own.
+        ("gain", np.float64),  # The risk that it removes.
+        ("merit", np.float64),  # What its splitter compares. Negative if it is not acceptable.
+        ("statistic", np.float64),  # Split information, a test's statistic or an agreement.
+        ("n_degrees", np.float64),
     ],
+    align=True,
+)
+
+# A cut after a rank, or one level. Its values are those of the rows `below` and `above` it.
+POINT = np.dtype(
+    [("rank", np.int32), ("branch", np.int32), ("below", np.uint32), ("above", np.uint32)],
     align=True,
 )
 
@@ -70,13 +84,17 @@ SPLIT = np.dtype(
 class Rows(NamedTuple):
     """What is known of each position, shared by all threads. Merged rows follow the real ones."""
 
-    row: Indices  # Its row in the table. Real rows only.
-    destination: Indices  # Its side once a split is chosen, then its position in the child.
+    row: Indices  # Its row in the table; for a merged row, one that has its value.
+    branch: Array  # int32: its branch, once a split is chosen.
+    destination: Indices  # Its position in its child, or its place among the shared rows.
+    share: Floats  # How much of the row got here. Empty unless rows with gaps are shared.
     weight: Floats
     value: Floats  # Weight times the target's distance from the node's centre.
     label: Indices  # Its class, counting only the classes present in the node.
     label_weight: Floats  # A node's weight by label, kept at the start of its span.
     merged_count: Floats  # The real rows in each merged row.
+    table_weight: Floats  # By row in the table. Empty if every row weighs 1.
+    n_real: int
     is_weighted: bool
 
 
@@ -84,15 +102,25 @@ class Limits(NamedTuple):
     max_depth: int
     max_leaves: int  # 0 for no limit; otherwise the tree grows best-first.
     min_rows_to_split: int
+    min_weight_to_split: float
     min_leaf_rows: int
     min_leaf_weight: float
     min_gain: float
+    min_impurity: float  # A node is left alone if it is purer than this,
+    max_error: float  # or if no more than this share of it is outside its largest class.
     n_drawn_columns: int  # How many columns a node draws at random to look at.
     seed: int
-    is_handicapped: (
-        Bools  # By column: whether it has so many levels that chance gains count against it.
-    )
+    is_usable: Bools  # By column.
     direction: Array  # int8 by column: 1 if the value may only rise with it, -1 fall, 0 free.
+    is_traced: bool  # Whether every column's best split is wanted, though it cannot win.
+
+
+class Totals(NamedTuple):
+    """Sums over some of a node's rows."""
+
+    weight: float
+    value: float
+    by_label: Floats  # Empty if the target is treated as a number.
 
 
 class Levels(NamedTuple):
@@ -110,14 +138,51 @@ class Levels(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's working memory."""
 
-    best: Array  # The best SPLIT so far for each of the two newest nodes.
-    level_side: Bytes  # (2, n_levels + 1): the side of each rank, if that split is categorical.
+    proposals: Array  # A SPLIT for each column that has offered one for this node.
+    n_proposals: Ints  # (1,)
+    points: Array  # The proposals' POINTs.
+    first_point: Ints  # By column: where its proposal's points go.
+    branch_of_rank: Array  # int32, for the categorical split being carried out.
+    branch_size: Ints
+    branch_share: Floats
+    label_weight: Floats
     cells: Ints
     merged_cells: Ints
     first_merged: int  # The position of this thread's first merged row.
     histogram: Floats
     draw: Ints  # Each column's place in the node's random draw.
     levels: Levels
+
+
+@inlined
+def weight_at(rows: Rows, position: int, row: int) -> float:
+    if not rows.is_weighted:
+        return 1.0
+    weight = rows.table_weight[row] if len(rows.table_weight) else 1.0
+    return float(weight * rows.share[position] if len(rows.share) else weight)
+
+
+@inlined
+def totals_of(rows: Rows, node: Record) -> Totals:
+    n_labels = node["n_labels"] if node["n_labels"] > 1 else 0
+    return Totals(node["weight"], 0.0, rows.label_weight[node["start"] : node["start"] + n_labels])
+
+
+@inlined
+def totals_without(rows: Rows, node: Record, cells: Ints, room: Floats) -> Totals:
+    """Return the node's totals, less those of some of its cells."""
+    weight, value, whole = totals_of(rows, node)
+    by_label = room[: len(whole)]
+    copy(whole, by_label)
+    for cell in cells:
+        position = cell & POSITION_BITS
+        weight -= rows.weight[position]
+        if len(by_label):
+            label = rows.label[position]
+            by_label[label] = max(by_label[label] - rows.weight[position], 0.0)
+        else:
+            value -= rows.value[position]
+    return Totals(weight, value, by_label)
 
 
 @inlined

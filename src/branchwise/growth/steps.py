@@ -1,37 +1,27 @@
-"""The compiled loop that grows a tree, one split at a time.
+"""The compiled loop that grows a tree, one step at a time.
 
-A split has three steps. Only the middle one visits every column, so threads can share a large node
-by each running that step on its own span of columns.
+Python can run a step by itself. So threads share a large node by each running a step on a span of
+the columns, and a trace or a forced split is a matter of looking in between the steps.
 """
 
 from typing import NamedTuple
 
-import numpy as np
-
-from branchwise.growth.criteria import Criterion, summarise
-from branchwise.growth.search import search_column
-from branchwise.growth.state import NONE, RANK_SHIFT, Limits, Record, Rows, Scratch, copy, rounded
-from branchwise.growth.stores import Span, Store, candidate_at, cursors, mark_sides, partition
-from branchwise.runtime.arrays import Array, Floats, Ints
+from branchwise.growth.criteria import summarise
+from branchwise.growth.sapling import Sapling, pop, push
+from branchwise.growth.splitters import Splitter, Work, add_surrogates, choose, examine
+from branchwise.growth.state import NONE, RANK_SHIFT, UNDECIDED, Limits, Record, Rows, Scratch
+from branchwise.growth.stores import Span, apply_split, candidate_at, cursors, partition
+from branchwise.runtime.arrays import Array, Ints
 from branchwise.runtime.compiling import inlined, kernel, signed, subroutine, unsigned
 
-DIVIDE = 1  # Take the next node off the frontier, and make its children.
-SEARCH = 2  # Partition the columns, and find each child's best split.
-ADOPT = 4  # Give the children those splits, and put them on the frontier.
-EVERY_STEP = DIVIDE | SEARCH | ADOPT
+SEARCH = 1  # Let the columns propose splits for the next node.
+ADOPT = 2  # Choose one, give the node's rows their branches, and put the node on the frontier.
+DIVIDE = 4  # Take the first node off the frontier, and make its children.
+PARTITION = 8  # Move its cells to them.
+EVERY_STEP = SEARCH | ADOPT | DIVIDE | PARTITION
 
-COUNTS = np.dtype(
-    [("n_nodes", np.int64), ("n_waiting", np.int64), ("parent", np.int64)], align=True
-)
-
-
-class Sapling(NamedTuple):
-    """Nodes grown so far. The frontier is a heap of those with a split that is not yet made."""
-
-    nodes: Array
-    frontier: Ints
-    priority: Floats  # Beside the frontier.
-    counts: Array  # One COUNTS record.
+# Why `grow` returned, if not because Python is to run SEARCH or DIVIDE.
+FINISHED, PAUSED, HAND_OUT, NEEDS_ROOM, NEEDS_POSITIONS = range(16, 21)
 
 
 class Orders(NamedTuple):
@@ -39,149 +29,123 @@ class Orders(NamedTuple):
 
     steps: int
     span: Span
-    largest_first: bool
-    most_rows: int  # Return before dividing a node with more rows than this,
-    budget: int  # or after dividing this many rows in all.
+    most_rows: int  # A node with more is left to Python,
+    steered_depth: int  # as is the search of one that is no deeper than this.
+    hand_out_rows: int  # If not 0, go largest first, until no waiting node has more rows.
+    budget: int  # Pause after dividing this many rows in all.
+    most_splits: int  # What adopting one split can add to the sapling.
+    most_points: int
 
 
 @kernel
-def grow(
-    criterion: Criterion,
-    store: Store,
-    rows: Rows,
-    limits: Limits,
-    scratch: Scratch,
-    sapling: Sapling,
-    orders: Orders,
-) -> None:
-    """Run the ordered steps: once, or, if they are all three, until an order or the room ends it.
-
-    A sapling with no nodes starts with the root, whose span must be set in `nodes[0]`.
-    """
-    nodes, counts, budget = sapling.nodes, sapling.counts[0], orders.budget
+def grow(splitter: Splitter, work: Work, sapling: Sapling, orders: Orders) -> int:
+    """Run one step; or every step, in turn, until there is a reason to return."""
+    nodes, counts, limits = sapling.nodes, sapling.counts[0], work.limits
+    is_free, budget = orders.steps == EVERY_STEP, orders.budget
     while True:
-        if orders.steps & DIVIDE:
-            if counts["n_nodes"] == 0:
-                counts["n_nodes"], counts["parent"] = 1, NONE
-            else:
-                next_rows = count_next_rows(sapling, limits)
-                is_full = counts["n_nodes"] + 2 > len(nodes)
-                if is_full or budget <= 0 or not 0 < next_rows <= orders.most_rows:
-                    return
-                budget -= next_rows
-                _divide(rows, sapling, scratch.cells)
-            _open_newest(criterion, rows, limits, sapling)
-        newest = nodes[max(counts["n_nodes"] - 2, 0) : counts["n_nodes"]]
-        if orders.steps & SEARCH and (newest[0]["is_open"] or newest[-1]["is_open"]):
-            if counts["parent"] != NONE:
-                middle = signed(newest[0]["end"])
-                partition(store, rows, nodes[counts["parent"]], middle, orders.span, scratch.cells)
-            for side in range(len(newest)):
-                if newest[side]["is_open"]:
-                    _search(
-                        criterion, store, rows, limits, scratch, newest[side], side, orders.span
-                    )
-        if orders.steps & ADOPT:
-            for side in range(len(newest)):
-                node, best = newest[side], scratch.best[side]
-                # The slack keeps a gain that equals the limit, but for its rounding.
-                least_gain = limits.min_gain - node["risk"] * 1e-10
-                if node["is_open"] and best["merit"] >= 0 and best["gain"] >= least_gain:
-                    _adopt(store, rows, node, best, scratch.level_side[side])
-                    size = float(node["end"] - node["start"])
-                    # Smallest first is depth first, which works on rows that are in the cache.
-                    priority = size if orders.largest_first else -size
-                    index = counts["n_nodes"] - len(newest) + side
-                    _push(sapling, index, best["merit"] if limits.max_leaves else priority)
-        if orders.steps != EVERY_STEP:
-            return
+        first_new = counts["n_nodes"]
+        if counts["n_nodes"] == 0:
+            counts["n_nodes"] = 1
+        elif orders.steps & (SEARCH | ADOPT) and counts["n_searched"] < counts["n_nodes"]:
+            node = nodes[counts["n_searched"]]
+            if is_free and node["is_open"]:
+                has_room = counts["n_splits"] + orders.most_splits <= len(sapling.splits)
+                if not has_room or counts["n_points"] + orders.most_points > len(sapling.points):
+                    return NEEDS_ROOM
+                if _size(node) > orders.most_rows or node["depth"] <= orders.steered_depth:
+                    return SEARCH
+            if orders.steps & SEARCH and node["is_open"]:
+                _search(splitter, work, node, orders.span)
+            if orders.steps & ADOPT:
+                if node["is_open"]:
+                    _adopt(splitter, work, sapling, node, orders.hand_out_rows > 0)
+                counts["n_searched"] += 1
+        elif orders.steps & DIVIDE:
+            if counts["n_waiting"] == 0 or 0 < 2 * limits.max_leaves - 1 <= counts["n_nodes"]:
+                return FINISHED
+            node = nodes[sapling.frontier[0]]
+            n_branches = sapling.splits[node["split"]]["n_branches"]
+            if is_free and (budget <= 0 or _size(node) <= orders.hand_out_rows):
+                return PAUSED if budget <= 0 else HAND_OUT
+            if counts["n_nodes"] + n_branches > len(nodes):
+                return NEEDS_ROOM
+            if is_free and _size(node) > orders.most_rows:
+                return DIVIDE
+            if not _divide(work.rows, work.scratch, node, nodes[first_new:][:n_branches]):
+                return NEEDS_POSITIONS
+            budget -= _size(node)
+            node["first_child"], counts["divided"] = first_new, sapling.frontier[0]
+            counts["n_nodes"] += n_branches
+            counts["n_waiting"] -= 1
+            pop(sapling.frontier, sapling.priority, counts["n_waiting"])
+        for index in range(first_new, counts["n_nodes"]):
+            summarise(work.criterion, work.rows, nodes[index])
+            _open(work.rows, limits, nodes[index])
+        if orders.steps == PARTITION or (is_free and 0 < first_new < counts["n_nodes"]):
+            node = nodes[counts["divided"]]
+            children, is_needed = nodes[node["first_child"] : counts["n_nodes"]], False
+            for index in range(len(children)):
+                is_needed |= children[index]["is_open"]
+            if is_needed:
+                partition(work.store, work.rows, work.scratch, node, children, orders.span)
+        if 0 < first_new < counts["n_nodes"]:
+            column = sapling.splits[nodes[counts["divided"]]["split"]]["column"]
+            _bound(nodes[first_new : counts["n_nodes"]], limits.direction[column])
+        if not is_free:
+            return PAUSED
 
 
 @inlined
-def count_next_rows(sapling: Sapling, limits: Limits) -> int:
-    """Return the rows of the node that is next to be divided; 0 if the tree is finished."""
-    counts = sapling.counts[0]
-    if counts["n_waiting"] == 0 or 0 < 2 * limits.max_leaves - 1 <= counts["n_nodes"]:
-        return 0
-    node = sapling.nodes[sapling.frontier[0]]
+def _size(node: Record) -> int:
     return signed(node["end"] - node["start"])
 
 
-@subroutine
-def _divide(rows: Rows, sapling: Sapling, spill: Ints) -> None:
-    counts = sapling.counts[0]
-    counts["parent"] = _pop(sapling)
-    node = sapling.nodes[counts["parent"]]
-    start, end = signed(node["start"]), signed(node["end"])
-    members, destinations = rows.row[start:end], rows.destination[start:end]
-    middle = end
-    for index in range(len(destinations)):
-        middle -= destinations[index]
-    n_left = n_right = 0
-    for index in range(len(members)):
-        side = signed(destinations[index])
-        members[unsigned(n_left)] = spill[unsigned(n_right)] = members[index]
-        destinations[index] = start + n_left + side * (middle + n_right - start - n_left)
-        n_left, n_right = n_left + 1 - side, n_right + side
-    copy(spill[:n_right], members[n_left:])
-    node["left"] = counts["n_nodes"]
-    counts["n_nodes"] += 2
-    for side in range(2):
-        child = sapling.nodes[node["left"] + side]
-        child["start"], child["end"] = (middle, end) if side else (start, middle)
-        child["depth"] = node["depth"] + 1
-        child["lowest"], child["highest"] = node["lowest"], node["highest"]
+@inlined
+def _open(rows: Rows, limits: Limits, node: Record) -> None:
+    node["first_child"], node["split"], node["n_surrogates"], node["is_forced"] = NONE, 0, 0, False
+    error = 1.0
+    if limits.max_error > 0:
+        for label in range(node["n_labels"]):
+            error = min(error, 1 - rows.label_weight[node["start"] + label] / node["weight"])
+    node["is_open"] = (
+        node["risk"] > 0
+        and node["risk"] >= limits.min_impurity * node["weight"]
+        and error > limits.max_error
+        and node["depth"] < limits.max_depth
+        and _size(node) >= limits.min_rows_to_split
+        and node["weight"] >= limits.min_weight_to_split
+    )
 
 
 @inlined
-def _open_newest(criterion: Criterion, rows: Rows, limits: Limits, sapling: Sapling) -> None:
-    counts = sapling.counts[0]
-    newest = sapling.nodes[max(counts["n_nodes"] - 2, 0) : counts["n_nodes"]]
-    for side in range(len(newest)):
-        node = newest[side]
-        summarise(criterion, rows, node)
-        node["left"] = NONE
-        node["is_open"] = (
-            node["risk"] > 0
-            and node["depth"] < limits.max_depth
-            and node["end"] - node["start"] >= limits.min_rows_to_split
-            and node["weight"] >= 2 * limits.min_leaf_weight
-        )
-    if counts["parent"] != NONE:
-        direction = limits.direction[sapling.nodes[counts["parent"]]["column"]]
-        if direction:  # Neither child's descendants may cross the value halfway between them.
-            halfway = (newest[0]["value"] + newest[1]["value"]) / 2
-            newest[1 if direction < 0 else 0]["highest"] = halfway
-            newest[0 if direction < 0 else 1]["lowest"] = halfway
+def _bound(children: Array, direction: int) -> None:
+    """Under a monotonic split, no descendant may cross the value halfway between the children."""
+    if direction:
+        halfway = (children[0]["value"] + children[1]["value"]) / 2
+        children[1 if direction < 0 else 0]["highest"] = halfway
+        children[0 if direction < 0 else 1]["lowest"] = halfway
 
 
 @inlined
-def _search(
-    criterion: Criterion,
-    store: Store,
-    rows: Rows,
-    limits: Limits,
-    scratch: Scratch,
-    node: Record,
-    side: int,
-    span: Span,
-) -> None:
-    best, level_side, draw = scratch.best[side], scratch.level_side[side], scratch.draw
-    best["merit"] = -1.0
-    perfect = rounded(node["risk"], node["risk"])
-    is_drawn = limits.n_drawn_columns < len(draw)
+def _search(splitter: Splitter, work: Work, node: Record, span: Span) -> None:
+    _, store, rows, limits, scratch = work
+    draw, counts_rows = scratch.draw, limits.min_leaf_rows > 1
+    scratch.n_proposals[0], is_settled = 0, False
+    is_drawn = limits.n_drawn_columns < len(draw) and not node["is_forced"]
     if is_drawn:
         _shuffle(draw, limits.seed, node)
     # If no drawn column can split the node, draw as many again.
-    n_tried, n_drawn = 0, limits.n_drawn_columns
-    while n_tried < len(draw) and best["merit"] < 0:
+    n_tried, n_drawn = 0, limits.n_drawn_columns if is_drawn else len(draw)
+    while n_tried < len(draw) and scratch.n_proposals[0] == 0:
         cursor, stop = cursors(store, node, span)
-        while cursor < stop and best["merit"] < perfect:
-            counts_rows = limits.min_leaf_rows > 1
+        while cursor < stop and not is_settled:
             candidate, cursor = candidate_at(store, rows, scratch, node, span, cursor, counts_rows)
-            varies = candidate.cells[0] >> RANK_SHIFT != candidate.cells[-1] >> RANK_SHIFT
-            if varies and (not is_drawn or n_tried <= draw[candidate.column] < n_drawn):
-                search_column(criterion, rows, limits, scratch, node, candidate, best, level_side)
+            if (
+                candidate.cells[0] >> RANK_SHIFT != candidate.cells[-1] >> RANK_SHIFT
+                and (limits.is_usable[candidate.column] or node["is_forced"])
+                and (not is_drawn or n_tried <= draw[candidate.column] < n_drawn)
+            ):
+                is_settled = examine(splitter, work, node, candidate)
         n_tried, n_drawn = n_drawn, 2 * n_drawn
 
 
@@ -198,48 +162,98 @@ def _shuffle(draw: Ints, seed: int, node: Record) -> None:
 
 
 @inlined
-def _adopt(store: Store, rows: Rows, node: Record, best: Record, level_side: Array) -> None:
-    node["column"], node["missing_side"] = best["column"], best["missing_side"]
-    mark_sides(store, rows, node, best, level_side)
+def _adopt(
+    splitter: Splitter, work: Work, sapling: Sapling, node: Record, is_largest_first: bool
+) -> None:
+    limits, scratch, counts = work.limits, work.scratch, sapling.counts[0]
+    proposals = scratch.proposals[: scratch.n_proposals[0]]
+    chosen = len(proposals) - 1 if node["is_forced"] else choose(splitter, work, node, proposals)
+    if chosen == NONE or proposals[chosen]["n_branches"] < 2:
+        return
+    # The slack keeps a gain that equals the limit, but for its rounding.
+    if proposals[chosen]["gain"] < limits.min_gain - node["risk"] * 1e-10 and not node["is_forced"]:
+        return
+    splits, points = sapling.splits[counts["n_splits"] :], sapling.points[counts["n_points"] :]
+    splits[0] = proposals[chosen]
+    split, n_points = splits[0], splits[0]["n_points"]
+    for index in range(n_points):
+        points[index] = scratch.points[split["first_point"] + index]
+    split["first_point"], node["split"] = counts["n_points"], counts["n_splits"]
+    apply_split(work, node, split, points[:n_points], True)
+    counts["n_points"] += n_points + add_surrogates(splitter, work, node, splits, points[n_points:])
+    counts["n_splits"] += 1 + node["n_surrogates"]
+    if len(work.rows.share):
+        priority = float(node["start"])
+    elif limits.max_leaves:
+        priority = float("inf") if node["is_forced"] else split["merit"]
+    else:  # Smallest first is depth first, which works on rows that are in the cache.
+        priority = float(_size(node) if is_largest_first else -_size(node))
+    push(sapling.frontier, sapling.priority, counts["n_waiting"], counts["n_searched"], priority)
+    counts["n_waiting"] += 1
+
+
+@inlined
+def _divide(rows: Rows, scratch: Scratch, node: Record, children: Array) -> bool:
+    """Give the children their spans and rows. Return False if the positions run out."""
+    start, end, is_sharing = signed(node["start"]), signed(node["end"]), len(rows.share) > 0
+    branches, destinations = rows.branch[start:end], rows.destination[start:end]
+    sizes, shares = scratch.branch_size[: len(children)], scratch.branch_share[: len(children)]
+    n_shared = _measure_branches(branches, rows.weight[start:end], is_sharing, sizes, shares)
+    if end + n_shared * (len(children) - 1) > rows.n_real:
+        return False
+    child_start = start
+    for branch in range(len(children)):
+        child = children[branch]
+        child["start"], child["end"] = child_start, child_start + sizes[branch] + n_shared
+        child["depth"], child["lowest"], child["highest"] = (
+            node["depth"] + 1,
+            node["lowest"],
+            node["highest"],
+        )
+        sizes[branch], child_start = child_start, signed(child["end"])
+    # The node's values are no longer needed, so they can hold its rows' shares meanwhile.
+    members, old_shares = scratch.cells[: end - start], rows.value[start:end]
+    for index in range(len(members)):
+        members[index] = rows.row[unsigned(start + index)]
+    for index in range(len(members) * is_sharing):
+        old_shares[index] = rows.share[start + index]
+    for index in range(len(members)):
+        if branches[index] == UNDECIDED:
+            n_shared -= 1
+            destinations[index] = n_shared  # Counted from the end of each child.
+            for branch in range(len(children)):
+                position = children[branch]["end"] - 1 - n_shared
+                rows.row[position] = members[index]
+                rows.share[position] = max(old_shares[index] * shares[branch], 1e-200)
+            continue
+        position = sizes[unsigned(branches[index])]
+        sizes[unsigned(branches[index])] = position + 1
+        destinations[index], rows.row[unsigned(position)] = position, members[index]
+        if is_sharing:
+            rows.share[position] = old_shares[index]
+    return True
 
 
 @subroutine
-def _push(sapling: Sapling, node: int, priority: float) -> None:
-    counts = sapling.counts[0]
-    place = counts["n_waiting"]
-    counts["n_waiting"] += 1
-    sapling.frontier[place], sapling.priority[place] = node, priority
-    while place and _swap_if_sooner(sapling, place, (place - 1) // 2):
-        place = (place - 1) // 2
-
-
-@inlined
-def _pop(sapling: Sapling) -> int:
-    counts, frontier, priority = sapling.counts[0], sapling.frontier, sapling.priority
-    counts["n_waiting"] -= 1
-    node, n_waiting = frontier[0], counts["n_waiting"]
-    frontier[0], priority[0] = frontier[n_waiting], priority[n_waiting]
-    child = 1
-    while child < n_waiting:
-        child += child + 1 < n_waiting and _is_sooner(sapling, child + 1, child)
-        if not _swap_if_sooner(sapling, child, (child - 1) // 2):
-            break
-        child = 2 * child + 1
-    return int(node)
-
-
-@inlined
-def _is_sooner(sapling: Sapling, a: int, b: int) -> bool:
-    priority, frontier = sapling.priority, sapling.frontier
-    return bool(
-        priority[a] > priority[b] if priority[a] != priority[b] else frontier[a] < frontier[b]
-    )
-
-
-@inlined
-def _swap_if_sooner(sapling: Sapling, a: int, b: int) -> bool:
-    if not _is_sooner(sapling, a, b):
-        return False
-    sapling.frontier[a], sapling.frontier[b] = sapling.frontier[b], sapling.frontier[a]
-    sapling.priority[a], sapling.priority[b] = sapling.priority[b], sapling.priority[a]
-    return True
+def _measure_branches(
+    branches: Array, weights: Array, is_sharing: bool, sizes: Ints, shares: Array
+) -> int:
+    """Count each branch's rows, and find its share of their weight. Return the undecided rows."""
+    if len(sizes) == 2 and not is_sharing:
+        n_right = 0
+        for index in range(len(branches)):
+            n_right += branches[index]
+        sizes[0], sizes[1] = len(branches) - n_right, n_right
+        return 0
+    sizes[:], shares[:] = 0, 0.0
+    n_undecided, known_weight = 0, 0.0
+    for index in range(len(branches)):
+        if branches[index] == UNDECIDED:
+            n_undecided += 1
+        else:
+            sizes[branches[index]] += 1
+            shares[branches[index]] += weights[index]
+            known_weight += weights[index]
+    for branch in range(len(shares)):
+        shares[branch] /= known_weight
+    return n_undecided

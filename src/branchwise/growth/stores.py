@@ -2,10 +2,18 @@
 
 from typing import NamedTuple, Protocol, Self
 
-from branchwise.growth.search import Candidate
-from branchwise.growth.state import POSITION_BITS, Record, Rows, Scratch, copy
-from branchwise.runtime.arrays import Bools, Bytes, Indices, Ints
-from branchwise.runtime.compiling import dispatched, kernel, signed, subroutine, unsigned
+from branchwise.growth.splitters import Candidate, Work
+from branchwise.growth.state import (
+    MISSING_RANK,
+    POSITION_BITS,
+    UNDECIDED,
+    Record,
+    Rows,
+    Scratch,
+    copy,
+)
+from branchwise.runtime.arrays import Array, Bools, Indices, Ints
+from branchwise.runtime.compiling import dispatched, inlined, kernel, signed, subroutine, unsigned
 from branchwise.runtime.threads import Team
 
 
@@ -25,6 +33,16 @@ class Room(NamedTuple):
     histogram: int
 
 
+class Rule(NamedTuple):
+    """A split, as a function from rank to branch."""
+
+    split: Record
+    points: Array
+    is_categorical: bool
+    branch_of_rank: Array  # Filled in, if it is categorical.
+    overwrites: bool  # If not, it is only for rows that are still undecided.
+
+
 class Store(Protocol):
     """The first four methods are compiled."""
 
@@ -39,13 +57,15 @@ class Store(Protocol):
     ) -> tuple[Candidate, int]:
         """Return a column's cells in order, and the cursor of the next column."""
 
-    def mark_sides(self, rows: Rows, node: Record, best: Record, level_side: Bytes) -> None:
-        """Write each row's side to `rows.destination`, and set the node's rows around the cut."""
+    def mark_branches(self, rows: Rows, node: Record, rule: Rule) -> None:
+        """Call `mark` for each of the node's rows."""
 
-    def partition(self, rows: Rows, node: Record, middle: int, span: Span, spill: Ints) -> None:
-        """Move the node's cells to its children, which meet at position `middle`."""
+    def partition(
+        self, rows: Rows, scratch: Scratch, node: Record, children: Array, span: Span
+    ) -> None:
+        """Move the node's cells to its children."""
 
-    def blank(self) -> Self:
+    def blank(self, n_positions: int) -> Self:
         """Return a store like this one, with room for its own cells."""
 
     def select(self, source: Self, destination: Indices, n_kept: int, team: Team) -> None:
@@ -54,13 +74,45 @@ class Store(Protocol):
     def spans(self, n_threads: int) -> list[Span]:
         """Return spans of about equal work. There is only one if threads cannot share a node."""
 
-    def room_needed(self, n_labels: int) -> Room: ...
+    def room_needed(self, n_labels: int, n_positions: int) -> Room: ...
 
 
 cursors = dispatched(Store.cursors)
 candidate_at = dispatched(Store.candidate_at)
-mark_sides = dispatched(Store.mark_sides)
+mark_branches = dispatched(Store.mark_branches)
 partition = dispatched(Store.partition)
+
+
+@inlined
+def apply_split(work: Work, node: Record, split: Record, points: Array, overwrites: bool) -> None:
+    """Give the node's rows their branches under a split, whose points are `points`."""
+    is_categorical, table = work.store.is_categorical[split["column"]], work.scratch.branch_of_rank
+    if is_categorical:
+        for index in range(len(points)):
+            table[points[index]["rank"]] = points[index]["branch"]
+    mark_branches(
+        work.store, work.rows, node, Rule(split, points, is_categorical, table, overwrites)
+    )
+
+
+@inlined
+def mark(rows: Rows, position: int, rank: int, rule: Rule) -> None:
+    points = rule.points
+    if rank == MISSING_RANK:
+        branch = rule.split["missing_branch"]
+    elif rule.is_categorical:
+        branch = rule.branch_of_rank[unsigned(rank)]
+    elif len(points) == 1:
+        first = points[0]["branch"]
+        branch = first + (rule.split["other_branch"] - first) * (rank > points[0]["rank"])
+    else:
+        low, high = 0, len(points)
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if points[middle]["rank"] < rank else (low, middle)
+        branch = points[low]["branch"] if low < len(points) else rule.split["other_branch"]
+    if rule.overwrites or rows.branch[unsigned(position)] == UNDECIDED:
+        rows.branch[unsigned(position)] = branch
 
 
 @subroutine
@@ -76,6 +128,33 @@ def move_cells(source: Ints, target: Ints, destination: Indices, middle: int, sp
         n_left += position < middle
     copy(spill[: len(source) - n_left], target[n_left:])
     return n_left
+
+
+@subroutine
+def deal_cells(
+    column: Ints,
+    node: Record,
+    children: Array,
+    branches: Array,
+    destination: Indices,
+    filled: Ints,
+    spill: Ints,
+) -> None:
+    """Deal a node's cells to any number of children. An undecided row goes to each of them."""
+    cells = spill[: node["end"] - node["start"]]
+    copy(column[node["start"] : node["end"]], cells)
+    for branch in range(len(children)):
+        filled[branch] = children[branch]["start"]
+    for cell in cells:
+        branch, rank = branches[cell & POSITION_BITS], cell & ~POSITION_BITS
+        place = signed(destination[cell & POSITION_BITS])
+        if branch != UNDECIDED:
+            column[unsigned(filled[unsigned(branch)])] = rank | place
+            filled[unsigned(branch)] += 1
+            continue
+        for each in range(len(children)):
+            column[unsigned(filled[each])] = rank | children[each]["end"] - 1 - place
+            filled[each] += 1
 
 
 @kernel

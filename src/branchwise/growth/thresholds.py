@@ -10,24 +10,43 @@ _LARGEST_EXACT_POWER = 22
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(_LARGEST_EXACT_POWER + 1)])
 
 
-def cuts_between(below: Floats, above: Floats) -> tuple[Floats, Bools]:
-    """Return the shortest decimals near the midpoints, and which of them need `<` for `<=`.
+def cuts_between(
+    below: Floats, above: Floats, prefers_strict: bool = False, is_uniform: bool = False
+) -> tuple[Floats, Bools]:
+    """Return the shortest decimals near the midpoints, and which of them compare with `<`.
 
-    Next to an infinity, the cut is the finite value.
+    Next to an infinity, the cut is the finite value. Cuts that are to share a split must be
+    uniform: all compare as is preferred.
     """
     with np.errstate(all="ignore"):
         middle, leeway = below / 2 + above / 2, (above / 2 - below / 2) * (2 * _LEEWAY)
-        cuts = np.where(middle < above, middle, below)
+        cuts = middle
         # At most one multiple of the coarser step is near enough, and at least one of the finer.
         coarser = np.ceil(np.log10(2 * leeway))
         for power in (coarser - 1, coarser):
             rounded = _round_to_power(middle, power)
-            is_near = (abs(rounded - middle) <= leeway) & (below <= rounded) & (rounded < above)
-            cuts = np.where(is_near, rounded, cuts)
-    is_strict = (below == -np.inf) & (above < np.inf)
-    if not np.isfinite(cuts).all():
-        cuts = np.where(is_strict, above, np.where(below == -np.inf, 0.0, cuts))
+            cuts = np.where(abs(rounded - middle) <= leeway, rounded, cuts)
+        is_strict = np.full(len(cuts), prefers_strict)
+        if not (is_inside := (below < cuts) & (cuts < above)).all():
+            if not is_uniform:
+                is_strict = np.where(above == np.inf, False, is_strict | (below == -np.inf))
+            edge = np.where(is_strict, above, below)
+            edge = np.where(
+                np.isinf(edge), np.nextafter(np.where(is_strict, below, above), edge), edge
+            )
+            cuts = np.where(is_inside, cuts, np.where(np.isnan(middle), 0.0, edge))
     return cuts + 0.0, is_strict
+
+
+def last_values_below(values: Floats, below: Floats, above: Floats) -> Floats:
+    """Return the largest finite value that is not above each midpoint, as C4.5 cuts."""
+    finite = np.sort(values[np.isfinite(values)]).astype(np.float64)
+    if not len(finite):
+        return np.zeros(len(below))
+    # A midpoint that is a value, but for rounding, counts as that value.
+    middle = np.nan_to_num(below / 2 + above / 2 + (above / 2 - below / 2) * 1e-9)
+    cuts = finite[np.maximum(finite.searchsorted(middle, "right") - 1, 0)]
+    return np.where(cuts < above, cuts, below)
 
 
 def _round_to_power(values: Floats, powers: Floats) -> Floats:

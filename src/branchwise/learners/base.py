@@ -1,6 +1,8 @@
 """What every estimator shares: scikit-learn's protocol around a function from dataset to model."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -10,11 +12,17 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 from branchwise.data.dataset import Dataset
 from branchwise.data.preparing import prepare
 from branchwise.data.tables import Table, as_table
-from branchwise.errors import BranchwiseError
+from branchwise.errors import BranchwiseError, notice
+from branchwise.growth.forcing import Forcing
+from branchwise.growth.grower import Grower
+from branchwise.growth.guide import Trace
+from branchwise.growth.recipe import Recipe
 from branchwise.learners import parameters
 from branchwise.learners.folds import Sampling, is_time, read_groups
 from branchwise.model.model import Model, Parameter, Training
+from branchwise.model.tree import Tree
 from branchwise.runtime.arrays import Array, Floats, Ints
+from branchwise.runtime.threads import Team, count_threads
 
 
 class NotFitted(BranchwiseError, NotFittedError):  # type: ignore[misc]
@@ -26,8 +34,8 @@ class Learner(BaseEstimator):  # type: ignore[misc]
 
     categorical_features: Any
     identifiers: str
-    random_state: Any
     n_jobs: int | None
+    _trace: Trace | None = None  # Set on a clone, to see its working.
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` unchanged, as scikit-learn requires."""
@@ -70,7 +78,7 @@ class Learner(BaseEstimator):  # type: ignore[misc]
             n_rows,
             dataset.target if schema.is_classification else None,
             read_groups(groups, n_rows, is_time(getattr(self, "cv", None))),
-            parameters.seed(self.random_state),
+            parameters.seed(getattr(self, "random_state", 0)),
         )
         self.model_ = self._learn(dataset, sampling)
         self.n_features_in_ = len(schema.columns)
@@ -87,6 +95,30 @@ class Learner(BaseEstimator):  # type: ignore[misc]
 
     def _learn(self, dataset: Dataset, sampling: Sampling) -> Model:
         raise NotImplementedError
+
+    @contextmanager
+    def _growing(self, dataset: Dataset, recipe: Recipe) -> Iterator[Grower]:
+        forced = getattr(self, "forced_splits", None)
+        forcing = None if forced is None else Forcing(forced, dataset.schema)
+        with Team(count_threads(self.n_jobs, dataset.matrix.values.size)) as team:
+            yield Grower(dataset, recipe, team, forcing, self._trace)
+
+    def _single(
+        self,
+        dataset: Dataset,
+        tree: Tree,
+        impurity: str,
+        costs: Floats | None = None,
+        **pruning: Any,
+    ) -> Model:
+        """Return the model of one tree, with a notice if it is only a leaf."""
+        if tree.n_nodes == 1 and getattr(self, "max_depth", None) != 0:
+            notice(
+                f"The tree is a single leaf, because {_why_no_split(dataset, pruning.get('pruning'))}."
+            )
+        return Model(
+            dataset.schema, (tree,), self._training(dataset, impurity, **pruning), costs=costs
+        )
 
     def _training(self, dataset: Dataset, impurity: str, **pruning: Any) -> Training:
         recorded = {
@@ -142,10 +174,24 @@ class Regressor(RegressorMixin, Learner):  # type: ignore[misc]
 
 class SingleTree(Learner):
     def get_n_leaves(self) -> int:
-        return self._fitted.tree.n_leaves
+        return self._fitted.n_leaves
 
     def get_depth(self) -> int:
-        return int(self._fitted.tree.depth[-1])
+        return max((int(tree.depth[-1]) for tree in self._fitted.trees), default=0)
+
+
+def _why_no_split(dataset: Dataset, pruning: str | None) -> str:
+    target = dataset.target[dataset.members]
+    if (target == target[0]).all():
+        kind = "class" if dataset.schema.is_classification else "value"
+        return f"the target {dataset.schema.target.name!r} has only one {kind}"
+    if dataset.matrix.is_constant(dataset.members):
+        return "every column is constant or empty"
+    return (
+        f"no split survived pruning by {pruning}"
+        if pruning
+        else "no split met the learner's conditions"
+    )
 
 
 def _plain(value: object) -> Parameter:

@@ -1,5 +1,6 @@
 """Classification and regression trees (Breiman, Friedman, Olshen and Stone 1984)."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,11 @@ from sklearn.utils import Bunch
 from branchwise.data.dataset import Dataset
 from branchwise.data.tables import as_table
 from branchwise.errors import BranchwiseError, counted, notice
-from branchwise.growth.grower import CriterionName, Grower, Stopping
+from branchwise.growth.binary import Binary
+from branchwise.growth.grower import Grower
+from branchwise.growth.recipe import CriterionName, Recipe, Stopping
+from branchwise.growth.splitters import Splitter
+from branchwise.growth.surrogates import WithSurrogates
 from branchwise.learners import parameters
 from branchwise.learners.base import Classifier, Regressor, SingleTree
 from branchwise.learners.folds import Folds, Sampling, for_pruning, held_out_part, make_folds
@@ -16,8 +21,8 @@ from branchwise.learners.losses import Loss
 from branchwise.learners.pruning import Estimate, Path, reduced_error_pruned
 from branchwise.model.model import Model, PruningStep
 from branchwise.model.tree import Tree
+from branchwise.runtime.arrays import Floats, Ints
 from branchwise.runtime.progress import Progress, current_progress
-from branchwise.runtime.threads import Team, count_threads
 
 # With fewer rows, a fold is too small a test: it would cut a textbook's tree down to its root.
 FEWEST_ROWS_TO_PRUNE = 30
@@ -46,8 +51,10 @@ class _CART(SingleTree):
     max_features: Any
     monotonic_cst: Any
     many_levels: int | None
+    surrogates: int
+    cp: float | None
 
-    def _criterion_and_loss(self, dataset: Dataset) -> tuple[CriterionName, Loss]:
+    def _plan(self, dataset: Dataset) -> "_Plan":
         raise NotImplementedError
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
@@ -55,40 +62,48 @@ class _CART(SingleTree):
 
         Links of equal strength go in one step, so no alpha is repeated.
         """
-        dataset = self._prepare(as_table(X), y, sample_weight)
-        criterion, loss = self._criterion_and_loss(dataset)
-        with self._team(dataset) as team:
-            grower = self._grower(dataset, criterion, team, parameters.seed(self.random_state))
-            tree = grower.grow(dataset.members, current_progress(), is_last=True)
-        path = Path.of(tree, loss.training_risk(tree))
+        plan = self._plan(self._prepare(as_table(X), y, sample_weight))
+        with self._growing(
+            plan.dataset, self._recipe(plan, parameters.seed(self.random_state))
+        ) as grower:
+            tree = plan.grow(grower, plan.dataset.members, current_progress(), is_last=True)
+        path = plan.path(tree)
         return Bunch(ccp_alphas=path.alphas, impurities=path.risks, n_leaves=path.n_leaves())
 
     def _learn(self, dataset: Dataset, sampling: Sampling) -> Model:
-        criterion, loss = self._criterion_and_loss(dataset)
-        alpha = 0.0 if self.ccp_alpha is None else parameters.number("ccp_alpha", self.ccp_alpha)
-        method, progress = self._pruning_method(sampling), current_progress()
-        with self._team(dataset) as team:
-            grower = self._grower(dataset, criterion, team, sampling.seed)
+        plan, method, progress = (
+            self._plan(dataset),
+            self._pruning_method(sampling),
+            current_progress(),
+        )
+        with self._growing(plan.dataset, self._recipe(plan, sampling.seed)) as grower:
             if method is None:
-                pruned = _Pruned(grower.grow(dataset.members, progress, is_last=True))
+                pruned = _Pruned(
+                    plan.grow(grower, dataset.members, progress, is_main=True, is_last=True)
+                )
             elif method == "holdout":
                 share = parameters.share("validation_fraction", self.validation_fraction)
-                pruned = _prune_on_part(
-                    grower, loss, held_out_part(*for_pruning(self.cv, sampling), share), progress
-                )
+                part = held_out_part(*for_pruning(self.cv, sampling), share)
+                pruned = _prune_on_part(grower, plan, part, progress)
             else:
                 is_large = self.prune == "auto" and len(dataset.members) > MOST_ROWS_FOR_TEN_FOLDS
                 folds = make_folds(*for_pruning(self.cv, sampling), 3 if is_large else 10)
-                pruned = _prune_by_folds(grower, loss, folds, method == "1se", progress)
-        if alpha:
-            path = Path.of(pruned.tree, loss.training_risk(pruned.tree))
-            step = int(path.steps_at(alpha))
-            how = " and ".join(filter(None, (pruned.how, f"alpha {alpha:g}")))
-            pruned = _Pruned(path.subtree(step), how, pruned.path or path.record(step, None))
-        if pruned.tree.n_nodes == 1 and self.max_depth != 0:
-            notice(f"The tree is a single leaf, because {_why_no_split(dataset, pruned.how)}.")
-        training = self._training(dataset, criterion, pruning=pruned.how, pruning_path=pruned.path)
-        return Model(dataset.schema, (pruned.tree,), training, costs=loss.costs)
+                pruned = _prune_by_folds(grower, plan, folds, method == "1se", progress)
+        tree, how, steps = self._pruned_by_price(pruned, plan)
+        return self._single(
+            dataset, tree, plan.criterion, plan.loss.costs, pruning=how, pruning_path=steps
+        )
+
+    def _pruned_by_price(self, pruned: _Pruned, plan: "_Plan") -> _Pruned:
+        alpha = 0.0 if self.ccp_alpha is None else parameters.number("ccp_alpha", self.ccp_alpha)
+        if not alpha and self.cp is None:
+            return pruned
+        path, how = plan.path(pruned.tree), f"alpha {alpha:g}"
+        if self.cp is not None and parameters.number("cp", self.cp) * path.risks[-1] >= alpha:
+            alpha, how = self.cp * path.risks[-1], f"cp {self.cp:g}"
+        step = int(path.steps_at(alpha))
+        how = " and ".join(filter(None, (pruned.how, how)))
+        return _Pruned(path.subtree(step), how, pruned.path or path.record(step, None))
 
     def _pruning_method(self, sampling: Sampling) -> str | None:
         method: str | None = parameters.choice(
@@ -98,7 +113,7 @@ class _CART(SingleTree):
             return None
         if method != "auto":
             return method
-        if self.ccp_alpha is not None or self.max_leaf_nodes is not None:
+        if any(size is not None for size in (self.ccp_alpha, self.cp, self.max_leaf_nodes)):
             return None
         if len(sampling.members) < FEWEST_ROWS_TO_PRUNE and self.cv is None:
             notice(
@@ -108,11 +123,8 @@ class _CART(SingleTree):
             return None
         return "cv"
 
-    def _team(self, dataset: Dataset) -> Team:
-        return Team(count_threads(self.n_jobs, dataset.matrix.values.size))
-
-    def _grower(self, dataset: Dataset, criterion: CriterionName, team: Team, seed: int) -> Grower:
-        n_rows = len(dataset.members)
+    def _recipe(self, plan: "_Plan", seed: int) -> Recipe:
+        dataset, n_rows = plan.dataset, len(plan.dataset.members)
         stopping = Stopping(
             parameters.whole_or_none("max_depth", self.max_depth, 0),
             parameters.whole_or_none("max_leaf_nodes", self.max_leaf_nodes, 1),
@@ -122,53 +134,84 @@ class _CART(SingleTree):
             parameters.number("min_impurity_decrease", self.min_impurity_decrease),
         )
         directions = parameters.directions(self.monotonic_cst, dataset.schema)
-        n_drawn = parameters.drawn_columns(self.max_features, dataset.matrix.n_columns)
-        many_levels = parameters.whole_or_none("many_levels", self.many_levels, 2)
-        return Grower(dataset, criterion, stopping, team, directions, n_drawn, seed, many_levels)
+        many_levels = parameters.whole_or_none("many_levels", self.many_levels, 2) or np.inf
+        n_surrogates = min(
+            parameters.whole("surrogates", self.surrogates, 0), dataset.matrix.n_columns
+        )
+        if n_surrogates and (plan.criterion == "absolute_error" or directions.any()):
+            raise BranchwiseError(
+                "Surrogates cannot go with absolute error or monotonic constraints."
+            )
+        if directions.any() and plan.growth_weights is not None:
+            raise BranchwiseError("monotonic_cst cannot go with costs when prune_loss is 'error'.")
+
+        def make_splitter(searched: Dataset) -> Splitter:
+            is_handicapped = np.array(
+                [len(c.labels) > many_levels for c in searched.schema.columns]
+            )
+            if not n_surrogates:
+                return Binary(is_handicapped)
+            weights = np.empty(0) if plan.case_weights is None else plan.case_weights
+            return WithSurrogates(is_handicapped, n_surrogates, weights)
+
+        return Recipe(
+            plan.criterion,
+            make_splitter,
+            stopping,
+            gaps="surrogates" if n_surrogates else "side",
+            cuts="below midpoint" if n_surrogates else "midpoint",
+            n_surrogates=n_surrogates,
+            directions=directions if directions.any() else None,
+            n_drawn_columns=parameters.drawn_columns(self.max_features, dataset.matrix.n_columns),
+            seed=seed,
+        )
 
 
-def _prune_on_part(grower: Grower, loss: Loss, part: Folds, progress: Progress) -> _Pruned:
+class _Plan(NamedTuple):
+    dataset: Dataset  # Weighted by any priors.
+    criterion: CriterionName
+    loss: Loss
+    case_weights: Floats | None  # Not weighted by priors.
+    growth_weights: Floats | None = None  # If they are not the dataset's.
+
+    def grow(self, grower: Grower, members: Ints, progress: Progress, **roles: bool) -> Tree:
+        return grower.grow(members, progress, weights=self.growth_weights, is_usable=None, **roles)
+
+    def path(self, tree: Tree) -> Path:
+        return Path.of(tree, self.loss.training_risk(tree))
+
+
+def _prune_on_part(grower: Grower, plan: _Plan, part: Folds, progress: Progress) -> _Pruned:
     learn, held = part.make(0)
-    tree = grower.grow(learn, progress, is_last=True)
-    losses = loss.on_rows(tree, grower.dataset, held, grower.team)[:, 0]
+    tree = plan.grow(grower, learn, progress, is_main=True, is_last=True)
+    losses = plan.loss.on_rows(tree, plan.dataset, held, grower.team)[:, 0]
     return _Pruned(reduced_error_pruned(tree, losses), part.description)
 
 
 def _prune_by_folds(
-    grower: Grower, loss: Loss, folds: Folds, within_one_error: bool, progress: Progress
+    grower: Grower, plan: _Plan, folds: Folds, within_one_error: bool, progress: Progress
 ) -> _Pruned:
-    dataset, n_trees = grower.dataset, folds.n_folds + 1
-    tree = grower.grow(dataset.members, progress.part(0, n_trees))
+    dataset, n_trees = plan.dataset, folds.n_folds + 1
+    tree = plan.grow(grower, dataset.members, progress.part(0, n_trees), is_main=True)
     if tree.n_nodes == 1:
         return _Pruned(tree)
-    path = Path.of(tree, loss.training_risk(tree))
+    path = plan.path(tree)
     alphas, sums, weights = path.typical_alphas(), np.zeros((2, len(path.alphas))), []
     for index, (learn, held) in enumerate(folds.each(), 1):
-        progress.part(index, n_trees).report(0.0)
-        fold_tree = grower.grow(learn, progress.part(index, n_trees), index == folds.n_folds)
-        fold_path = Path.of(fold_tree, loss.training_risk(fold_tree))
-        steps = fold_path.steps_at(alphas)
-        for total, by_node in zip(
-            sums, loss.on_rows(fold_tree, dataset, held, grower.team).T, strict=True
-        ):
-            total += fold_path.over_leaves(by_node)[steps]
+        part = progress.part(index, n_trees)
+        part.report(0.0)
+        fold = plan.path(plan.grow(grower, learn, part, is_last=index == folds.n_folds))
+        steps, losses = (
+            fold.steps_at(alphas),
+            plan.loss.on_rows(fold.tree, dataset, held, grower.team),
+        )
+        sums += [fold.over_leaves(by_node)[steps] for by_node in losses.T]
         weights.append(dataset.weights_of(held))
+        del fold, losses
     estimate = Estimate.of(sums, np.concatenate(weights))
     step = estimate.choose(1.0 if within_one_error else 0.0)
     how = folds.description + (", one-standard-error rule" if within_one_error else "")
     return _Pruned(path.subtree(step), how, path.record(step, estimate))
-
-
-def _why_no_split(dataset: Dataset, pruning: str | None) -> str:
-    target, matrix, members = dataset.target[dataset.members], dataset.matrix, dataset.members
-    if (target == target[0]).all():
-        kind = "class" if dataset.schema.is_classification else "value"
-        return f"the target {dataset.schema.target.name!r} has only one {kind}"
-    if pruning:
-        return f"no split survived pruning by {pruning}"
-    if matrix.is_constant(members):
-        return "every column is constant or empty"
-    return "the limits on growth allow no split"
 
 
 class CARTClassifier(Classifier, _CART):
@@ -189,6 +232,14 @@ class CARTClassifier(Classifier, _CART):
         "brier" judges the probabilities; "error" judges the classes, at their `costs`.
     cv
         A number of folds, "time", a scikit-learn splitter or a list of splits.
+    cp
+        The price of a leaf as a share of the root's risk, as in rpart.
+    priors
+        `{class: probability}`, in place of the classes' shares of the rows.
+    surrogates
+        If above 0, gaps follow up to this many surrogate splits, and not a learned direction.
+    forced_splits
+        The first splits: a column or `(column, cut)`; a list of them by depth; or a dict by path.
     costs
         `{true: {predicted: cost}}`. Each leaf then answers with its cheapest class.
     categorical_features
@@ -211,6 +262,7 @@ class CARTClassifier(Classifier, _CART):
         cv: Any = None,
         validation_fraction: float = 0.25,
         ccp_alpha: float | None = None,
+        cp: float | None = None,
         max_depth: int | None = None,
         max_leaf_nodes: int | None = None,
         min_samples_split: float = 2,
@@ -220,7 +272,10 @@ class CARTClassifier(Classifier, _CART):
         max_features: Any = None,
         monotonic_cst: Any = None,
         class_weight: Any = None,
+        priors: Any = None,
         costs: Any = None,
+        surrogates: int = 0,
+        forced_splits: Any = None,
         categorical_features: Any = None,
         many_levels: int | None = 32,
         identifiers: str = "drop",
@@ -229,11 +284,25 @@ class CARTClassifier(Classifier, _CART):
     ) -> None:
         self._store(locals())
 
-    def _criterion_and_loss(self, dataset: Dataset) -> tuple[CriterionName, Loss]:
-        criterion = parameters.choice("criterion", self.criterion, ("gini", "entropy", "log_loss"))
-        loss = parameters.choice("prune_loss", self.prune_loss, ("brier", "error"))
+    def _plan(self, dataset: Dataset) -> _Plan:
+        name = parameters.choice("criterion", self.criterion, ("gini", "entropy", "log_loss"))
         costs = parameters.cost_matrix(self.costs, dataset.schema)
-        return "gini" if criterion == "gini" else "entropy", Loss(loss, costs)
+        loss = Loss(
+            parameters.choice("prune_loss", self.prune_loss, ("brier", "error")),
+            dataset.schema.target,
+            costs,
+        )
+        weighted, altered = dataset, None
+        if self.priors is not None:
+            priors, totals = parameters.priors(self.priors, dataset.schema), dataset.class_weights()
+            factors = np.divide(priors, totals, out=np.zeros(len(totals)), where=totals > 0)
+            weighted = replace(dataset, weights=dataset.reweighted(factors))
+        if costs is not None and loss.name == "error":
+            # Breiman's altered priors: a class counts for as much as its errors cost.
+            altered = weighted.reweighted(parameters.error_costs(costs))
+        return _Plan(
+            weighted, "gini" if name == "gini" else "entropy", loss, dataset.weights, altered
+        )
 
 
 class CARTRegressor(Regressor, _CART):
@@ -257,6 +326,7 @@ class CARTRegressor(Regressor, _CART):
         cv: Any = None,
         validation_fraction: float = 0.25,
         ccp_alpha: float | None = None,
+        cp: float | None = None,
         max_depth: int | None = None,
         max_leaf_nodes: int | None = None,
         min_samples_split: float = 2,
@@ -265,6 +335,8 @@ class CARTRegressor(Regressor, _CART):
         min_impurity_decrease: float = 0.0,
         max_features: Any = None,
         monotonic_cst: Any = None,
+        surrogates: int = 0,
+        forced_splits: Any = None,
         categorical_features: Any = None,
         many_levels: int | None = 32,
         identifiers: str = "drop",
@@ -273,7 +345,7 @@ class CARTRegressor(Regressor, _CART):
     ) -> None:
         self._store(locals())
 
-    def _criterion_and_loss(self, dataset: Dataset) -> tuple[CriterionName, Loss]:
+    def _plan(self, dataset: Dataset) -> _Plan:
         criterion = parameters.choice(
             "criterion", self.criterion, ("squared_error", "absolute_error", "poisson")
         )
@@ -285,4 +357,4 @@ class CARTRegressor(Regressor, _CART):
                     f" but {dataset.schema.target.name!r} runs from {counts.min():g} to"
                     f" {counts.max():g}."
                 )
-        return criterion, Loss(criterion)
+        return _Plan(dataset, criterion, Loss(criterion, dataset.schema.target), dataset.weights)

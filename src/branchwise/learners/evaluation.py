@@ -101,7 +101,7 @@ def evaluate(
         else:
             baseline = np.array([np.average(truths[learn], weights=row_weights[learn])])
         outcomes.append(Outcome(truths[held], row_weights[held], answers, probabilities, baseline))
-    return summarise(folds.description, outcomes, target.labels, costs)
+    return summarise(folds.description, outcomes, target, costs)
 
 
 def _folds(cv: Any, sampling: Sampling) -> Folds:

@@ -49,7 +49,7 @@ class Study:
         ignored = [file.column(name) for name in roles.ignored]
         if target in (weight, group, time, *ignored):
             raise BranchwiseError(f"{target!r} is the target, so it can have no other role.")
-        frame, self._spellings = file.read(set(ignored) - {weight, group, time})
+        frame, self._spellings, self._symbols = file.read(set(ignored) - {weight, group, time})
         self.left_out = dict.fromkeys(ignored, "ignored")
         self.left_out |= {
             name: role for name, role in ((weight, "weight"), (group, "group")) if name
@@ -75,7 +75,10 @@ class Study:
         model: Model = self.learner.fit(self.X, self.y, self._weights, groups=self._groups).model_
 
         def spelled(column: Column) -> Column:
-            return replace(column, spelling=self._spellings.get(column.name))
+            name = column.name
+            return replace(
+                column, spelling=self._spellings.get(name), symbol=self._symbols.get(name)
+            )
 
         columns, target = tuple(map(spelled, model.schema.columns)), spelled(model.schema.target)
         return replace(model, schema=replace(model.schema, columns=columns, target=target))

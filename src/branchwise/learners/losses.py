@@ -6,8 +6,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from branchwise.data.dataset import Dataset
+from branchwise.data.schema import Column
 from branchwise.model.model import choose_classes
 from branchwise.model.routing import Router
+from branchwise.model.summaries import class_totals
 from branchwise.model.tree import NO_PARENT, Tree
 from branchwise.runtime.arrays import Floats, Ints
 from branchwise.runtime.compiling import kernel
@@ -15,12 +17,13 @@ from branchwise.runtime.threads import Team
 
 LossName = Literal["brier", "error", "squared_error", "absolute_error", "poisson"]
 
-_BY_CLASS, _SQUARED, _ABSOLUTE, _POISSON = range(4)
+_SQUARED, _ABSOLUTE, _POISSON = range(3)
 _FORMULAS = {"squared_error": _SQUARED, "absolute_error": _ABSOLUTE, "poisson": _POISSON}
 
 
 class Loss(NamedTuple):
     name: LossName
+    target: Column
     costs: Floats | None = None  # [true, predicted]: what "error" charges, if not 1 for each.
 
     def training_risk(self, tree: Tree) -> Floats:
@@ -31,12 +34,23 @@ class Loss(NamedTuple):
 
     def on_rows(self, tree: Tree, dataset: Dataset, rows: Ints, team: Team) -> Floats:
         """Return (n_nodes, 2): the weighted sums of the loss, and of its square, at each node."""
-        leaves = Router.of(tree).leaves(dataset.matrix, team, rows)
-        formula = _FORMULAS.get(self.name, _BY_CLASS)
-        table = self._by_class(tree) if formula == _BY_CLASS else np.array(tree.value)
-        truths, sums = dataset.target[rows].astype(np.float64), np.zeros((tree.n_nodes, 2))
+        if self.name not in _FORMULAS:
+            losses = self._by_class(tree)
+            totals = class_totals(tree, dataset, rows, team)[:, : losses.shape[1]] * losses
+            return np.column_stack([totals.sum(axis=1), np.einsum("ij,ij->i", totals, losses)])
+        leaves, sums = (
+            Router.of(tree).leaves(dataset.matrix, team, rows),
+            np.zeros((tree.n_nodes, 2)),
+        )
+        truths, weights = dataset.target[rows], dataset.weights_of(rows)
         _add_losses(
-            np.array(tree.parent), table, formula, leaves, truths, dataset.weights_of(rows), sums
+            np.array(tree.parent),
+            tree.value[:, 0].copy(),
+            _FORMULAS[self.name],
+            leaves,
+            truths,
+            weights,
+            sums,
         )
         return sums
 
@@ -46,14 +60,16 @@ class Loss(NamedTuple):
             return np.asarray(
                 1 + np.einsum("ij,ij->i", tree.value, tree.value)[:, None] - 2 * tree.value
             )
-        costs = 1 - np.eye(tree.value.shape[1]) if self.costs is None else self.costs
-        return np.ascontiguousarray(costs.T[choose_classes(tree.value, self.costs)])
+        answers = choose_classes(tree.value, self.target, self.costs)
+        if self.costs is None:
+            return np.not_equal(answers[:, None], np.arange(tree.value.shape[1])).astype(np.float64)
+        return np.asarray(self.costs.T[answers])
 
 
 @kernel
 def _add_losses(
     parent: Ints,
-    table: Floats,
+    values: Floats,
     formula: int,
     leaves: Ints,
     truths: Floats,
@@ -63,13 +79,11 @@ def _add_losses(
     for row in range(len(leaves)):
         node, truth = leaves[row], truths[row]
         while node != NO_PARENT:
-            if formula == _BY_CLASS:
-                loss = table[node, int(truth)]
-            elif formula == _POISSON:
-                mean = max(table[node, 0], 1e-200)
+            if formula == _POISSON:
+                mean = max(values[node], 1e-200)
                 loss = mean - truth + (truth * math.log(truth / mean) if truth else 0.0)
             else:
-                error = truth - table[node, 0]
+                error = truth - values[node]
                 loss = error * error if formula == _SQUARED else abs(error)
             sums[node, 0] += weights[row] * loss
             sums[node, 1] += weights[row] * loss * loss

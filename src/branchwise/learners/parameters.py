@@ -125,3 +125,27 @@ def cost_matrix(costs: Any, schema: Schema) -> Floats | None:
             if true in index_of and predicted in index_of:
                 matrix[index_of[true], index_of[predicted]] = cost
     return matrix
+
+
+def error_costs(costs: Floats) -> Floats:
+    """Return, for each true class, what all the wrong answers cost beyond the right one."""
+    totals = (costs - costs.diagonal()[:, None]).sum(axis=1)
+    if len(totals) > 1 and not (totals > 0).all():
+        raise BranchwiseError(
+            "To steer growth by costs, every class's errors must cost more than being right."
+        )
+    return np.asarray(totals if len(totals) > 1 else np.ones(1))
+
+
+def priors(given: Any, schema: Schema) -> Floats:
+    n_classes = len(schema.target.labels)
+    if isinstance(given, str) and given == "equal":
+        return np.ones(n_classes)
+    named = named_classes(given, schema.target, "priors") if isinstance(given, Mapping) else {}
+    if len(named) < n_classes or not all(
+        isinstance(p, Real) and 0 < float(p) < math.inf for p in named.values()
+    ):
+        raise refusal(
+            "priors", given, "'equal', or a dict with a positive probability for every class"
+        )
+    return np.array([named[index] for index in range(n_classes)], np.float64)

@@ -16,7 +16,9 @@ _STEPS_RECORDED_IN_FULL = 64
 
 
 class Path(NamedTuple):
-    """The nested subtrees that are best for some alpha, the largest first and the root last.
+    """The nested subtrees that are best for some alpha, the largest first.
+
+    The last is the root, with any forced splits.
 
     Subtree k is best from `alphas[k]` on. Alphas and risks are per unit of weight.
     """
@@ -30,17 +32,20 @@ class Path(NamedTuple):
     def of(tree: Tree, risk: Floats) -> "Path":
         savings = tree.savings(risk)
         savings[savings <= _TOLERANCE * risk] = 0.0
+        is_prunable = tree.is_prunable()
+        savings[~is_prunable] = np.inf
         collapse_at, added_leaves = savings.copy(), np.maximum(tree.n_children - 1.0, 0.0)
         heaps = np.full((3, tree.n_nodes), _EMPTY)
         _find_weakest_links(
             np.array(tree.parent), collapse_at, added_leaves, np.empty_like(risk), *heaps
         )
-        inner = np.flatnonzero(collapse_at > 0)
+        inner = np.flatnonzero((collapse_at > 0) & is_prunable)
         inner = inner[collapse_at[inner].argsort()]
         ascending = np.concatenate(([0.0], collapse_at[inner]))
         is_new = np.concatenate(([True], ascending[1:] > ascending[:-1] * (1 + _TOLERANCE)))
         last_step = np.full(tree.n_nodes, -1)
         last_step[inner] = is_new.cumsum()[1:] - 2
+        last_step[~is_prunable] = is_new.sum() - 1
         path = Path(tree, ascending[is_new] / tree.weight[0], last_step, risk)
         return path._replace(risks=np.maximum(path.over_leaves(risk), 0.0) / tree.weight[0])
 
@@ -158,7 +163,7 @@ def reduced_error_pruned(tree: Tree, held_out_loss: Floats) -> Tree:
         np.where(tree.is_leaf, np.inf, 0.0),
         becomes_leaf,
     )
-    return tree.collapsed(becomes_leaf)
+    return tree.collapsed(becomes_leaf & tree.is_prunable())
 
 
 @kernel

@@ -1,13 +1,13 @@
 """Scores of predictions, beside those of the baseline that ignores every column."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from branchwise.data.labelled import labelled_rows
-from branchwise.data.schema import Label
+from branchwise.data.schema import Column, Label
 from branchwise.errors import counted
 from branchwise.model.model import Model, choose_classes
 from branchwise.runtime.arrays import Array, Floats
@@ -137,10 +137,11 @@ def score_table(evaluations: dict[str, Evaluation], with_baseline: Evaluation) -
 
 
 def summarise(
-    method: str, outcomes: Sequence[Outcome], classes: tuple[Label, ...], costs: Floats | None
+    method: str, outcomes: Sequence[Outcome], target: Column, costs: Floats | None
 ) -> Evaluation:
     """Pool the outcomes of all the folds."""
     truths, weights, answers = (np.concatenate([o[index] for o in outcomes]) for index in range(3))
+    classes = target.labels
     sizes = [len(outcome.truths) for outcome in outcomes]
     baselines = np.array([outcome.baseline for outcome in outcomes])
     if not classes:
@@ -154,8 +155,9 @@ def summarise(
         return np.bincount(pairs, weights, len(classes) ** 2).reshape(len(classes), -1)
 
     counts = count(answers)
+    known = replace(target, labels=classes[: baselines.shape[1]])
     scores = _class_scores(counts, costs)
-    baseline = _class_scores(count(choose_classes(baselines, costs).repeat(sizes)), costs)
+    baseline = _class_scores(count(choose_classes(baselines, known, costs).repeat(sizes)), costs)
     if all(outcome.probabilities is not None for outcome in outcomes):
         scores["brier"] = sum(_brier_sum(o, o.probabilities) for o in outcomes) / weights.sum()
         baseline["brier"] = sum(_brier_sum(o, o.baseline[None]) for o in outcomes) / weights.sum()
@@ -177,7 +179,7 @@ def score_model(model: Model, X: Any, y: Any, sample_weight: Any, method: str) -
         values,
         model.trees[0].value[0],
     )
-    return summarise(method, [outcome], rows.schema.target.labels, model.costs)
+    return summarise(method, [outcome], rows.schema.target, model.costs)
 
 
 def _number_scores(truths: Floats, weights: Floats, answers: Floats) -> dict[str, float]:

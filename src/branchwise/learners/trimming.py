@@ -87,6 +87,10 @@ def prune(
 def _loss_of(model: Model, name: Any) -> Loss:
     if model.schema.is_classification:
         name = name or model.training.parameters.get("prune_loss", "brier")
-        return Loss(parameters.choice("loss", name, ("brier", "error")), model.costs)
+        return Loss(
+            parameters.choice("loss", name, ("brier", "error")), model.schema.target, model.costs
+        )
     choices = ("squared_error", "absolute_error", "poisson")
-    return Loss(parameters.choice("loss", name or model.training.impurity, choices))
+    return Loss(
+        parameters.choice("loss", name or model.training.impurity, choices), model.schema.target
+    )

@@ -39,6 +39,8 @@ class ColumnEntry(Entry):
     zone: str | None = None
     origin: Annotated[int, Field(gt=-(2**64), lt=2**64)] = 0
     spelling: Spelling | None = None
+    symbol: str | None = None
+    precedence: tuple[Count, ...] = ()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -49,6 +51,8 @@ class ColumnEntry(Entry):
         require(len(set(map(label_text, self.labels))) == len(self.labels), "a label is repeated")
         require(len(set(map(type, self.labels))) <= 1, "its labels are of different types")
         require(self.kind != "date" or not self.origin, "a date has no origin")
+        is_order = sorted(self.precedence) == list(range(len(self.labels)))
+        require(is_order or not self.precedence, "precedence must list each label once")
         if self.zone is not None:
             time_zone(self.zone)
         return self

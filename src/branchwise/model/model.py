@@ -3,15 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from branchwise.data.encoding import encode
 from branchwise.data.matrix import Matrix
-from branchwise.data.schema import Schema
+from branchwise.data.schema import Column, Schema
 from branchwise.data.tables import as_table
 from branchwise.errors import BranchwiseError
+from branchwise.model.linear import evaluate_equations
 from branchwise.model.routing import Router
 from branchwise.model.tree import Tree
 from branchwise.runtime.arrays import Array, Floats, Ints
@@ -47,7 +48,11 @@ class Training:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A schema and trees. The answer is the weighted sum of the leaves that a row reaches.
+    """A schema and trees, whose answers for a row are combined by their weights.
+
+    By "sum", their values are added. By "vote", each gives its class its confidence and shares the
+    rest equally, and these are averaged. A "rules" model votes too, but each tree is one rule: a
+    chain whose other leaves hold zeros and abstain. If all abstain, `default` is the answer.
 
     With `costs[true, predicted]`, the class of least expected cost is chosen, not the likeliest.
     """
@@ -57,10 +62,12 @@ class Model:
     training: Training
     tree_weights: tuple[float, ...] = (1.0,)
     costs: Floats | None = None
+    combination: Literal["sum", "vote", "rules"] = "sum"
+    default: Floats | None = None
 
     def __repr__(self) -> str:
-        n_leaves = sum(tree.n_leaves for tree in self.trees)
-        return f"<Model of {self.schema.target.name!r}: {self.training.learner}, {n_leaves} leaves>"
+        size = f"{self.n_leaves} {'rules' if self.combination == 'rules' else 'leaves'}"
+        return f"<Model of {self.schema.target.name!r}: {self.training.learner}, {size}>"
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -68,9 +75,20 @@ class Model:
     @property
     def tree(self) -> Tree:
         """The tree of a model that has only one."""
-        if len(self.trees) != 1:
-            raise BranchwiseError(f"This needs a single tree, but the model has {len(self.trees)}.")
+        if not self.is_single_tree:
+            kind = "a set of rules" if self.combination == "rules" else f"{len(self.trees)} trees"
+            raise BranchwiseError(f"This needs a single tree, but the model is {kind}.")
         return self.trees[0]
+
+    @property
+    def is_single_tree(self) -> bool:
+        return len(self.trees) == 1 and self.combination == "sum"
+
+    @property
+    def n_leaves(self) -> int:
+        """The leaves of all its trees, or the number of its rules."""
+        is_rules = self.combination == "rules"
+        return len(self.trees) if is_rules else sum(tree.n_leaves for tree in self.trees)
 
     @property
     def classes_(self) -> Array:
@@ -81,19 +99,37 @@ class Model:
         return np.array(labels, object if isinstance(labels[0], str) else None)
 
     @property
-    def feature_importances_(self) -> Floats:
-        """Each column's share of the impurity that the splits remove."""
+    def importances(self) -> Floats:
+        """By column, the weight times impurity that its splits remove.
+
+        A surrogate is credited with its adjusted agreement times what its node's split removes.
+        """
         totals = np.zeros(len(self.schema.columns))
         for tree, weight in zip(self.trees, self.tree_weights, strict=True):
-            savings, inner = tree.savings(tree.weight * tree.impurity), ~tree.is_leaf
+            inner, surrogates = ~tree.is_leaf, tree.surrogates
+            savings = tree.savings(tree.weight * tree.impurity)
+            if surrogates is not None:
+                savings = surrogates.improvement
+                credit = surrogates.adjusted * savings.repeat(np.diff(surrogates.start))
+                totals += weight * np.bincount(surrogates.splits.column, credit, len(totals))
             totals += weight * np.bincount(tree.splits.column[inner], savings[inner], len(totals))
+        return totals
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of `importances`."""
+        totals = self.importances
         return totals / totals.sum() if totals.any() else totals
 
     @cached_property
     def used_columns(self) -> list[int]:
-        """The indices of the columns that some split reads."""
-        used = np.concatenate([tree.splits.column[~tree.is_leaf] for tree in self.trees])
-        return list(np.flatnonzero(np.bincount(used)).tolist())
+        """The indices of the columns that some split, surrogate or equation reads."""
+        used = [np.empty(0, np.int64)]
+        for tree in self.trees:
+            used.append(tree.splits.column[~tree.is_leaf])
+            used += [tree.surrogates.splits.column] if tree.surrogates else []
+            used += [tree.equations.column] if tree.equations else []
+        return list(np.flatnonzero(np.bincount(np.concatenate(used))).tolist())
 
     def predict(self, X: Any, n_jobs: int | None = None) -> Array:
         """Return each row's class or number. Columns match by name and categories by label."""
@@ -107,22 +143,44 @@ class Model:
         return self.values(self.encode(X), n_jobs)
 
     def apply(self, X: Any, n_jobs: int | None = None) -> Ints:
-        """Return the leaf that each row reaches; with several trees, a column for each."""
-        leaves = self.leaves(self.encode(X), n_jobs)
-        return leaves[0] if len(leaves) == 1 else np.column_stack(leaves)
+        """Return each row's leaf; with several trees, a column for each.
+
+        Where a row is shared among branches, it is followed down the heaviest.
+        """
+        matrix = self.encode(X)
+        with _team(matrix, n_jobs) as team:
+            leaves = [router.heaviest().leaves(matrix, team) for router in self._routers]
+        return (
+            leaves[0]
+            if self.is_single_tree
+            else np.array(leaves, np.int64).reshape(-1, matrix.n_rows).T
+        )
 
     def encode(self, X: Any) -> Matrix:
         return encode(as_table(X), self.schema, self.used_columns, self.training.learner)
 
-    def leaves(self, matrix: Matrix, n_jobs: int | None) -> list[Ints]:
-        with Team(count_threads(n_jobs, matrix.n_rows * _CELLS_PER_ROW)) as team:
-            return [router.leaves(matrix, team) for router in self._routers]
-
     def values(self, matrix: Matrix, n_jobs: int | None) -> Floats:
         """Return a row of probabilities, or of one number, for each row."""
-        reached = zip(self._weighted_values, self.leaves(matrix, n_jobs), strict=True)
-        total, *others = (values.take(leaves, axis=0) for values, leaves in reached)
-        return sum(others, total)
+        with _team(matrix, n_jobs) as team:
+            if self.is_single_tree:
+                return _tree_values(self._routers[0], matrix, team)
+            totals = np.zeros((matrix.n_rows, max(len(self.schema.target.labels), 1)))
+            for router, weight in zip(self._routers, self.tree_weights, strict=True):
+                values = _tree_values(router, matrix, team)
+                totals += weight * (values if self.combination == "sum" else self._votes(values))
+        if self.combination == "sum":
+            return totals
+        cast = totals.sum(axis=1, keepdims=True)
+        default = np.zeros_like(totals) + (0.0 if self.default is None else self.default)
+        return np.divide(totals, cast, out=default, where=cast > 0)
+
+    def _votes(self, probabilities: Floats) -> Floats:
+        votes, voting = np.zeros_like(probabilities), np.flatnonzero(probabilities.sum(axis=1))
+        chosen = choose_classes(probabilities[voting], self.schema.target, None)
+        confidence = probabilities[voting, chosen]
+        votes[voting] = (1 - confidence[:, None]) / probabilities.shape[1]
+        votes[voting, chosen] += confidence
+        return votes
 
     def answers(self, matrix: Matrix, n_jobs: int | None, classes: Array | None) -> Array:
         """Return each row's number, or its element of `classes`."""
@@ -130,32 +188,45 @@ class Model:
         def named(answers: Array) -> Array:
             return answers if classes is None else classes.take(answers)
 
-        if len(self.trees) > 1:
+        if not self.is_single_tree or self.tree.shares_rows or self.tree.equations:
             return named(self.decide(self.values(matrix, n_jobs)))
-        leaves, by_node = self.leaves(matrix, n_jobs)[0], self.node_answers
+        with _team(matrix, n_jobs) as team:
+            leaves, by_node = self._routers[0].leaves(matrix, team), self._node_answers
         return named(by_node).take(leaves) if len(by_node) < len(leaves) else named(by_node[leaves])
 
     def decide(self, values: Floats) -> Array:
-        """Return the answer for each row of values. Tied classes give the first."""
-        return choose_classes(values, self.costs) if self.schema.is_classification else values[:, 0]
+        """Return the number, or the index of the class, for each row of values."""
+        if not self.schema.is_classification:
+            return values[:, 0]
+        return choose_classes(values, self.schema.target, self.costs)
 
     @cached_property
-    def node_answers(self) -> Array:
-        return self.decide(self.tree.value * self.tree_weights[0])
-
-    @cached_property
-    def _weighted_values(self) -> list[Floats]:
-        return [t.value * weight for t, weight in zip(self.trees, self.tree_weights, strict=True)]
+    def _node_answers(self) -> Array:
+        return self.decide(self.tree.value)
 
     @cached_property
     def _routers(self) -> list[Router]:
         return [Router.of(tree) for tree in self.trees]
 
 
-def choose_classes(probabilities: Floats, costs: Floats | None) -> Ints:
-    """Return the likeliest class, or the cheapest. A tie but for rounding goes to the first."""
+def _team(matrix: Matrix, n_jobs: int | None) -> Team:
+    return Team(count_threads(n_jobs, matrix.n_rows * _CELLS_PER_ROW))
+
+
+def _tree_values(router: Router, matrix: Matrix, team: Team) -> Floats:
+    tree = router.tree
+    if tree.equations is None:
+        return router.values(tree.value, matrix, team)
+    return evaluate_equations(tree.equations, matrix, router.leaves(matrix, team))[:, None]
+
+
+def choose_classes(probabilities: Floats, target: Column, costs: Floats | None) -> Ints:
+    """Return the likeliest class, or the cheapest. A tie, but for rounding, goes by precedence."""
     merit = probabilities if costs is None else probabilities @ (-costs / (abs(costs).max() or 1))
-    return np.asarray((merit >= merit.max(axis=1, keepdims=True) - 1e-13).argmax(axis=1))
+    is_best = merit >= merit.max(axis=1, keepdims=True) - 1e-13
+    if not target.precedence:
+        return np.asarray(is_best.argmax(axis=1))
+    return np.take(target.precedence, is_best[:, target.tie_order].argmax(axis=1))
 
 
 def as_model(fitted: object) -> Model:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from branchwise.data.matrix import Matrix, prefetch_row, value_at
-from branchwise.model.tree import Splits, Tree
-from branchwise.runtime.arrays import Array, Ints
+from branchwise.model.tree import AS_MISSING, SHARED, Splits, Tree, heaviest_branches
+from branchwise.runtime.arrays import Array, Floats, Ints
 from branchwise.runtime.compiling import inlined, kernel, signed, unsigned
 from branchwise.runtime.threads import Team
 
@@ -18,46 +18,128 @@ _BLOCK_ROWS = 32
 _MOST_LEVELS_BETWEEN_CHECKS = 8
 
 
-class Router(NamedTuple):
-    """A tree laid out for prediction."""
+class Questions(NamedTuple):
+    """Each node's split, then all the surrogates."""
 
-    steps: Array
     splits: Splits
+    first_surrogate: Ints  # (n_nodes + 1,)
+
+    @staticmethod
+    def of(tree: Tree) -> "Questions":
+        if tree.surrogates is None:
+            # Copies are writable, so a tree in a read-only memory map needs no second compilation.
+            splits = Splits._make(array.copy() for array in tree.splits)
+            return Questions(splits, np.zeros(tree.n_nodes + 1, np.int64))
+        splits = tree.splits.joined(tree.surrogates.splits)
+        return Questions(splits, tree.surrogates.start + tree.n_nodes)
+
+
+class Router(NamedTuple):
+    """A tree laid out for prediction. Rows that must be shared step to one more leaf at the end."""
+
+    tree: Tree
+    steps: Array
+    questions: Questions
     n_levels: int  # How far rows descend before those at a leaf are replaced.
 
     @staticmethod
     def of(tree: Tree) -> "Router":
-        splits, steps = tree.splits, np.zeros(tree.n_nodes, _STEP)
-        cuts = np.flatnonzero((np.diff(splits.start) == 1) & ~splits.is_nominal & ~splits.is_strict)
-        cuts = cuts[
-            (splits.point_branch[splits.start[cuts]] == 0) & (splits.other_branch[cuts] == 1)
-        ]
-        steps["cut"] = np.where(tree.is_leaf, np.inf, np.nan)
-        steps["cut"][cuts] = splits.points[splits.start[cuts]]
-        steps["child"] = np.where(tree.is_leaf, np.arange(tree.n_nodes), tree.first_child)
-        steps["column"] = np.where(tree.is_leaf, max(splits.column[0], 0), splits.column)
-        mean_depth = tree.n_rows[~tree.is_leaf].sum() / max(tree.n_rows[0], 1)
+        splits, n_nodes, is_leaf = tree.splits, tree.n_nodes, tree.is_leaf
+        is_plain = (splits.start[1:] - splits.start[:-1] == 1) & (splits.other_branch == 1)
+        plain = np.flatnonzero(is_plain & ~splits.is_nominal)
+        cuts, any_column = splits.points[splits.start[plain]], max(splits.column[0], 0)
+        steps = np.empty(n_nodes + 1, _STEP)
+        steps[n_nodes] = (np.inf, n_nodes, any_column)
+        steps["cut"][:-1] = np.where(is_leaf, np.inf, np.nan)
+        with np.errstate(over="ignore"):
+            steps["cut"][plain] = np.where(
+                splits.is_strict[plain], np.nextafter(cuts, -np.inf), cuts
+            )
+        steps["cut"][plain[splits.point_branch[splits.start[plain]] != 0]] = np.nan
+        steps["child"][:-1] = np.where(is_leaf, np.arange(n_nodes), tree.first_child)
+        steps["column"][:-1] = np.where(is_leaf, any_column, splits.column)
+        mean_depth = tree.n_rows[~is_leaf].sum() / max(tree.n_rows[0], 1)
         n_levels = min(max(int(np.ceil(mean_depth)), 1), _MOST_LEVELS_BETWEEN_CHECKS)
-        # Copies are writable, so trees from a read-only memory map need no second compilation.
-        return Router(steps, Splits._make(array.copy() for array in splits), n_levels)
+        return Router(tree, steps, Questions.of(tree), n_levels)
+
+    def heaviest(self) -> "Router":
+        """Return a router that sends a shared row down its heaviest branch only."""
+        tree, splits = self.tree, self.questions.splits
+        if not tree.shares_rows:
+            return self
+        missing_branch, inner = splits.missing_branch.copy(), np.flatnonzero(~tree.is_leaf)
+        is_shared = missing_branch[inner] == SHARED
+        missing_branch[inner[is_shared]] = heaviest_branches(tree.n_children, tree.weight)[
+            is_shared
+        ]
+        splits = splits._replace(missing_branch=missing_branch)
+        return self._replace(questions=self.questions._replace(splits=splits))
 
     def leaves(self, matrix: Matrix, team: Team, rows: Ints | None = None) -> Ints:
-        """Return the leaf that each row, or each of `rows`, reaches."""
+        """Return the leaf of each row, or of each of `rows`; `n_nodes` if it reaches several."""
         leaves = np.arange(matrix.n_rows) if rows is None else rows.copy()
         spans = team.spans(len(leaves))
 
         def route(member: int) -> None:
-            first, stop = spans[member]
-            block = np.empty((3, _BLOCK_ROWS), np.int64)
-            _route(self.steps, self.splits, self.n_levels, matrix, block, leaves[first:stop])
+            block, own = np.empty((3, _BLOCK_ROWS), np.int64), leaves[slice(*spans[member])]
+            _route(self.steps, self.questions, self.n_levels, matrix, block, own)
 
         team.each(route)
         return leaves
 
+    def values(self, by_node: Floats, matrix: Matrix, team: Team) -> Floats:
+        """Return the row of `by_node` for each row's leaf, or their mix if it reaches several."""
+        leaves = self.leaves(matrix, team)
+        values = by_node.take(leaves, axis=0, mode="clip")
+        if self.tree.shares_rows:
+            shared = np.flatnonzero(leaves == self.tree.n_nodes)
+            mixed = np.zeros((len(shared), by_node.shape[1]))
+            self._share(matrix, shared, np.array(by_node), mixed, is_gathering=True)
+            values[shared] = mixed
+        return values
+
+    def totals(
+        self,
+        matrix: Matrix,
+        team: Team,
+        rows: Ints,
+        slots: Array,
+        amounts: Floats | None,
+        width: int,
+    ) -> Floats:
+        """Return (n_nodes, width + 1): each row's amount, added in its slot at every node that it
+        reaches, and then the count of those rows. A shared row counts in part."""
+        leaves, n_nodes = self.leaves(matrix, team, rows), self.tree.n_nodes
+        places = leaves * (width + 1) + slots
+        totals = np.bincount(places, amounts, (n_nodes + 1) * (width + 1)).reshape(n_nodes + 1, -1)
+        totals = totals[:-1].astype(np.float64, copy=False)
+        totals[:, -1] = np.bincount(leaves, minlength=n_nodes + 1)[:-1]
+        if self.tree.shares_rows:
+            shared = np.flatnonzero(leaves == n_nodes)
+            by_row = np.zeros((len(shared), width + 1))
+            by_row[np.arange(len(shared)), slots[shared]] = (
+                1 if amounts is None else amounts[shared]
+            )
+            by_row[:, -1] = 1
+            self._share(matrix, rows[shared], totals, by_row, is_gathering=False)
+        return self.tree.totals_from_leaves(totals)
+
+    def _share(
+        self, matrix: Matrix, rows: Ints, by_node: Floats, by_row: Floats, is_gathering: bool
+    ) -> None:
+        tree = self.tree
+        of_siblings = np.bincount(tree.parent[1:], tree.weight[1:], tree.n_nodes)[tree.parent]
+        shares = np.divide(
+            tree.weight, of_siblings, out=np.zeros(tree.n_nodes), where=of_siblings > 0
+        )
+        shape = (np.array(tree.first_child), np.array(tree.n_children), shares)
+        stack = (np.empty(tree.n_nodes, np.int64), np.empty(tree.n_nodes))
+        _share(self.questions, *shape, matrix, rows, *stack, by_node, by_row, is_gathering)
+
 
 @kernel
 def _route(
-    steps: Array, splits: Splits, n_levels: int, matrix: Matrix, block: Ints, rows: Ints
+    steps: Array, questions: Questions, n_levels: int, matrix: Matrix, block: Ints, rows: Ints
 ) -> None:
     """Replace each row number by the leaf that the row reaches."""
     block_rows, nodes, places = block[0], block[1], block[2]
@@ -70,12 +152,13 @@ def _route(
             n_active, n_started = n_active + 1, n_started + 1
         for _ in range(n_levels):
             for active in range(n_active):
-                step = steps[unsigned(nodes[active])]
+                node = nodes[active]
+                step = steps[unsigned(node)]
                 value = value_at(matrix, block_rows[active], signed(step["column"]))
-                branch = signed(value > step["cut"])
-                if value != value or step["cut"] != step["cut"]:
-                    branch = branch_taken(splits, nodes[active], value)
-                nodes[active] = step["child"] + branch
+                nodes[active] = step["child"] + signed(value > step["cut"])
+                if (value != value or step["cut"] != step["cut"]) and step["child"] != node:
+                    branch = branch_taken(questions, node, matrix, block_rows[active])
+                    nodes[active] = len(steps) - 1 if branch == SHARED else step["child"] + branch
         n_unfinished = unsigned(0)
         for active in range(n_active):
             node, place = nodes[active], places[active]
@@ -86,11 +169,59 @@ def _route(
         n_active = signed(n_unfinished)
 
 
+@kernel
+def _share(
+    questions: Questions,
+    first_child: Ints,
+    n_children: Ints,
+    share_of_parent: Floats,
+    matrix: Matrix,
+    rows: Ints,
+    nodes: Ints,
+    shares: Floats,
+    by_node: Floats,
+    by_row: Floats,
+    is_gathering: bool,
+) -> None:
+    """For every leaf that a row reaches, add its part of `by_node` to `by_row`, or the reverse."""
+    for index in range(len(rows)):
+        nodes[0], shares[0], n_waiting = 0, 1.0, 1
+        while n_waiting:
+            n_waiting -= 1
+            node, share = nodes[n_waiting], shares[n_waiting]
+            if n_children[node] == 0:
+                own, leaf = by_row[index], by_node[node]
+                source, target = (leaf, own) if is_gathering else (own, leaf)
+                for slot in range(len(source)):
+                    target[slot] += share * source[slot]
+                continue
+            branch = branch_taken(questions, node, matrix, rows[index])
+            if branch != SHARED:
+                nodes[n_waiting] = first_child[node] + branch
+                n_waiting += 1
+                continue
+            for child in range(first_child[node], first_child[node] + n_children[node]):
+                nodes[n_waiting], shares[n_waiting] = child, share * share_of_parent[child]
+                n_waiting += share_of_parent[child] > 0
+
+
 @inlined
-def branch_taken(splits: Splits, node: int, value: float) -> int:
-    if value != value:
-        return int(splits.missing_branch[node])
-    low, stop = splits.start[node], splits.start[node + 1]
+def branch_taken(questions: Questions, node: int, matrix: Matrix, row: int) -> int:
+    """Return the branch that a row takes at a node that is not a leaf, or SHARED."""
+    splits, split, surrogate = questions.splits, node, questions.first_surrogate[node]
+    while True:
+        value = value_at(matrix, row, splits.column[split])
+        branch = _branch_of(splits, split, value) if value == value else AS_MISSING
+        if branch != AS_MISSING:
+            return branch
+        if surrogate == questions.first_surrogate[node + 1]:
+            return int(splits.missing_branch[node])
+        split, surrogate = surrogate, surrogate + 1
+
+
+@inlined
+def _branch_of(splits: Splits, split: int, value: float) -> int:
+    low, stop = splits.start[split], splits.start[split + 1]
     n_left = stop - low
     while n_left > 1:
         half = n_left // 2
@@ -98,8 +229,8 @@ def branch_taken(splits: Splits, node: int, value: float) -> int:
         n_left -= half
     if n_left:
         low += splits.points[low] < value
-    if low < stop and splits.is_strict[node]:
+    if low < stop and splits.is_strict[split]:
         low += splits.points[low] == value
-    if low == stop or (splits.is_nominal[node] and splits.points[low] != value):
-        return int(splits.other_branch[node])
+    if low == stop or (splits.is_nominal[split] and splits.points[low] != value):
+        return int(splits.other_branch[split])
     return int(splits.point_branch[low])

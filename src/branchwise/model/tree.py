@@ -11,17 +11,19 @@ from branchwise.runtime.compiling import kernel
 
 LEAF = -1
 NO_PARENT = -1
+AS_MISSING = -1  # As `other_branch`: such a value goes where a missing one does.
+SHARED = -1  # As `missing_branch`: the row goes down every branch, in proportion to their weights.
 
 
 class Splits(NamedTuple):
-    """One split for each node. Its *points* are `points[start[node]:start[node + 1]]`, ascending.
+    """A table of splits. Split i's *points* are `points[start[i]:start[i + 1]]`, ascending.
 
     A number takes the branch of the first point that it is not above (is below, if `is_strict`).
     A category's code takes the branch of the point that equals it. A value that no point claims
     takes `other_branch`, and a missing one `missing_branch`.
     """
 
-    column: Ints  # LEAF at a leaf.
+    column: Ints  # LEAF for no split.
     is_nominal: Bools
     is_strict: Bools
     other_branch: Ints
@@ -30,22 +32,84 @@ class Splits(NamedTuple):
     points: Floats
     point_branch: Ints
 
-    def of_nodes(self, nodes: Ints, is_leaf: Bools) -> "Splits":
-        """Return the splits of the given nodes, with none where `is_leaf`."""
-        splits = ~is_leaf
-        n_points = (self.start[nodes + 1] - self.start[nodes]) * splits
-        start = starts_of(n_points)
-        points = np.arange(start[-1]) + (self.start[nodes] - start[:-1]).repeat(n_points)
+    def take(self, indices: Ints, is_kept: Bools) -> "Splits":
+        """Return the given splits, with none in place of those not kept."""
+        start, points = take_spans(self.start, indices, is_kept)
         return Splits(
-            np.where(is_leaf, LEAF, self.column[nodes]),
-            self.is_nominal[nodes] & splits,
-            self.is_strict[nodes] & splits,
-            self.other_branch[nodes] * splits,
-            self.missing_branch[nodes] * splits,
+            np.where(is_kept, self.column[indices], LEAF),
+            self.is_nominal[indices] & is_kept,
+            self.is_strict[indices] & is_kept,
+            self.other_branch[indices] * is_kept,
+            self.missing_branch[indices] * is_kept,
             start,
             self.points[points],
             self.point_branch[points],
         )
+
+    def joined(self, others: "Splits") -> "Splits":
+        others = others._replace(start=others.start[1:] + self.start[-1])
+        return Splits._make(map(np.concatenate, zip(self, others, strict=True)))
+
+    def replaced(self, indices: Ints, others: "Splits") -> "Splits":
+        """Return the table with `others` in place of the given splits."""
+        sources = np.arange(len(self.column))
+        sources[indices] = len(sources) + np.arange(len(indices))
+        return self.joined(others).take(sources, np.ones(len(sources), bool))
+
+    def owners(self) -> Ints:
+        """Return the split that each point belongs to."""
+        return np.arange(len(self.column)).repeat(np.diff(self.start))
+
+
+class Surrogates(NamedTuple):
+    """Splits that stand in, best first, when a node's own column is missing."""
+
+    start: Ints  # Where each node's are.
+    splits: Splits
+    agreement: Floats  # The share of the node's known rows that each sends the same way.
+    adjusted: Floats  # How far that is from the majority's share to 1.
+    improvement: Floats  # By node: the risk that its own split removes from the known rows.
+
+    def of_nodes(self, nodes: Ints, is_split: Bools) -> "Surrogates":
+        start, kept = take_spans(self.start, nodes, is_split)
+        splits = self.splits.take(kept, np.ones(len(kept), bool))
+        improvement = self.improvement[nodes] * is_split
+        return Surrogates(start, splits, self.agreement[kept], self.adjusted[kept], improvement)
+
+
+class Tests(NamedTuple):
+    """By node, the test that justified its split: chi-square, or F if the target is a number."""
+
+    statistic: Floats
+    n_degrees: Floats
+    log_p: Floats  # The natural logarithm of the adjusted p-value.
+
+    def of_nodes(self, nodes: Ints, is_split: Bools) -> "Tests":
+        return Tests._make(array[nodes] * is_split for array in self)
+
+
+class Equations(NamedTuple):
+    """By node, a linear model that a leaf answers with: its intercept plus its terms.
+
+    A term is a coefficient times its column's value, or, if it has a `least_rank` above 0, times
+    whether the category's rank is at least that.
+    """
+
+    intercept: Floats
+    start: Ints  # Where each node's terms are.
+    column: Ints
+    least_rank: Ints
+    coefficient: Floats
+    fill: Floats  # By column: the value or rank that stands for a missing or unseen one.
+    rank_start: Ints  # By column: where its categories' ranks are.
+    rank: Ints
+
+    def of_nodes(self, nodes: Ints) -> "Equations":
+        start, terms = take_spans(self.start, nodes, np.ones(len(nodes), bool))
+        by_term = {
+            name: getattr(self, name)[terms] for name in ("column", "least_rank", "coefficient")
+        }
+        return self._replace(intercept=self.intercept[nodes], start=start, **by_term)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +126,10 @@ class Tree:
     weight: Floats
     impurity: Floats
     value: Floats
+    surrogates: Surrogates | None = None
+    tests: Tests | None = None
+    equations: Equations | None = None
+    is_forced: Bools | None = None  # The splits that the user chose, which pruning leaves alone.
 
     @property
     def n_nodes(self) -> int:
@@ -87,14 +155,16 @@ class Tree:
     def depth(self) -> Ints:
         return totals_from_root(self.parent, np.ones(self.n_nodes)).astype(np.int64) - 1
 
+    @cached_property
+    def shares_rows(self) -> bool:
+        return bool((self.splits.missing_branch == SHARED).any())
+
     def children(self, node: int) -> range:
         return range(self.first_child[node], self.first_child[node] + self.n_children[node])
 
     def totals_from_leaves(self, amounts: Array) -> Floats:
-        """Return each node's amount plus those of its descendants."""
-        totals = np.array(amounts, np.float64)
-        _accumulate(np.array(self.parent), totals, False)
-        return totals
+        """Return each node's amount, or row of them, plus those of its descendants."""
+        return _accumulated(self.parent, amounts, is_downwards=False)
 
     def savings(self, risk: Floats) -> Floats:
         """Return how much of each node's risk its split removes; 0 at a leaf."""
@@ -105,15 +175,64 @@ class Tree:
         """Return the tree without the descendants of the marked nodes."""
         marks_above = totals_from_root(self.parent, becomes_leaf) - becomes_leaf
         kept = np.flatnonzero(marks_above == 0)
-        is_leaf = (becomes_leaf | self.is_leaf)[kept]
+        return self.of_nodes(kept, self.n_children[kept] * ~becomes_leaf[kept])
+
+    def of_nodes(self, nodes: Ints, n_children: Ints) -> "Tree":
+        """Return a tree of another shape, whose every node copies one of this tree's."""
+        is_split = n_children > 0
         return Tree(
-            self.n_children[kept] * ~is_leaf,
-            self.splits.of_nodes(kept, is_leaf),
-            self.n_rows[kept],
-            self.weight[kept],
-            self.impurity[kept],
-            self.value[kept],
+            n_children,
+            self.splits.take(nodes, is_split),
+            self.n_rows[nodes],
+            self.weight[nodes],
+            self.impurity[nodes],
+            self.value[nodes],
+            self.surrogates and self.surrogates.of_nodes(nodes, is_split),
+            self.tests and self.tests.of_nodes(nodes, is_split),
+            self.equations and self.equations.of_nodes(nodes),
+            None if self.is_forced is None else self.is_forced[nodes] & is_split,
         )
+
+    def is_prunable(self) -> Bools:
+        """Return which nodes have no forced split at or below them."""
+        if self.is_forced is None:
+            return np.ones(self.n_nodes, bool)
+        return np.equal(self.totals_from_leaves(self.is_forced), 0)
+
+
+def heaviest_branches(n_children: Ints, weight: Floats) -> Ints:
+    """Return the first of the heaviest branches of each node that has any."""
+    sizes = n_children[n_children > 0]
+    if not len(sizes) or sizes.max() == 2:
+        return (weight[2::2] > weight[1::2]).astype(np.int64)
+    starts = starts_of(sizes)[:-1]
+    is_heaviest = weight[1:] == np.maximum.reduceat(weight[1:], starts).repeat(sizes)
+    heaviest = np.flatnonzero(is_heaviest)
+    return heaviest[heaviest.searchsorted(starts)] - starts
+
+
+def breadth_first(first_child: Ints, n_children: Ints) -> Ints:
+    """Return the nodes that node 0 leads to, in the order in which a `Tree` numbers them."""
+    order = np.zeros(len(n_children), np.int64)
+    return order[: _list_breadth_first(first_child, n_children, order)]
+
+
+@kernel
+def _list_breadth_first(first_child: Ints, n_children: Ints, order: Ints) -> int:
+    index, n_listed = 0, 1
+    while index < n_listed:
+        for branch in range(n_children[order[index]]):
+            order[n_listed + branch] = first_child[order[index]] + branch
+        n_listed += n_children[order[index]]
+        index += 1
+    return n_listed
+
+
+def take_spans(start: Ints, indices: Ints, is_kept: Bools) -> tuple[Ints, Ints]:
+    """Return the new starts of some spans, and the old place of each of their elements."""
+    lengths = (start[indices + 1] - start[indices]) * is_kept
+    new_start = starts_of(lengths)
+    return new_start, np.arange(new_start[-1]) + (start[indices] - new_start[:-1]).repeat(lengths)
 
 
 def starts_of(lengths: Ints) -> Ints:
@@ -129,15 +248,19 @@ def parents_of(n_children: Ints) -> Ints:
 
 def totals_from_root(parent: Ints, amounts: Array) -> Floats:
     """Return each node's amount plus those of its ancestors."""
-    totals = np.array(amounts, np.float64)
-    _accumulate(np.array(parent), totals, True)
+    return _accumulated(parent, amounts, is_downwards=True)
+
+
+def _accumulated(parent: Ints, amounts: Array, is_downwards: bool) -> Floats:
+    totals = np.array(amounts, np.float64, order="C")
+    _accumulate(np.array(parent), totals.reshape(len(parent), -1), is_downwards)
     return totals
 
 
 @kernel
 def _accumulate(parent: Ints, totals: Floats, is_downwards: bool) -> None:
     for step in range(1, len(parent)):
-        if is_downwards:
-            totals[step] += totals[parent[step]]
-        else:
-            totals[parent[-step]] += totals[-step]
+        node = step if is_downwards else len(parent) - step
+        source, target = (parent[node], node) if is_downwards else (node, parent[node])
+        for index in range(totals.shape[1]):
+            totals[target, index] += totals[source, index]

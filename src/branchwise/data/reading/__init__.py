@@ -32,6 +32,7 @@ _WORKBOOK_MEMBERS = {"[Content_Types].xml", "content.xml"}
 class Reading(NamedTuple):
     frame: pl.DataFrame
     spellings: dict[str, Spelling]  # By column, where a convention was needed to read it.
+    symbols: dict[str, str]  # By column, the % or currency beside its numbers.
 
 
 def read(
@@ -166,7 +167,7 @@ class TableFile:
             }
             kinds = {name: kind or "text" for name, kind in kinds.items()}
             if not kinds:
-                return Reading(cells, {})
+                return Reading(cells, {}, {})
             texts = pl.DataFrame([cells[name].cast(pl.String) for name in kinds])
             labels = [
                 name
@@ -178,7 +179,7 @@ class TableFile:
             )
         typist = Typist(table, self.source, "," if self._is_typed else self._delimiter)
         typed = {series.name: series for series in typist.typed(kinds)}
-        return Reading(pl.DataFrame([typed.get(s.name, s) for s in cells]), typist.spellings)
+        return Reading(pl.DataFrame([typed.get(s.name, s) for s in cells]), typist.spellings, {})
 
     def _unzipped(self, content: bytes) -> bytes:
         """Return the one file in a zip archive. A workbook, itself an archive, is only checked."""

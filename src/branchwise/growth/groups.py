@@ -1,0 +1,184 @@
+"""Merging a column's levels into groups, the most alike first, as C5.0 and CHAID do."""
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from branchwise.growth.levels import arrange_levels
+from branchwise.growth.splitters import Work, add_point, set_level
+from branchwise.growth.state import MISSING_RANK, NONE, POSITION_BITS, RANK_SHIFT, Record
+from branchwise.runtime.arrays import Floats, Ints
+from branchwise.runtime.compiling import dispatched, inlined, subroutine
+
+# Merging takes cubic time, so more levels than this are first pooled by their means.
+MOST_GROUPS = 128
+_MOST_TABLED_LEVELS = 5000
+
+
+class Groups(NamedTuple):
+    table: Floats  # By group: its weight, then its weight by label, or its sum and sum of squares.
+    owner: Ints  # The group that each was merged into: itself while it lasts; NONE if empty.
+    cost: Floats  # Of merging each pair. NaN until it is needed.
+    merges: Ints  # (MOST_GROUPS, 2): the pairs merged so far.
+    group_of_level: Ints
+    log_partitions: Floats  # [levels, groups]: the Stirling numbers of the second kind.
+
+    @staticmethod
+    def for_levels(n_levels: int, n_classes: int) -> "Groups":
+        n_groups = min(n_levels, MOST_GROUPS)
+        table = np.full((min(n_levels, _MOST_TABLED_LEVELS) + 1, n_groups + 1), -np.inf)
+        table[0, 0], log_counts = 0.0, np.log(np.arange(1, n_groups + 1))
+        for n in range(1, len(table)):
+            table[n, 1:] = np.logaddexp(table[n - 1, 1:] + log_counts, table[n - 1, :-1])
+        return Groups(
+            np.empty((n_groups, 1 + max(n_classes, 2))),
+            np.empty(n_groups, np.int64),
+            np.empty((n_groups, n_groups)),
+            np.empty((n_groups, 2), np.int64),
+            np.empty(n_levels, np.int64),
+            table,
+        )
+
+
+class Judge(Protocol):
+    def cost_of_merging(self, work: Work, node: Record, first: Floats, second: Floats) -> float:
+        """Return how unlike two rows of a table of groups are."""
+
+
+cost_of_merging = dispatched(Judge.cost_of_merging)
+
+
+@inlined
+def log_partitions(groups: Groups, n_levels: int, n_groups: int) -> float:
+    if n_levels < len(groups.log_partitions):
+        return float(groups.log_partitions[n_levels, n_groups])
+    return n_levels * math.log(n_groups) - math.lgamma(n_groups + 1.0)
+
+
+@inlined
+def assign_groups(work: Work, node: Record, cells: Ints, n_levels: int, groups: Groups) -> int:
+    """Give each level a group of its own, or pool them if they are many. Return how many groups."""
+    levels = work.scratch.levels
+    if n_levels <= MOST_GROUPS:
+        for level in range(n_levels):
+            groups.group_of_level[level] = level
+        return n_levels
+    ordering = node["n_labels"] if node["n_labels"] > 2 else 0
+    arrange_levels(work.rows, node, cells, levels, n_levels, False, ordering, work.scratch.cells)
+    lowest = levels.key[levels.order[0]]
+    width = max(levels.key[levels.order[n_levels - 1]] - lowest, 1e-300)
+    for level in range(n_levels):
+        groups.group_of_level[level] = int(
+            (levels.key[level] - lowest) / width * (MOST_GROUPS - 0.5)
+        )
+    return MOST_GROUPS
+
+
+@inlined
+def tabulate(
+    work: Work,
+    node: Record,
+    cells: Ints,
+    n_levels: int,
+    groups: Groups,
+    n_groups: int,
+    n_merges: int,
+) -> int:
+    """Total the groups afresh, and repeat the first merges. Return how many groups are left."""
+    rows, starts, n_left = work.rows, work.scratch.levels.start, 0
+    groups.table[:n_groups, : 1 + max(node["n_labels"], 2)] = 0.0
+    groups.cost[:n_groups, :n_groups] = np.nan
+    for level in range(n_levels):
+        totals = groups.table[groups.group_of_level[level]]
+        for cell in cells[starts[level] : starts[level + 1]]:
+            position = cell & POSITION_BITS
+            weight = rows.weight[position]
+            totals[0] += weight
+            if node["n_labels"] > 1:
+                totals[1 + rows.label[position]] += weight
+            else:
+                totals[1] += rows.value[position]
+                totals[2] += rows.value[position] ** 2 / weight
+    for group in range(n_groups):
+        groups.owner[group] = group if groups.table[group, 0] > 0 else NONE
+        n_left += groups.table[group, 0] > 0
+    for step in range(n_merges):
+        merge(
+            groups, n_groups, node["n_labels"], groups.merges[step, 0], groups.merges[step, 1], step
+        )
+    return n_left - n_merges
+
+
+@subroutine
+def merge(groups: Groups, n_groups: int, n_labels: int, kept: int, gone: int, step: int) -> None:
+    for index in range(1 + max(n_labels, 2)):
+        groups.table[kept, index] += groups.table[gone, index]
+    for group in range(n_groups):
+        groups.cost[kept, group] = groups.cost[group, kept] = np.nan
+        if groups.owner[group] == gone:
+            groups.owner[group] = kept
+    groups.merges[step, 0], groups.merges[step, 1] = kept, gone
+
+
+@inlined
+def cheapest_pair(
+    judge: Judge,
+    work: Work,
+    node: Record,
+    groups: Groups,
+    n_groups: int,
+    n_ordered: int,
+    involving: int,
+) -> tuple[int, int]:
+    """Return the most alike pair; or the most alike that has the group `involving`, unless NONE.
+
+    Among the first `n_ordered` groups, only neighbours are a pair.
+    """
+    best_first = best_second = NONE
+    least = np.inf
+    for first in range(n_groups):
+        if groups.owner[first] != first:
+            continue
+        is_neighbour = True
+        for second in range(first + 1, n_groups):
+            if groups.owner[second] != second:
+                continue
+            is_wanted = involving in (NONE, first, second)
+            if is_wanted and (is_neighbour or second >= n_ordered):
+                if groups.cost[first, second] != groups.cost[first, second]:
+                    pair = groups.table[first], groups.table[second]
+                    groups.cost[first, second] = cost_of_merging(
+                        judge, work, node, pair[0], pair[1]
+                    )
+                if groups.cost[first, second] < least or best_first == NONE:
+                    best_first, best_second, least = first, second, groups.cost[first, second]
+            is_neighbour = False
+    return best_first, best_second
+
+
+@inlined
+def branch_by_group(
+    work: Work,
+    split: Record,
+    cells: Ints,
+    n_levels: int,
+    groups: Groups,
+    n_groups: int,
+    is_ordered: bool,
+) -> None:
+    starts, branch_of_group, split["n_branches"] = work.scratch.levels.start, groups.merges[:, 0], 0
+    for group in range(n_groups):
+        branch_of_group[group] = split["n_branches"]
+        split["n_branches"] += groups.owner[group] == group
+    split["other_branch"] = 0
+    for level in range(n_levels):
+        cell, branch = (
+            cells[starts[level]],
+            branch_of_group[groups.owner[groups.group_of_level[level]]],
+        )
+        if not is_ordered or cell >> RANK_SHIFT == MISSING_RANK:
+            set_level(work, split, cell, branch)
+        elif branch != split["other_branch"]:
+            add_point(work, split, cells[starts[level] - 1], cell, split["other_branch"])
+            split["other_branch"] = branch

@@ -1,0 +1,49 @@
+"""A classification tree's summaries, from the rows that reach each node."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from branchwise.data.dataset import Dataset
+from branchwise.errors import BranchwiseError
+from branchwise.model.routing import Router
+from branchwise.model.tree import Tree
+from branchwise.runtime.arrays import Floats, Ints
+from branchwise.runtime.threads import Team
+
+_MOST_PROBABILITIES = 500_000_000
+
+
+def class_totals(tree: Tree, dataset: Dataset, rows: Ints, team: Team) -> Floats:
+    """Return, by node, the weight of the given rows in each class, and then their number."""
+    n_classes = len(dataset.schema.target.labels)
+    if tree.n_nodes * n_classes > _MOST_PROBABILITIES:
+        raise BranchwiseError(
+            f"{tree.n_nodes:,} nodes with {n_classes:,} classes each are more than the limit of"
+            f" {_MOST_PROBABILITIES:,} probabilities. Limit the tree's depth or its leaves' size."
+        )
+    weights = None if dataset.weights is None else dataset.weights[rows]
+    return Router.of(tree).totals(
+        dataset.matrix, team, rows, dataset.target[rows], weights, n_classes
+    )
+
+
+def summarised(tree: Tree, totals: Floats, impurity: str) -> Tree:
+    """Return the tree with the summaries of `class_totals`. An empty node answers as its parent."""
+    weight = totals[:, :-1].sum(axis=1)
+    answering = np.arange(tree.n_nodes)
+    while len(empty := np.flatnonzero(weight[answering] == 0)):
+        answering[empty] = tree.parent[answering[empty]]
+    value = totals[answering, :-1] / weight[answering, None]
+    n_rows = totals[:, -1].round().astype(np.int64)
+    return replace(
+        tree, n_rows=n_rows, weight=weight, value=value, impurity=impurities(value, impurity)
+    )
+
+
+def impurities(shares: Floats, name: str) -> Floats:
+    if name == "entropy":
+        return np.asarray(0.0 - (shares * np.log2(np.where(shares > 0, shares, 1.0))).sum(axis=1))
+    if name == "error":
+        return np.asarray(1 - shares.max(axis=1))
+    return np.asarray(np.einsum("ij,ij->i", shares, 1 - shares))
