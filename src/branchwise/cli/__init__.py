@@ -5,19 +5,21 @@ from typing import Annotated
 
 import typer
 
-from branchwise.cli import examples, fit, predict, show
+from branchwise.cli import examples, fit, predict, sensitivity, show, simulate, solve
 from branchwise.cli.terminal import session
 
 app = typer.Typer(
-    help="Decision trees: learn one from a table, read it, and predict with it.",
-    epilog="Try: branchwise fit example:penguins --target species",
+    help="Decision trees: learn one from a table, or write one down and solve it.",
+    epilog="Try: branchwise fit example:penguins --target species, or: branchwise solve example:oil",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (fit.fit, predict.predict, show.show, examples.examples):
+_LEARNING = (fit.fit, predict.predict, show.show)
+_DECIDING = (solve.solve, sensitivity.sensitivity, simulate.simulate)
+for command in (*_LEARNING, *_DECIDING, examples.examples):
     app.command()(command)
 
 

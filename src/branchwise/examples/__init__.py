@@ -35,6 +35,66 @@ EXAMPLES = {
         "fit {} --target performance",
         "Ein-Dor and Feldmesser (1987), through the UCI Machine Learning Repository.",
     ),
+    "lemonade": Example(
+        "lemonade.yaml",
+        "the simplest decision tree: one of two businesses",
+        "solve {}",
+        "After the UBC course wiki for CPSC 522, Decision Trees.",
+    ),
+    "airfare": Example(
+        "airfare.yaml",
+        "three ways to buy a ticket, at the least cost",
+        "solve {} --evpi Fare",
+        "After MIT 15.053 (2013), recitation 10.",
+    ),
+    "property": Example(
+        "property.yaml",
+        "whether to improve some flats",
+        "sensitivity {}",
+        "After the teaching example The Property Company.",
+    ),
+    "payoffs": Example(
+        "payoffs.csv",
+        "a payoff table: three buildings in two economies",
+        "solve {} --optimism 0.4",
+        "Illustrative figures, in the manner of Taylor's Introduction to Management Science.",
+    ),
+    "buildings": Example(
+        "buildings.yaml",
+        "the same buildings, with a forecast on offer",
+        "solve {} --evsi Forecast",
+        "Illustrative figures, as in the example 'payoffs'.",
+    ),
+    "land": Example(
+        "land.yaml",
+        "an investment in two stages",
+        "solve {} --nodes --strategies 5",
+        "After the course spreadsheet Sequential Decision Tree Example.",
+    ),
+    "batches": Example(
+        "batches.yaml",
+        "a quality test that is not worth its fee",
+        "solve {} --evsi Sample --steps",
+        "After J. R. van Dorp, EMSE 269, extra problem 6.",
+    ),
+    "operation": Example(
+        "operation.yaml",
+        "a patient's choice, under a utility for months of life",
+        "sensitivity {} --vary u3",
+        "After a lecture example; the utility and the test are illustrative.",
+    ),
+    "robot": Example(
+        "robot.yaml",
+        "a choice of route that changes the odds of an accident",
+        "simulate {}",
+        "After Poole and Mackworth, Artificial Intelligence; five utilities are illustrative.",
+    ),
+    "oil": Example(
+        "oil.yaml",
+        "whether to survey and to drill, with Bayes' rule",
+        "solve {} --evpi Site --evsi Reading",
+        "After H. Raiffa, Decision Analysis (1968).",
+    ),
 }
 
 

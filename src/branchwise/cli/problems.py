@@ -1,0 +1,74 @@
+"""What `solve`, `sensitivity` and `simulate` share: opening a problem and giving out results."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from branchwise.cli.options import pairs
+from branchwise.cli.terminal import check_output, print_json, tell
+from branchwise.errors import counted
+
+if TYPE_CHECKING:
+    from branchwise.decide import Problem
+
+ProblemFile = Annotated[
+    str, Argument(help="A YAML or JSON problem, a payoff table in CSV or Excel, or example:NAME.")
+]
+Values = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Give a variable another value. Repeatable."),
+]
+UtilityText = Annotated[
+    str | None,
+    Option(metavar="TEXT", help="linear, exponential(R), log, power(a), or an expression in x."),
+]
+Wealth = Annotated[str | None, Option(metavar="AMOUNT", help="What the utility adds to a total.")]
+Objective = Annotated[
+    str | None, Option(metavar="maximize|minimize", help="For a payoff table: minimize costs.")
+]
+Out = Annotated[str | None, Option(metavar="FILE", help="Write the table as .csv or .xlsx.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="The file's text encoding.")]
+Delimiter = Annotated[str | None, Option(metavar="CHAR", help="What separates a table's columns.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet, or its number.")]
+Header = Annotated[int | None, Option(metavar="LINE", help="The line of a table's state names.")]
+Decimal = Annotated[str | None, Option(metavar="MARK", help="A table's decimal mark: . or ,")]
+
+
+def open_problem(
+    path: str,
+    out: str | None,
+    values: list[str] | None,
+    utility: str | None,
+    wealth: str | None,
+    **reading: Any,
+) -> "Problem":
+    from branchwise.decide import load
+    from branchwise.decide.utility import as_utility
+
+    check_output(out, path)
+    if out is not None:
+        from branchwise.data.writing import table_format
+
+        table_format(out)
+    problem = load(path, **reading).with_values(pairs(values, "--set"))
+    utility_in_use = problem.utility if utility is None else as_utility(utility)
+    return replace(problem, utility=utility_in_use, wealth=wealth or problem.wealth)
+
+
+def give(result: object, as_json: bool, text: Callable[[], str]) -> None:
+    if as_json:
+        print_json(result)
+    else:
+        print(text())
+
+
+def write_columns(out: str, columns: dict[str, Sequence[Any]]) -> None:
+    import polars as pl
+
+    from branchwise.data.writing import write_table
+
+    frame = pl.DataFrame(columns)
+    write_table(frame, out)
+    tell(f"Wrote {counted(frame.height, 'row')} to {out}.")

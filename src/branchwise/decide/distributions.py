@@ -1,0 +1,69 @@
+"""The distributions that a variable may be drawn from."""
+
+import hashlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from branchwise.decide.expressions import Amount
+
+
+class Family(NamedTuple):
+    parameters: tuple[str, ...]
+    needs: str
+    allows: Callable[..., bool]
+    draw: Callable[..., Amount]  # Takes the generator, the parameters and the number of draws.
+
+
+def _pert(random: np.random.Generator, low: float, mode: float, high: float, n: int) -> Amount:
+    peak = (mode - low) / (high - low)
+    return low + (high - low) * random.beta(1 + 4 * peak, 5 - 4 * peak, n)
+
+
+def _peaked(draw: Callable[..., Amount]) -> Family:
+    needs = "low <= mode <= high, with low < high"
+    return Family(("low", "mode", "high"), needs, lambda a, m, b: a <= m <= b and a < b, draw)
+
+
+def _positive(first: str, second: str, method: str) -> Family:
+    needs = f"{first} > 0 and {second} > 0"
+    return Family((first, second), needs, lambda a, b: min(a, b) > 0, _numpy(method))
+
+
+def _numpy(method: str) -> Callable[..., Amount]:
+    return lambda random, *arguments: getattr(random, method)(*arguments)
+
+
+FAMILIES = {
+    "uniform": Family(
+        ("low", "high"), "low < high", lambda a, b: 0 < b - a < np.inf, _numpy("uniform")
+    ),
+    "triangular": _peaked(_numpy("triangular")),
+    "pert": _peaked(_pert),
+    "normal": Family(("mean", "sd"), "sd >= 0", lambda _, sd: sd >= 0, _numpy("normal")),
+    "lognormal": Family(
+        ("log_mean", "log_sd"), "log_sd >= 0", lambda _, sd: sd >= 0, _numpy("lognormal")
+    ),
+    "beta": _positive("a", "b", "beta"),
+    "gamma": _positive("shape", "scale", "gamma"),
+    "poisson": Family(("mean",), "0 <= mean < 1e15", lambda m: 0 <= m < 1e15, _numpy("poisson")),
+    "binomial": Family(
+        ("n", "p"),
+        "a whole n, and 0 <= p <= 1",
+        lambda n, p: 0 <= n < 1e15 and n == int(n) and 0 <= p <= 1,
+        lambda random, n, p, size: random.binomial(int(n), p, size),
+    ),
+}
+
+
+class Distribution(NamedTuple):
+    family: str
+    arguments: tuple[float, ...]
+
+    def draws(self, name: str, n_draws: int, seed: int) -> NDArray[np.float64]:
+        """Draw from the variable's own stream, so that adding another variable changes nothing."""
+        stream = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8])
+        random = np.random.default_rng([seed, stream])
+        return np.asarray(FAMILIES[self.family].draw(random, *self.arguments, n_draws), np.float64)

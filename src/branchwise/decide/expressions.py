@@ -1,0 +1,262 @@
+"""Arithmetic over a problem's variables. It is parsed here, and never run as code.
+
+Every number is a 64-bit float, so `9**9**9` overflows at once where an integer would grow.
+"""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from numbers import Number
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from branchwise.errors import BranchwiseError, suggestion
+
+# A float, or an array with one for each setting of a batch. What a batch does not vary stays a
+# float, and costs nothing.
+Amount: TypeAlias = Any
+
+MOST_CHARACTERS, MOST_BRACKETS = 10_000, 50
+NAME = re.compile(r"[^\W\d]\w*")
+
+
+def _add(a: Amount, b: Amount) -> Amount:
+    total = a + b
+    # 0.1 * 3 - 0.3 is 0, as in a spreadsheet, so that breaking even ties with doing nothing.
+    return 0.0 if isinstance(total, float) and abs(total) < 1e-15 * abs(a) else total
+
+
+def _subtract(a: Amount, b: Amount) -> Amount:
+    return _add(a, -b) if isinstance(b, float) else a - b
+
+
+def _comparison(compare: np.ufunc) -> Callable[[Amount, Amount], Amount]:
+    return lambda a, b: compare(a, b) * 1.0
+
+
+_COMPARISONS = {
+    **{"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal},
+    **{"==": np.equal, "!=": np.not_equal},
+}
+_OPERATORS: dict[str, Callable[..., Amount]] = {
+    **{"+": _add, "-": _subtract, "*": np.multiply, "/": np.divide, "^": np.power},
+    **{symbol: _comparison(compare) for symbol, compare in _COMPARISONS.items()},
+    "negate": np.negative,
+}
+_BINDING = {**dict.fromkeys(_COMPARISONS, 1), "+": 2, "-": 2, "*": 3, "/": 3, "negate": 4, "^": 5}
+# Each with how many arguments it takes; None is two or more.
+FUNCTIONS: dict[str, tuple[Callable[..., Amount], int | None]] = {
+    "min": (lambda *amounts: reduce(np.minimum, amounts), None),
+    "max": (lambda *amounts: reduce(np.maximum, amounts), None),
+    "if": (lambda test, yes, no: np.where(test != 0, yes, no) + 0 * test, 3),
+    **{name: (getattr(np, name), 1) for name in ("abs", "exp", "log", "log10", "sqrt")},
+    **{"ln": (np.log, 1), "floor": (np.floor, 1), "ceil": (np.ceil, 1)},
+}
+
+_TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "×": "*", "÷": "/"})
+_CURRENCY = re.compile(r"[$€£¥₹] ?(?=[-\d.])|(?<=\d) ?[€£¥₹]")
+_TOKEN = re.compile(
+    r"(?P<number>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?: ?%)?)"
+    rf"|(?P<name>{NAME.pattern})|\*\*|[<>=!]=|\S"
+)
+# Only groups of thousands that cannot be a decimal comma: 1,400,000 and 1,400.5, but not 1,400.
+_GROUPED = re.compile(
+    r"[-+]?[1-9]\d{0,2}(?:(?:,\d{3}){2,}(?:\.\d+)?|,\d{3}\.\d+|(?:[ '’]\d{3})+(?:\.\d+)?)"
+)
+_COMMA_HINT = "Write a number with no commas, and with a point for decimals: 1400 or 1.4."
+
+
+class Call(NamedTuple):
+    name: str
+    n_arguments: int
+
+
+Step = float | str | Call  # A number, a variable, or what to do with the amounts before it.
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    steps: tuple[Step, ...]  # In postfix order.
+    names: frozenset[str] = frozenset()
+
+    def __call__(self, variables: Mapping[str, Amount]) -> Amount:
+        """Return the value, which is infinite or NaN where the arithmetic fails."""
+        if len(self.steps) == 1:
+            only = self.steps[0]
+            return variables[only] if isinstance(only, str) else only
+        with np.errstate(all="ignore"):
+            return self._fold(variables, float, lambda name, amounts: _function(name)(*amounts))
+
+    def degree(self, degrees: Mapping[str, float]) -> float:
+        """Return its degree as a polynomial in one quantity, or infinity if it is not one.
+
+        `degrees` gives the degree of each variable in that quantity.
+        """
+        terms = {name: _Term(degrees[name]) for name in self.names}
+        return float(self._fold(terms, lambda number: _Term(0, number), _degree).degree)
+
+    def plus(self, other: "Expression") -> "Expression":
+        return Expression((*self.steps, *other.steps, Call("+", 2)), self.names | other.names)
+
+    def _fold(
+        self,
+        variables: Mapping[str, Any],
+        number: Callable[[float], Any],
+        call: Callable[[str, list[Any]], Any],
+    ) -> Any:
+        stack: list[Any] = []
+        for step in self.steps:
+            if isinstance(step, Call):
+                stack[-step.n_arguments :] = [call(step.name, stack[-step.n_arguments :])]
+            else:
+                stack.append(variables[step] if isinstance(step, str) else number(step))
+        return stack[0]
+
+
+ZERO, UNREADABLE = Expression((0.0,)), Expression((math.nan,))
+
+
+def _function(name: str) -> Callable[..., Amount]:
+    return _OPERATORS.get(name) or FUNCTIONS[name][0]
+
+
+class _Term(NamedTuple):
+    degree: float
+    literal: float = math.nan
+
+
+def _degree(name: str, terms: list[_Term]) -> _Term:
+    first, last, highest = terms[0], terms[-1], max(term.degree for term in terms)
+    if highest == 0 or name in ("+", "-", "negate") or (name == "/" and last.degree == 0):
+        return _Term(highest)
+    if name == "*":
+        return _Term(first.degree + last.degree)
+    if name == "^" and last.literal > 0 and last.literal.is_integer():
+        return _Term(first.degree * last.literal)
+    return _Term(math.inf)
+
+
+def parse(written: object) -> Expression:
+    """Return the expression for a number or a text, or say what is wrong with it."""
+    if isinstance(written, str):
+        return _parse_text(str(written))
+    if isinstance(written, Number) and not isinstance(written, bool | complex):
+        return _parse_text(str(written))
+    raise BranchwiseError(f"expected a number or an expression, not a {type(written).__name__}.")
+
+
+def split_call(text: str) -> tuple[str, list[str]] | None:
+    """Return the name and arguments of a text like `normal(5, 2)`, or None if it is not one."""
+    if not (match := re.fullmatch(rf"({NAME.pattern})\s*\((.*)\)", text.strip(), re.DOTALL)):
+        return None
+    inside, depth, cuts = match[2], 0, [-1]
+    for index, character in enumerate(inside):
+        depth += (character == "(") - (character == ")")
+        if depth < 0:
+            return None
+        if character == "," and depth == 0:
+            cuts.append(index)
+    parts = [inside[a + 1 : b].strip() for a, b in zip(cuts, [*cuts[1:], None], strict=True)]
+    return match[1].lower(), parts if inside.strip() else []
+
+
+@lru_cache(maxsize=4096)
+def _parse_text(written: str) -> Expression:
+    if len(written) > MOST_CHARACTERS:
+        raise BranchwiseError(f"an expression may have at most {MOST_CHARACTERS:,} characters.")
+    text = _CURRENCY.sub("", " ".join(written.translate(_TYPOGRAPHY).split())).removeprefix("=")
+    if _GROUPED.fullmatch(text):
+        text = re.sub("[, '’]", "", text)
+    try:
+        if re.fullmatch(r"\([\d.,]+\)", text):
+            raise BranchwiseError("Brackets may mean a loss. Write a minus sign, or no brackets.")
+        steps = tuple(_Parser(text).whole())
+    except BranchwiseError as error:
+        shown = written if len(written) <= 60 else written[:57] + "..."
+        raise BranchwiseError(f"cannot read {shown!r}. {error}") from None
+    return Expression(steps, frozenset(step for step in steps if isinstance(step, str)))
+
+
+class _Parser:
+    """Precedence climbing. It recurses only as deep as MOST_BRACKETS."""
+
+    def __init__(self, text: str) -> None:
+        self._text, self._tokens = text, list(_TOKEN.finditer(text))[::-1]
+
+    def whole(self) -> Iterator[Step]:
+        yield from self._operations(0, 0)
+        if self._tokens:
+            raise self._unexpected()
+
+    def _next(self) -> str:
+        return self._tokens[-1][0].replace("**", "^") if self._tokens else ""
+
+    def _takes(self, symbol: str) -> bool:
+        return self._next() == symbol and bool(self._tokens.pop())
+
+    def _operations(self, binding: int, depth: int) -> Iterator[Step]:
+        if depth > 2 * MOST_BRACKETS + 2:
+            raise BranchwiseError(f"It nests deeper than the limit of {MOST_BRACKETS} brackets.")
+        yield from self._operand(depth + 1)
+        has_compared = False
+        while (symbol := self._next()) != "negate" and _BINDING.get(symbol, 0) > binding:
+            if has_compared and symbol in _COMPARISONS:
+                raise BranchwiseError("Compare two things at a time: (a < b) * (b < c).")
+            has_compared = symbol in _COMPARISONS
+            self._tokens.pop()
+            yield from self._operations(_BINDING[symbol] - (symbol == "^"), depth + 1)
+            yield Call(symbol, 2)
+
+    def _operand(self, depth: int) -> Iterator[Step]:
+        if self._next() in ("-", "+"):
+            is_negated = self._tokens.pop()[0] == "-"
+            yield from self._operations(_BINDING["negate"], depth)
+            if is_negated:
+                yield Call("negate", 1)
+        elif self._takes("("):
+            yield from self._operations(0, depth)
+            self._close()
+        elif not self._tokens or self._tokens[-1].lastgroup is None:
+            raise self._unexpected()
+        elif (token := self._tokens.pop()).lastgroup == "number":
+            yield float(token[0].rstrip(" %")) / (100 if token[0].endswith("%") else 1)
+        elif self._takes("("):
+            yield from self._call(token, depth)
+        else:
+            yield token[0]
+
+    def _call(self, token: re.Match[str], depth: int) -> Iterator[Step]:
+        if (name := token[0].lower()) not in FUNCTIONS:
+            raise BranchwiseError(f"There is no function {name!r}. {suggestion(name, FUNCTIONS)}")
+        n_arguments, wanted, may_be_thousands = 0, FUNCTIONS[name][1], False
+        while n_arguments == 0 or self._takes(","):
+            start = self._tokens[-1].start() if self._tokens else 0
+            may_be_thousands |= bool(re.match(r"\d,\d{3}\b", self._text[start - 2 : start + 4]))
+            yield from self._operations(0, depth)
+            n_arguments += 1
+        self._close()
+        if may_be_thousands and n_arguments > (wanted or 2):
+            raise BranchwiseError(f"{_COMMA_HINT} Put a space after a comma between arguments.")
+        if n_arguments != (wanted or max(n_arguments, 2)):
+            raise BranchwiseError(f"{name} takes {wanted or 'two or more'}, not {n_arguments}.")
+        yield Call(name, n_arguments)
+
+    def _close(self) -> None:
+        if not self._takes(")"):
+            raise self._unexpected() if self._tokens else BranchwiseError("A ')' is missing.")
+
+    def _unexpected(self) -> BranchwiseError:
+        if not self._tokens:
+            return BranchwiseError("It ends where a number or a variable should come.")
+        token = self._tokens[-1]
+        if token[0][0] in ",." and re.search(r"\d[,.]\d", self._text):
+            return BranchwiseError(_COMMA_HINT)
+        if token.lastgroup:
+            return BranchwiseError(
+                f"An operator is missing before {token[0]!r}. A number has no unit,"
+                " and a variable's name has no spaces."
+            )
+        return BranchwiseError(f"{token[0]!r} does not belong there.")

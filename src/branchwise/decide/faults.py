@@ -1,0 +1,79 @@
+"""What is wrong with a problem, and where. Faults are gathered, to be reported together."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
+
+from branchwise.errors import BranchwiseError, counted, suggestion
+
+MOST_FAULTS = 100
+
+
+class Text(str):
+    """A scalar from a file, exactly as typed, that knows its line."""
+
+    line: int | None = None
+
+    def on(self, line: int | None) -> Self:
+        self.line = line
+        return self
+
+
+class Place(NamedTuple):
+    source: str | None = None
+    line: int | None = None
+    part: str = ""  # Such as "chance 'Site', branch 'dry'".
+
+    def at(self, written: object, part: str = "") -> "Place":
+        """Return a place within this one, on the line of `written` if that came from a file."""
+        line = getattr(written, "line", None) or self.line
+        return Place(self.source, line, ", ".join(filter(None, (self.part, part))))
+
+    def error(self, message: str) -> "ProblemError":
+        return ProblemError([Fault(self, message)])
+
+
+class Fault(NamedTuple):
+    place: Place
+    message: str
+
+    def __str__(self) -> str:
+        source, line, part = self.place
+        where = ", ".join(filter(None, (source, line and f"line {line}", part)))
+        return f"{where}: {self.message}" if where else self.message[0].upper() + self.message[1:]
+
+
+class ProblemError(BranchwiseError):
+    """A problem that cannot be solved as written. `faults` has each cause, with its place."""
+
+    def __init__(self, faults: Sequence[Fault]) -> None:
+        super().__init__(faults)
+        self.faults = sorted(faults, key=lambda fault: fault.place.line or 0)
+
+    def __str__(self) -> str:
+        if len(self.faults) == 1:
+            return str(self.faults[0])
+        count = "At least " * (len(self.faults) >= MOST_FAULTS) + counted(len(self.faults), "fault")
+        return "\n  ".join([f"{count}:", *map(str, self.faults)])
+
+
+class Faults:
+    def __init__(self) -> None:
+        self._found: dict[Fault, None] = {}
+
+    def add(self, place: Place, message: str) -> None:
+        self._found[Fault(place, message)] = None
+        if len(self._found) >= MOST_FAULTS:
+            self.stop_if_any()
+
+    def unknown(self, place: Place, kind: str, name: str, known: Iterable[str]) -> None:
+        self.add(place.at(name), no_such(kind, name, known))
+
+    def stop_if_any(self) -> None:
+        if self._found:
+            raise ProblemError(list(self._found))
+
+
+def no_such(kind: str, name: str, known: Iterable[str]) -> str:
+    choices = list(known)
+    hint = suggestion(name, choices) if choices else "The problem has none."
+    return f"there is no {kind} {name!r}. {hint}"

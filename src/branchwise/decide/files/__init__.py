@@ -1,0 +1,1 @@
+"""Problem files and payoff tables, in and out."""

@@ -1,0 +1,234 @@
+"""From a file's keys to a `Problem`. What the values mean is checked when it is compiled."""
+
+from collections.abc import Collection, Iterator
+from difflib import get_close_matches
+from pathlib import PurePath
+from typing import Any
+
+from branchwise.decide.compiling import REPORTED, compiled
+from branchwise.decide.faults import Faults, Place, Text, no_such
+from branchwise.decide.files import schema
+from branchwise.decide.files.document import Entries, parse_document
+from branchwise.decide.problem import Branch, Chance, Decision, Event, Node, Problem, Variable
+from branchwise.decide.walking import post_order
+from branchwise.errors import listed, suggestion
+from branchwise.examples import locate
+from branchwise.runtime.files import FilePath, decode, read_bytes
+
+_TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"}
+_OBJECTIVES = {
+    f"{way}{end}": f"{way}imize" for way in ("max", "min") for end in ("", "imize", "imise")
+}
+# Words that people use for a key, though they are spelt nothing like it.
+_MEANT = {
+    **dict.fromkeys(("prob", "probability", "probabilities"), "p"),
+    **dict.fromkeys(("value", "cost", "amount", "profit"), "payoff"),
+    **dict.fromkeys(("options", "outcomes", "choices", "children"), "branches"),
+    **{"min": "low", "max": "high", "dist": "distribution", "name": "title", "root": "tree"},
+}
+
+
+def is_table(path: FilePath) -> bool:
+    return not _TABLE_SUFFIXES.isdisjoint(PurePath(locate(path).name.lower()).suffixes[-2:])
+
+
+def load(path: FilePath, *, objective: str | None = None, **reading: Any) -> Problem:
+    """Return the problem in a YAML or JSON file, or in a payoff table in CSV or Excel.
+
+    `objective` is "maximize" or "minimize", for a table, which cannot say. The other options are
+    those of `branchwise.read`. A `ProblemError` lists all the faults of a file.
+    """
+    file = Place(str(path))
+    if isinstance(path, str | PurePath) and is_table(path):
+        from branchwise.decide.files.payoff_table import read_payoff_table
+
+        return read_payoff_table(path, objective and _objective(objective), reading)
+    text = decode(read_bytes(path), path, reading.get("encoding"))
+    problem = loads(text, str(path))
+    if objective is not None and _objective(objective) != problem.objective:
+        raise file.error(f"its objective is to {problem.objective}. Change that in the file.")
+    return problem
+
+
+def loads(text: str, source: str | None = None) -> Problem:
+    """Return the problem in a YAML or JSON text. Messages call it `source`."""
+    faults, file = Faults(), Place(source)
+    problem = _Reader(file, faults).problem(parse_document(text, file, faults))
+    compiled(problem, faults=faults)
+    return problem
+
+
+def _objective(written: str) -> str:
+    return _OBJECTIVES.get(written.lower(), written)
+
+
+class _Reader:
+    def __init__(self, file: Place, faults: Faults) -> None:
+        self._file, self._faults = file, faults
+        self._subtrees: dict[str, Any] = {}
+        self._fields: dict[Entries, dict[str, Any]] = {}
+        self._places: dict[Entries, Place] = {}
+        self._branches: dict[Entries, Branch] = {}
+
+    def problem(self, document: Any) -> Problem:
+        file = self._file
+        if not isinstance(document, Entries):
+            raise file.error(
+                "this is not a decision problem, which has a key 'tree'."
+                " A payoff table's name must end in .csv, .tsv or .xlsx."
+            )
+        for key, known in (("version", str(schema.VERSION)), ("kind", "tree")):
+            if isinstance(given := document.get(Text(key)), Text) and given.lower() != known:
+                message = f"this release reads only {key} {known}, not {given!r}."
+                raise file.at(given).error(message)
+        fields = self._keys(document, schema.PROBLEM_KEYS, file)
+        if not isinstance(tree := fields.get("tree"), Entries):
+            self._faults.add(
+                file.at(tree), "it needs a key 'tree', with a decision or chance in it."
+            )
+            self._faults.stop_if_any()
+        variables, events, self._subtrees = (
+            self._mapping(fields.get(key), file.at(None, key))
+            for key in ("variables", "events", "subtrees")
+        )
+        self._build({"tree": tree, **{f"subtree {n!r}": s for n, s in self._subtrees.items()}})
+        texts = self._texts(fields, ("objective", "wealth", "title"), file)
+        objective, utility = texts.pop("objective", "maximize"), fields.get("utility")
+        if not isinstance(utility, Entries | None):
+            utility = self._text(utility, file.at(None, "utility"))
+        return Problem(
+            self._branch(tree, file),
+            {name: self._variable(name, given) for name, given in variables.items()},
+            {name: self._event(name, given) for name, given in events.items()},
+            objective="maximize" if objective is REPORTED else _objective(objective),
+            utility=None if utility is REPORTED else utility,
+            subtrees={name: self._subtree(name) for name in self._subtrees},
+            source=file.source,
+            **texts,
+        )
+
+    def _mapping(self, given: Any, place: Place) -> dict[Any, Any]:
+        if isinstance(given, Entries):
+            return given
+        if isinstance(given, list):
+            self._faults.add(
+                place.at(given and given[0]), "write these as 'name: value', with no dashes or [ ]."
+            )
+        elif given is not None and given is not REPORTED:
+            self._faults.add(place.at(given), f"expected 'name: value' here, not {given[:40]!r}.")
+        return {}
+
+    def _keys(self, given: Any, known: Collection[str], place: Place) -> dict[str, Any]:
+        """Return the fields. A misspelt key is a fault, but stands for the right one meanwhile."""
+        fields, entries = {}, self._mapping(given, place)
+        for key, value in entries.items():
+            name = key.lower().strip()
+            if name not in known:
+                near = get_close_matches(name, known, n=1)
+                name = _MEANT[name] if _MEANT.get(name) in known else near[0] if near else name
+                if value is not REPORTED:
+                    hint = suggestion(name, known)
+                    self._faults.add(place.at(key), f"there is no key {key!r} here. {hint}")
+            elif name in fields:
+                self._faults.add(place.at(key), f"{name!r} is here twice.")
+            if name == key or name not in entries:
+                fields[name] = value
+        return fields
+
+    def _text(self, given: Any, place: Place) -> Any:
+        if isinstance(given, str):
+            return given
+        self._faults.add(place.at(given), "expected one value here, not a list or a mapping.")
+        return REPORTED
+
+    def _texts(self, fields: dict[str, Any], keys: Collection[str], place: Place) -> dict[str, Any]:
+        return {key: self._text(fields[key], place.at(None, key)) for key in keys if key in fields}
+
+    def _variable(self, name: str, given: Any) -> Variable:
+        place = self._file.at(name, f"variable {name!r}")
+        if not isinstance(given, Entries):
+            return Variable(self._text(given, place))
+        fields = self._keys(given, schema.VARIABLE_KEYS, place)
+        if "value" not in fields:
+            self._faults.add(place, "it needs a value.")
+        return Variable(**{"value": REPORTED, **self._texts(fields, schema.VARIABLE_KEYS, place)})
+
+    def _event(self, name: str, given: Any) -> Event:
+        place = self._file.at(name, f"event {name!r}")
+        if not (isinstance(given, Entries) and any(isinstance(v, Entries) for v in given.values())):
+            self._faults.add(place, "write its odds under p, as in {p: {yes: 0.3, no: 0.7}}.")
+            return Event(REPORTED)
+        fields = self._keys(given, schema.EVENT_KEYS, place)
+        causes = fields.get("given", [])
+        causes = [self._text(c, place) for c in (causes if isinstance(causes, list) else [causes])]
+        return Event(REPORTED) if REPORTED in causes else Event(fields.get("p", {}), causes)
+
+    def _build(self, roots: dict[str, Any]) -> None:
+        """Make a `Branch` of each mapping in the tree, those below it first."""
+        for part, root in roots.items():
+            if isinstance(root, Entries):
+                self._places[root] = self._file.at(root, part)
+
+        def on_cycle(cycle: list[Entries]) -> None:
+            uses = [self._fields[e]["use"] for e in cycle[:-1] if "use" in self._fields[e]]
+            self._faults.add(
+                self._places[cycle[-2]].at(uses[-1]),
+                f"a subtree cannot lead back to itself: {' → '.join([uses[-1], *uses])}.",
+            )
+
+        for entries in post_order(list(self._places), self._below, on_cycle):
+            fields, place = self._fields[entries], self._places[entries]
+            self._branches[entries] = Branch(
+                then=self._following(fields, place), **self._texts(fields, ("payoff", "p"), place)
+            )
+
+    def _below(self, entries: Entries) -> Iterator[Entries]:
+        place = self._places[entries]
+        fields = self._fields[entries] = self._keys(entries, schema.BRANCH_KEYS, place)
+        fields.update(self._texts(fields, ("decision", "chance", "use"), place))
+        if "p" in fields and place.part.startswith(("tree", "subtree")):
+            self._faults.add(place.at(fields["p"]), "p belongs on a branch of a chance node.")
+        if isinstance(used := self._subtrees.get(fields.get("use", REPORTED)), Entries):
+            yield used
+        if "branches" in fields:
+            fields["branches"] = self._mapping(fields["branches"], place.at(None, "branches"))
+        for label, branch in fields.get("branches", {}).items():
+            if isinstance(branch, Entries):
+                self._places.setdefault(branch, self._place_of(fields, label))
+                yield branch
+
+    def _place_of(self, fields: dict[str, Any], label: str) -> Place:
+        node = next((f"{k} {fields[k]!r}" for k in ("decision", "chance") if k in fields), "")
+        return self._file.at(None, node).at(label, f"branch {label!r}")
+
+    def _following(self, fields: dict[str, Any], place: Place) -> Node | Branch | None:
+        kinds = [key for key in ("decision", "chance", "use") if key in fields]
+        if len(kinds) > 1:
+            self._faults.add(place, f"only one of {listed(kinds)} can follow a branch.")
+        elif "branches" in fields and kinds in ([], ["use"]):
+            self._faults.add(place, "branches need 'decision: NAME' or 'chance: NAME' beside them.")
+        elif kinds == ["use"] and (name := fields["use"]) is not REPORTED:
+            if name in self._subtrees:
+                return self._subtree(name)
+            self._faults.add(place.at(name), no_such("subtree", name, self._subtrees))
+        elif kinds and kinds != ["use"]:
+            branches = {
+                label: self._branch(given, self._place_of(fields, label))
+                for label, given in fields.get("branches", {}).items()
+            }
+            return (Decision if kinds == ["decision"] else Chance)(fields[kinds[0]], branches)
+        return None
+
+    def _subtree(self, name: str) -> Branch:
+        given = self._subtrees[name]
+        if not isinstance(given, Entries | Branch):
+            given = self._subtrees[name] = self._branch(given, self._file.at(name, repr(name)))
+        return given if isinstance(given, Branch) else self._branch(given, self._file)
+
+    def _branch(self, given: Any, place: Place) -> Branch:
+        if isinstance(given, Entries):
+            return self._branches.get(given) or Branch()  # Absent only within a cycle.
+        if isinstance(given, str) and given.strip().lower() == "rest":
+            self._faults.add(place, "a bare value is a payoff. Write {p: rest, payoff: 0}.")
+            return Branch(REPORTED)
+        return Branch(self._text(given, place))

@@ -1,0 +1,97 @@
+"""The keys of a problem file. The reader and the JSON Schema for editors both come from here."""
+
+from typing import Any
+
+from branchwise.decide.distributions import FAMILIES
+from branchwise.decide.problem import OBJECTIVES
+
+VERSION = 1
+
+Schema = dict[str, Any]
+
+
+def _key(description: str, shape: str | Schema) -> Schema:
+    return {"description": description, **(_ref(shape) if isinstance(shape, str) else shape)}
+
+
+def _ref(name: str) -> Schema:
+    return {"$ref": f"#/$defs/{name}"}
+
+
+def _each(name: str, least: int = 0) -> Schema:
+    return {"type": "object", "additionalProperties": _ref(name), "minProperties": least}
+
+
+def _object(keys: Schema, **rules: Any) -> Schema:
+    return {"type": "object", "properties": keys, "additionalProperties": False, **rules}
+
+
+_CALLS = ", ".join(f"{name}({', '.join(f.parameters)})" for name, f in FAMILIES.items())
+
+PROBLEM_KEYS = {
+    "$schema": _key("Where an editor finds this schema.", "text"),
+    "version": _key("The version of the format.", {"enum": [VERSION, str(VERSION)]}),
+    "kind": _key("What the file describes.", {"enum": ["tree"]}),
+    "title": _key("A heading for results.", "text"),
+    "objective": _key(
+        "With minimize, payoffs are costs.", {"enum": [*OBJECTIVES, "maximise", "minimise"]}
+    ),
+    "utility": _key(
+        "linear, exponential(R), logarithmic, power(a), an expression in x, or {amount: utility}.",
+        {"anyOf": [{"type": "string"}, _each("number", 2)]},
+    ),
+    "wealth": _key("What the utility adds to each path's total.", "number"),
+    "variables": _key("Named numbers.", _each("variable")),
+    "events": _key("Uncertainties that chance nodes share, by name.", _each("event")),
+    "subtrees": _key("Parts of the tree that branches can use, by name.", _each("branch")),
+    "tree": _key("The first node.", "branch"),
+}
+VARIABLE_KEYS = {
+    "value": _key("The value for solving.", "number"),
+    "low": _key("The low end, for sensitivity.", "number"),
+    "high": _key("The high end, for sensitivity.", "number"),
+    "distribution": _key(f"For simulation: {_CALLS}.", {"type": "string"}),
+}
+EVENT_KEYS = {
+    "given": _key(
+        "The events and decisions that its odds depend on.",
+        {"anyOf": [_ref("text"), {"type": "array", "items": _ref("text")}]},
+    ),
+    "p": _key("Each outcome's probability, nested one level for each name in given.", "odds"),
+}
+BRANCH_KEYS = {
+    "p": _key("Its probability, or rest, below a chance node that is not an event.", "number"),
+    "payoff": _key("Added to the path's total.", "number"),
+    "decision": _key("The name of the decision that follows.", "text"),
+    "chance": _key("The name of the chance node or declared event that follows.", "text"),
+    "use": _key("The name of the subtree that follows.", "text"),
+    "branches": _key("The options or outcomes, by label.", _each("branch", 1)),
+}
+
+
+def json_schema() -> Schema:
+    """Return the JSON Schema of a problem file, which lets an editor complete and check it."""
+    branch = _object(
+        BRANCH_KEYS,
+        dependentRequired={"decision": ["branches"], "chance": ["branches"]},
+        dependentSchemas={
+            "branches": {"oneOf": [{"required": ["decision"]}, {"required": ["chance"]}]},
+            "use": {"not": {"required": ["branches"]}},
+        },
+    )
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "branchwise decision problem",
+        **_object(PROBLEM_KEYS, required=["tree"]),
+        "$defs": {
+            "text": {"type": ["string", "number", "boolean"]},
+            "number": _key("A number or an expression.", {"type": ["number", "string"]}),
+            "odds": {
+                "type": "object",
+                "additionalProperties": {"anyOf": [_ref("number"), _ref("odds")]},
+            },
+            "variable": {"anyOf": [_ref("number"), _object(VARIABLE_KEYS, required=["value"])]},
+            "event": _object(EVENT_KEYS, required=["p"]),
+            "branch": {"anyOf": [_ref("number"), branch]},
+        },
+    }

@@ -1,0 +1,123 @@
+"""Saving a problem as YAML or JSON, with its shared parts still shared."""
+
+import io
+import json
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import PurePath
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap
+
+from branchwise.decide.compiling import compiled
+from branchwise.decide.files.reading import is_table
+from branchwise.decide.files.schema import VERSION
+from branchwise.decide.problem import Branch, Node, Problem
+from branchwise.decide.walking import post_order
+from branchwise.errors import BranchwiseError
+from branchwise.runtime.files import FilePath, write_bytes
+
+_DEEPEST = 25  # A deeper tree goes on in a subtree, so any depth can be saved and opened again.
+
+
+def save(problem: Problem, path: FilePath) -> None:
+    """Write a problem as JSON if the name ends in .json, and otherwise as YAML."""
+    if is_table(path):
+        raise BranchwiseError(f"Cannot write {path}: a problem is saved as .yaml or .json.")
+    if PurePath(path).suffix.lower() == ".json":
+        text = json.dumps(_document(problem), indent=2, ensure_ascii=False) + "\n"
+    else:
+        text = dumps(problem)
+    write_bytes(path, text.encode())
+
+
+def dumps(problem: Problem) -> str:
+    """Return a problem as YAML."""
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 1_000_000
+    yaml.dump(_document(problem), text)
+    return text.getvalue()
+
+
+def _document(problem: Problem) -> Any:
+    compiled(problem)
+    variables = {
+        name: {key: item for key, item in vars(variable).items() if item is not None}
+        for name, variable in problem.variables.items()
+    }
+    utility = problem.utility.written()
+    document = {
+        "version": VERSION,
+        "title": _Name(problem.title),
+        "objective": problem.objective,
+        "utility": utility != "linear" and utility,
+        "wealth": problem.wealth,
+        "variables": {name: v if len(v) > 1 else v["value"] for name, v in variables.items()},
+        "events": {
+            name: {"given": event.given, "p": event.p} if event.given else {"p": event.p}
+            for name, event in problem.events.items()
+        },
+    }
+    subtrees, tree = _trees(problem)
+    document = {key: item for key, item in {**document, "subtrees": subtrees}.items() if item}
+    return _plain({**document, "tree": tree}, 0)
+
+
+def _trees(problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
+    def below(part: Branch | Node) -> list[Any]:
+        return [*part.branches.values()] if isinstance(part, Node) else [*filter(None, [part.then])]
+
+    parts = list(post_order([*problem.subtrees.values(), problem.tree], below))
+    n_uses = Counter(child for part in parts for child in below(part))
+    n_uses[problem.tree] += 1
+    names = {part: name for name, part in problem.subtrees.items()}
+    taken = set(problem.subtrees)
+    written: dict[Branch | Node, dict[str, Any]] = {}
+    depths: dict[Branch | Node | None, int] = {None: 0}
+    for part in parts:
+        if isinstance(part, Node):
+            branches = {label: _short(written[b]) for label, b in part.branches.items()}
+            written[part] = {part.kind: _Name(part.name), "branches": branches}
+            depths[part] = 1 + max((depths[b] for b in part.branches.values()), default=0)
+            continue
+        entry = written[part] = {} if part.p is None else {"p": part.p}
+        depths[part], then = 0, part.then
+        if str(part.payoff) != "0" or then is None:
+            entry["payoff"] = part.payoff
+        if then is None:
+            continue
+        is_apart = isinstance(then, Branch) or max(n_uses[then], n_uses[part]) > 1
+        if then not in names and (is_apart or depths[then] >= _DEEPEST):
+            name = stem = getattr(then, "name", "part")
+            while name in taken:
+                name = f"{stem} {len(taken) + len(name)}"
+            taken.add(names.setdefault(then, name))
+        entry.update({"use": _Name(names[then])} if then in names else written[then])
+        depths[part] = 0 if then in names else depths[then]
+    return {name: written[part] for part, name in names.items()}, written[problem.tree]
+
+
+def _short(entry: dict[str, Any]) -> Any:
+    return entry["payoff"] if list(entry) == ["payoff"] else entry
+
+
+class _Name(str):
+    """Text that stays text even if it looks like a number."""
+
+
+def _plain(item: Any, depth: int) -> Any:
+    """Return built-in types, with numbers unquoted and the innermost mappings on one line."""
+    if isinstance(item, Mapping):
+        result = CommentedMap((str(key), _plain(inner, depth + 1)) for key, inner in item.items())
+        if depth > 1 and not any(isinstance(inner, Mapping) for inner in item.values()):
+            result.fa.set_flow_style()
+        return result
+    if isinstance(item, tuple):
+        return [str(name) for name in item]
+    for number in () if isinstance(item, _Name) else (int, float):
+        with suppress(ValueError):
+            if str(value := number(str(item))) == str(item) and abs(value) < 1e15:
+                return value
+    return str(item)

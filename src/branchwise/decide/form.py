@@ -1,0 +1,89 @@
+"""A problem once it is checked and parsed: the form that every analysis works on."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from branchwise.decide.distributions import Distribution
+from branchwise.decide.expressions import Expression
+from branchwise.decide.faults import Place
+from branchwise.decide.network import Network
+from branchwise.decide.utility import Linear, Utility
+
+END = 0  # The site at which every path ends.
+
+
+class Term(NamedTuple):
+    expression: Expression
+    place: Place
+
+
+class Row(NamedTuple):
+    """Probabilities that sum to 1: those of a chance node, or a row of an event's table."""
+
+    name: str
+    given: tuple[str, ...]  # The outcomes that this row assumes.
+    outcomes: tuple[str, ...]
+    terms: tuple[Term | None, ...]  # None is the rest.
+    place: Place
+
+    @property
+    def names(self) -> frozenset[str]:
+        return frozenset().union(*(term.expression.names for term in self.terms if term))
+
+
+class Arc(NamedTuple):
+    label: str
+    payoff: Term
+    site: int
+    outcome: int = 0  # Below a chance node: its position among the probabilities.
+
+
+class Site(NamedTuple):
+    """A node as written, however many paths share it."""
+
+    kind: str  # "decision", "chance" or "end".
+    name: str
+    arcs: tuple[Arc, ...]
+    place: Place
+    row: int | None = None  # A chance node with no row of its own is a declared event.
+
+
+@dataclass(frozen=True)
+class Form:
+    place: Place
+    sign: int  # A payoff times this is a gain.
+    variables: Mapping[str, Term]  # Each after those that it uses.
+    ranges: Mapping[str, tuple[float, float]]
+    distributions: Mapping[str, Distribution]
+    rows: Sequence[Row]
+    network: Network
+    sites: Sequence[Site]  # Each after those below it.
+    start: Arc
+    utility: Utility
+    utility_place: Place
+    wealth: Term
+
+    @property
+    def is_risk_neutral(self) -> bool:
+        return isinstance(self.utility, Linear)
+
+    def tracks(self, site: Site) -> bool:
+        """Whether what happens at a site is evidence about the declared events."""
+        table = self.network.tables.get(site.name)
+        if table is None or site.row is not None:
+            return False
+        return site.kind == ("chance" if table.rows else "decision")
+
+    def in_units(self, gain: float) -> float:
+        """Return a gain as the problem counts it: as a cost, if it minimises."""
+        return float(self.sign * gain) + 0.0
+
+
+def uncertain(variables: Mapping[str, Term], drawn: Iterable[str]) -> set[str]:
+    """Return the drawn variables and those worked out from them."""
+    names = set(drawn)
+    for name, term in variables.items():
+        if term.expression.names & names:
+            names.add(name)
+    return names

@@ -1,0 +1,195 @@
+"""What it is worth paying to learn something before the first decision."""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from branchwise.decide.batch import Batch
+from branchwise.decide.compiling import compiled
+from branchwise.decide.expressions import ZERO
+from branchwise.decide.faults import no_such
+from branchwise.decide.form import Arc, Form, Site, Term
+from branchwise.decide.graph import unfold
+from branchwise.decide.network import Network, Table
+from branchwise.decide.problem import Problem
+from branchwise.decide.rollback import TIE, roll_back
+from branchwise.decide.scales import Scale, scale_for
+from branchwise.decide.utility import Logarithmic, Number, UtilityLike
+from branchwise.errors import listed
+
+
+def evpi(
+    problem: Problem,
+    events: str | Sequence[str] | None = None,
+    *,
+    utility: UtilityLike | None = None,
+    wealth: Number | None = None,
+) -> float:
+    """Return the most that one should pay to learn these events before the first decision.
+
+    The baseline is the problem as written, with any tests that it offers. With no `events`, it is
+    the price of learning every chance node's outcome.
+
+    >>> import branchwise as bw
+    >>> round(bw.decide.evpi(bw.decide.load("example:oil"), ["Site"]), 6)
+    32.5
+    """
+    form = compiled(problem, utility, wealth)
+    if events is None:
+        events = [site.name for site in form.sites if site.kind == "chance"]
+    return _price_of(form, [events] if isinstance(events, str) else list(events))
+
+
+def evsi(
+    problem: Problem,
+    test: str | Sequence[str],
+    *,
+    utility: UtilityLike | None = None,
+    wealth: Number | None = None,
+) -> float:
+    """Return the most that one should pay to see a test's result before the first decision.
+
+    A test is a declared event that is `given` another. The baseline is the problem without the
+    options that buy the test, so their fee plays no part.
+
+    >>> import branchwise as bw
+    >>> round(bw.decide.evsi(bw.decide.load("example:oil"), "Reading"), 6)
+    12.5
+    """
+    form, tests = compiled(problem, utility, wealth), [test] if isinstance(test, str) else [*test]
+    for name in tests:
+        if name not in problem.events and all(site.name != name for site in form.sites):
+            raise form.place.error(no_such("event", name, problem.events))
+        if name not in problem.events or not problem.events[name].given:
+            raise form.place.error(
+                f"{name!r} is not declared as a test: under events, with given and its likelihoods."
+                " To price knowing its outcome for certain, ask for its EVPI."
+            )
+    return _price_of(_without(form, tests), tests)
+
+
+def indifference_price(scale: Scale, baseline: float, informed: Callable[[float], float]) -> float:
+    """Return the fee at which being `informed` is worth just the `baseline`, both on the scale."""
+    free = informed(0.0)
+    advantage = free - baseline
+    if advantage <= TIE * max(abs(free), abs(baseline)):
+        return 0.0
+    if scale.is_additive:
+        return float(advantage)
+    from scipy.optimize import brentq
+
+    def surplus(fee: float) -> float:
+        return max(informed(fee) - baseline, -10 * advantage)
+
+    high = float(scale.equivalent(free) - scale.equivalent(baseline)) or advantage
+    for _ in range(200):
+        if surplus(high) < 0:
+            price = float(brentq(surplus, 0.0, high, xtol=1e-13 * high, maxiter=500))
+            is_level = math.isclose(surplus(price), 0, abs_tol=0.01 * advantage)
+            if is_level or isinstance(scale.batch.form.utility, Logarithmic):
+                return price
+            break
+        high *= 2
+    raise scale.batch.form.utility_place.error(
+        "the information has no price, because no fee leaves one indifferent to it: paying takes"
+        " a total out of the utility's range. Extend the utility downwards, or give more wealth."
+    )
+
+
+def _price_of(form: Form, names: list[str]) -> float:
+    informed = form
+    for name in dict.fromkeys(names):
+        informed = _declared(informed, name)
+    for name in reversed(dict.fromkeys(names)):
+        informed = _told(informed, name)
+    graph, told, batch = unfold(form), unfold(informed), Batch(informed)
+    baseline = roll_back(graph, scale_for(graph, Batch(form))).value
+    return indifference_price(
+        scale_for(told, batch),
+        baseline,
+        lambda fee: float(roll_back(told, scale_for(told, batch, fee)).value),
+    )
+
+
+def _told(form: Form, event: str) -> Form:
+    """Return the problem in which the event is seen first."""
+    if deciders := form.network.deciders(event):
+        raise form.place.error(
+            f"{event!r} depends on the decision {listed(deciders)}, so it cannot be learned"
+            " beforehand. Declare one event for each option, as in 'would it happen if I did this'."
+        )
+    outcomes = form.network.tables[event].outcomes
+    arcs = tuple(form.start._replace(label=o, outcome=i) for i, o in enumerate(outcomes))
+    start = Arc("", Term(ZERO, form.place), len(form.sites))
+    return replace(form, sites=[*form.sites, Site("chance", event, arcs, form.place)], start=start)
+
+
+def _declared(form: Form, name: str) -> Form:
+    """Return the problem in which the name is a declared event, if it can mean only one."""
+    tables = form.network.tables
+    if name in tables and tables[name].rows:
+        return form
+    own = {i: s.row for i, s in enumerate(form.sites) if s.name == name and s.row is not None}
+    if not own:
+        events = [n for n in tables if tables[n].rows]
+        events += [site.name for site in form.sites if site.kind == "chance"]
+        raise form.place.error(no_such("event or chance node", name, events))
+    index, row = next(iter(own.items()))
+    if name in tables:
+        raise form.sites[index].place.error("a decision has the same name. Rename one of them.")
+    if len(own) > 1 or _is_shared(form, index):
+        raise form.sites[index].place.error(_ambiguity(form, name, list(own.values())))
+    sites = [*form.sites]
+    sites[index] = sites[index]._replace(row=None)
+    network = Network({**tables, name: Table(form.rows[row].outcomes, (), {(): row})})
+    return replace(form, sites=sites, network=network)
+
+
+def _is_shared(form: Form, target: int) -> bool:
+    n_paths = {target: 1}
+    for index in range(target + 1, form.start.site + 1):
+        n_paths[index] = min(2, sum(n_paths.get(arc.site, 0) for arc in form.sites[index].arcs))
+    return n_paths[form.start.site] > 1
+
+
+def _ambiguity(form: Form, name: str, rows: list[int]) -> str:
+    batch = Batch(form)
+    odds = [dict(zip(form.rows[row].outcomes, batch.odds(row), strict=True)) for row in rows]
+    written = {outcome: float(f"{p:.12g}") for outcome, p in odds[0].items()}
+    declaration = (
+        f"{json.dumps(name, ensure_ascii=False)}: {{p: {json.dumps(written, ensure_ascii=False)}}}"
+    )
+    message = (
+        f"{name!r} occurs at several places, and nothing says that they are one event."
+        " If they are not, give each its own name. If they are, take p off their branches and add:"
+        f"\n    events:\n      {declaration}"
+    )
+    if any(other != odds[0] for other in odds):
+        message += (
+            "\n  Their odds differ. If a test explains that, declare the test with given."
+            " If a decision does, the event cannot be learned beforehand, and has no EVPI."
+        )
+    return message
+
+
+def _without(form: Form, tests: Sequence[str]) -> Form:
+    """Return the problem without the options that commit one to any of the tests."""
+    sites, is_tested, decides = list[Site](), list[bool](), list[bool]()
+    for site in form.sites:
+        decides.append(site.kind == "decision" or any(decides[arc.site] for arc in site.arcs))
+        clear = tuple(arc for arc in site.arcs if not is_tested[arc.site])
+        if site.kind == "decision":
+            is_tested.append(not clear)
+            site = site._replace(arcs=clear or site.arcs)
+        else:
+            if site.name in tests and not decides[-1]:
+                raise site.place.error("nothing is decided after it, so it is not a test.")
+            is_tested.append(site.name in tests or len(clear) < len(site.arcs))
+        sites.append(site)
+    if is_tested[form.start.site]:
+        raise form.place.error(
+            f"every strategy sees {listed(tests)}, so there is nothing to compare it with."
+            " Add an option that goes without it."
+        )
+    return replace(form, sites=sites)

@@ -1,0 +1,118 @@
+"""The declared events as a Bayesian network: what bears on what, and Bayes' rule."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from branchwise.decide.expressions import Amount
+from branchwise.decide.walking import post_order
+from branchwise.errors import BranchwiseError
+
+MOST_COMBINATIONS = 100_000
+
+Evidence = tuple[tuple[str, str], ...]  # What has been seen or chosen: (name, label), sorted.
+
+
+class Table(NamedTuple):
+    """An event's odds. A decision that an event is `given` has outcomes, but no rows."""
+
+    outcomes: tuple[str, ...]
+    given: tuple[str, ...]
+    rows: Mapping[tuple[str, ...], int]  # Into the form's rows, by the outcomes of `given`.
+
+
+class _Factor(NamedTuple):
+    names: tuple[str, ...]
+    cells: NDArray[np.float64]  # An axis for each name, then one for the batch.
+
+
+class Network:
+    def __init__(self, tables: Mapping[str, Table]) -> None:
+        self.tables = tables
+        self._relevant: dict[tuple[frozenset[str], frozenset[str]], set[str]] = {}
+
+    def ancestry(self, names: Iterable[str]) -> list[str]:
+        """Return these and all that they depend on, causes first."""
+        return list(post_order(sorted(names), lambda name: self.tables[name].given))
+
+    def deciders(self, event: str) -> list[str]:
+        """Return the decisions that influence an event."""
+        return [name for name in self.ancestry([event]) if not self.tables[name].rows]
+
+    def relevant(self, evidence: Evidence, ahead: frozenset[str]) -> Evidence:
+        """Return the part of the evidence that still bears on the events `ahead`.
+
+        Forgetting the rest is what lets paths share a subtree.
+        """
+        if not evidence or not ahead:
+            return ()
+        key = (frozenset(name for name, _ in evidence), ahead)
+        if key not in self._relevant:
+            self._relevant[key] = self._not_separated(*key)
+        return tuple(item for item in evidence if item[0] in self._relevant[key])
+
+    def _not_separated(self, seen: frozenset[str], ahead: frozenset[str]) -> set[str]:
+        """Lauritzen's test: what `ahead` reaches in the moral graph, stopping at the `seen`."""
+        linked: dict[str, set[str]] = {}
+        for name in self.ancestry(seen | ahead):
+            family = (name, *self.tables[name].given)
+            for member in family:
+                linked.setdefault(member, set()).update(family)
+        return set(post_order(ahead, lambda name: () if name in seen else linked[name]))
+
+    def joint(
+        self, event: str | None, evidence: Evidence, row: Callable[[int], Sequence[Amount]]
+    ) -> list[Amount]:
+        """Return P(outcome and evidence) for each outcome, or with no event [P(evidence)]."""
+        seen, kept = dict(evidence), () if event is None else (event,)
+        names = self.ancestry([*seen, *kept])
+        factors = [self._factor(name, seen, row) for name in names if self.tables[name].rows]
+        hidden = [name for name in names if name not in seen and name != event]
+        while hidden:
+            scopes: dict[str, dict[str, None]] = {name: {} for name in names}
+            for factor in factors:
+                for name in factor.names:
+                    scopes[name].update(dict.fromkeys(factor.names))
+            name = min(hidden, key=lambda name: len(scopes[name]))
+            hidden.remove(name)
+            merged = self._sum_of_product(
+                [factor for factor in factors if name in factor.names],
+                tuple(other for other in scopes[name] if other != name),
+            )
+            factors = [*(factor for factor in factors if name not in factor.names), merged]
+        cells = self._sum_of_product(factors, kept).cells
+        cells = cells.reshape(-1, cells.shape[-1])
+        return cells[:, 0].tolist() if cells.shape[1] == 1 else list(cells)
+
+    def _factor(
+        self, name: str, seen: Mapping[str, str], row: Callable[[int], Sequence[Amount]]
+    ) -> _Factor:
+        table = self.tables[name]
+        family = (*table.given, name)
+        axes = [(seen[n],) if n in seen else self.tables[n].outcomes for n in family]
+        cells = [
+            row(table.rows[labels[:-1]])[table.outcomes.index(labels[-1])]
+            for labels in product(*axes)
+        ]
+        free = tuple(n for n in family if n not in seen)
+        shape = [len(self.tables[n].outcomes) for n in free]
+        return _Factor(free, np.array(np.broadcast_arrays(*cells)).reshape(*shape, -1))
+
+    def _sum_of_product(self, factors: Sequence[_Factor], kept: tuple[str, ...]) -> _Factor:
+        names = list(dict.fromkeys([*kept, *(name for f in factors for name in f.names)]))
+        size = math.prod(len(self.tables[name].outcomes) for name in names)
+        if size > MOST_COMBINATIONS or len(names) > 50:
+            raise BranchwiseError(
+                "The events depend on each other too densely: Bayes' rule would need more than"
+                f" the limit of {MOST_COMBINATIONS:,} combinations of outcomes at once."
+            )
+        cells = np.ones([1] * (len(names) + 1))
+        for factor in factors:
+            order = sorted(range(len(factor.names)), key=lambda i: names.index(factor.names[i]))
+            absent = [index for index, name in enumerate(names) if name not in factor.names]
+            cells = cells * np.expand_dims(factor.cells.transpose(*order, -1), absent)
+        return _Factor(kept, cells.sum(axis=tuple(range(len(kept), len(names)))))

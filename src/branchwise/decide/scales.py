@@ -1,0 +1,191 @@
+"""What a rollback carries up the tree, for each kind of utility.
+
+Linear and exponential utility carry the certain gain still to come, to which payoffs add. Any
+other must carry the expected utility of whole paths.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from branchwise.decide.batch import Batch, first
+from branchwise.decide.expressions import Amount
+from branchwise.decide.graph import Graph, State
+from branchwise.decide.utility import Exponential, Formula, Points
+from branchwise.errors import option
+from branchwise.runtime.wording import amount
+
+
+class Scale:
+    """Expected gains."""
+
+    is_additive = True
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+
+    def at_end(self, state: State) -> Amount:
+        return 0.0
+
+    def after(self, gain: Amount, value: Amount) -> Amount:
+        """Return the value of a branch with this gain, which leads to that value."""
+        if isinstance(value, float) and value == 0:
+            return gain
+        return value if isinstance(gain, float) and gain == 0 else gain + value
+
+    def average(self, odds: Sequence[Amount], values: Sequence[Amount]) -> Amount:
+        total = odds[0] * values[0]
+        for p, value in zip(odds[1:], values[1:], strict=True):
+            total = total + p * value
+        return total
+
+    def pooled(self, values: Amount) -> float:
+        """Return the value of a lottery in which each setting of the batch is as likely."""
+        return float(np.mean(values))
+
+    def utilities(self, values: Sequence[Amount], state: State) -> Sequence[Amount]:
+        """Return a state's options in proportion to utility, so they can be averaged."""
+        return values
+
+    def equivalent(self, value: Amount) -> Amount:
+        """Return the sure gain that is worth as much."""
+        return value
+
+    def check(self, value: Amount) -> None:
+        if not np.all(np.isfinite(value)):
+            raise self.batch.form.place.error("the payoffs add up to more than a number can hold.")
+
+
+class Sizes(Scale):
+    """How large the numbers behind another scale's values are, and so how large their errors."""
+
+    def __init__(self, scale: Scale) -> None:
+        super().__init__(scale.batch)
+        self._scale = scale
+
+    def at_end(self, state: State) -> Amount:
+        return np.nan_to_num(np.abs(self._scale.at_end(state)), posinf=0.0)
+
+    def after(self, gain: Amount, value: Amount) -> Amount:
+        return abs(gain) + value if self._scale.is_additive else value
+
+
+class ExponentialScale(Scale):
+    """Certainty equivalents. Each average is taken from its worst outcome, so none overflows."""
+
+    def __init__(self, batch: Batch) -> None:
+        super().__init__(batch)
+        (self._tolerance,) = batch.form.utility.parameters(batch.variables)
+
+    def average(self, odds: Sequence[Amount], values: Sequence[Amount]) -> Amount:
+        powers = [
+            np.where(p > 0, -value / self._tolerance, -np.inf)
+            for p, value in zip(odds, values, strict=True)
+        ]
+        top = reduce(np.maximum, powers)
+        # Near 1 the mean is known best as its gap from 1, and near 0 as itself.
+        gap = super().average(odds, [np.expm1(power - top) for power in powers])
+        log_mean = np.log1p(np.maximum(gap, -0.999))
+        if np.min(gap) < -0.999:
+            mean = super().average(odds, [np.exp(power - top) for power in powers])
+            log_mean = np.where(gap < -0.999, np.log(mean), log_mean)
+        return -self._tolerance * (top + log_mean)
+
+    def pooled(self, values: Amount) -> float:
+        powers = -np.asarray(values) / self._tolerance
+        top = powers.max()
+        return float(-self._tolerance * (top + np.log1p(np.mean(np.expm1(powers - top)))))
+
+    def utilities(self, values: Sequence[Amount], state: State) -> Sequence[Amount]:
+        before = state.past.gain(self.batch)
+        powers = [-(before + value) / self._tolerance for value in values]
+        # Measured from the option whose worst case is mildest, a ruinous one cannot drown the rest.
+        tops = [np.max(power) for power in powers]
+        top = min(tops) if np.min(self._tolerance) > 0 else max(tops)
+        return [-np.sign(self._tolerance) * np.expm1(np.minimum(p - top, 300)) for p in powers]
+
+
+class UtilityScale(Scale):
+    """Expected utilities of path totals. With a `fee`, a path that cannot pay it is ruled out."""
+
+    is_additive = False
+
+    def __init__(self, batch: Batch, graph: Graph, fee: float | None = None) -> None:
+        super().__init__(batch)
+        self._ends = [state for state in graph.states if not state.edges]
+        self._fee, self._wealth = fee, batch.value(batch.form.wealth)
+
+    def _of(self, gain: Amount) -> Amount:
+        with np.errstate(all="ignore"):
+            utility = self.batch.form.utility.of(self._wealth + gain, self.batch.variables)
+        return np.where(np.isfinite(utility), utility, np.nan if self._fee is None else -np.inf)[()]
+
+    def at_end(self, state: State) -> Amount:
+        return self._of(state.past.gain(self.batch) - (self._fee or 0.0))
+
+    def after(self, gain: Amount, value: Amount) -> Amount:
+        return value
+
+    def average(self, odds: Sequence[Amount], values: Sequence[Amount]) -> Amount:
+        possible = [np.where(p > 0, value, 0.0) for p, value in zip(odds, values, strict=True)]
+        return super().average(odds, possible)
+
+    def utilities(self, values: Sequence[Amount], state: State) -> Sequence[Amount]:
+        return values if self._fee is None else [np.maximum(value, -1e100) for value in values]
+
+    def equivalent(self, value: Amount) -> Amount:
+        """Bisect between the worst and the best total for the least that is worth `value`."""
+        low = high = np.nan
+        for end in self._ends:
+            gain = end.past.gain(self.batch)
+            gain = np.where(np.isfinite(self._of(gain)), gain, np.nan)
+            low, high = np.fmin(low, gain), np.fmax(high, gain)
+        if np.ndim(value) == 0:
+            low, high = np.min(low), np.max(high)
+        worst, span = low, high - low
+        for _ in range(80):
+            middle = (low + high) / 2
+            is_enough = self._of(middle) >= value
+            low, high = np.where(is_enough, low, middle), np.where(is_enough, middle, high)
+        result = np.where(self._of(worst) >= value, worst, high)
+        result = np.where(np.abs(result) < 1e-13 * span, 0.0, result)
+        return np.where(np.isnan(value), np.nan, result)[()]
+
+    def check(self, value: Amount) -> None:
+        form = self.batch.form
+        if self._fee is None and np.isnan(value).any():
+            for end in sorted(self._ends, key=lambda end: np.min(end.past.gain(self.batch))):
+                if np.any(is_bad := np.isnan(self.at_end(end))):
+                    raise form.utility_place.error(self._undefined(end, is_bad))
+        if isinstance(form.utility, Formula) and self._fee is None:
+            gains = np.sort(np.hstack([np.ravel(e.past.gain(self.batch))[:1] for e in self._ends]))
+            utilities = self._of(gains[:, None])
+            if np.any(np.diff(utilities, axis=0) < -1e-12 * np.abs(utilities[1:])):
+                raise form.utility_place.error(
+                    "it must not fall as x rises, but here it does."
+                    " x is wealth plus the path's total, and a cost counts as negative."
+                )
+
+    def _undefined(self, end: State, is_bad: Amount) -> str:
+        form, gain = self.batch.form, first(end.past.gain(self.batch), is_bad)
+        wealth = first(self._wealth, is_bad)
+        remedy = (
+            "Extend the table."
+            if isinstance(form.utility, Points)
+            else f"Give a large enough wealth, in the file or as {option('wealth')}."
+        )
+        return (
+            f"a path's total is {amount(form.in_units(gain), 6)}, which with a wealth of"
+            f" {amount(wealth, 6)} leaves {amount(wealth + gain, 6)}. The utility"
+            f" ({form.utility}) is undefined there. {remedy}"
+        )
+
+
+def scale_for(graph: Graph, batch: Batch, fee: float | None = None) -> Scale:
+    batch.check_utility()
+    if graph.form.is_risk_neutral:
+        return Scale(batch)
+    if isinstance(graph.form.utility, Exponential):
+        return ExponentialScale(batch)
+    return UtilityScale(batch, graph, fee)

@@ -1,0 +1,41 @@
+"""Results as plain data (which is the JSON), and that data as text and as tables."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from branchwise.decide.problem import Problem
+from branchwise.decide.utility import Linear
+from branchwise.runtime.wording import quoted
+
+Summary = dict[str, Any]
+Columns = dict[str, Any]
+
+
+def about(problem: Problem) -> Summary:
+    """Return what every summary starts with."""
+    noun = "cost" if problem.objective == "minimize" else "value"
+    is_linear = isinstance(problem.utility, Linear)
+    return {
+        "title": problem.title,
+        "objective": problem.objective,
+        "utility": str(problem.utility),
+        "measure": f"expected {noun}" if is_linear else "certainty equivalent",
+    }
+
+
+def page(summary: Summary, *sections: str) -> str:
+    title = summary["title"]
+    return "\n\n".join(filter(None, (title if title.isprintable() else repr(title), *sections)))
+
+
+def either(choices: Iterable[str]) -> str:
+    return " or ".join(map(quoted, choices))
+
+
+def group(text: str, known: Collection[str]) -> list[str]:
+    """Return the names in "a,b". A name with a comma in it stays whole."""
+    return [text] if text in known else [name.strip() for name in text.split(",")]
+
+
+def by_column(rows: list[Summary]) -> Columns:
+    return {key: [row[key] for row in rows] for key in (rows[0] if rows else ())}

@@ -1,0 +1,83 @@
+"""A simulation, for people and for programs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from branchwise.decide.problem import Problem
+from branchwise.decide.simulation import Floats, Simulation
+from branchwise.decide.summaries import Columns, Summary, about, either, group, page
+from branchwise.errors import notice, option
+from branchwise.runtime.progress import current_progress
+from branchwise.runtime.wording import amount, columns_text, percent, quoted
+
+_MOST_PRICED_UNASKED = 12
+_SPREAD = {"standard_deviation": "sd", "p5": "5%", "median": "median", "p95": "95%"}
+
+
+def summary(problem: Problem, simulation: Simulation, evppi: Sequence[str] | None) -> Summary:
+    if not evppi and len(simulation.draws) > _MOST_PRICED_UNASKED:
+        notice(f"There are many variables, so none is priced alone. Name some: {option('evppi')}.")
+    elif not evppi:
+        evppi = list(simulation.draws)
+    prices = {}
+    for index, names in enumerate(evppi or ()):
+        current_progress().report(index / len(evppi or ()))
+        prices[names] = simulation.evppi(group(names, simulation.draws))
+    return {
+        **about(problem),
+        "n_draws": simulation.n_draws,
+        "seed": simulation.seed,
+        "choices": simulation.choices,
+        "value": simulation.value,
+        **_spread(simulation.values),
+        "options": [
+            {
+                "option": label,
+                "value": simulation.option_values[label],
+                **_spread(values),
+                "share_best": simulation.share_best[label],
+            }
+            for label, values in simulation.options.items()
+        ],
+        "evpi": simulation.evpi,
+        "evppi": dict(sorted(prices.items(), key=lambda item: -item[1])),
+    }
+
+
+def _spread(values: Floats) -> Summary:
+    size = np.abs(values).max() or 1.0  # Squares of large amounts must not overflow.
+    deviation = float(size * np.std((values - values[0]) / size, ddof=1))
+    quantiles = np.quantile(values, [0.05, 0.5, 0.95]).tolist()
+    return {
+        **dict(zip(_SPREAD, [deviation, *quantiles], strict=True)),
+        "standard_error": deviation / len(values) ** 0.5,
+    }
+
+
+def text(result: Summary) -> str:
+    def spread(row: Summary) -> list[str]:
+        return [amount(row[key]) for key in ("value", *_SPREAD)]
+
+    header = ["", result["measure"], *_SPREAD.values()]
+    rows = [[quoted(o["option"]), *spread(o), percent(o["share_best"])] for o in result["options"]]
+    table = [[*header, "best in"], *rows] if rows else [header, ["", *spread(result)]]
+    prices = [["every variable (EVPI)", amount(result["evpi"], 3)]]
+    prices += [[f"{name} (EVPPI)", amount(price, 3)] for name, price in result["evppi"].items()]
+    return page(
+        result,
+        f"Best choice: {either(result['choices'])}\n"
+        * bool(rows)
+        + f"{result['measure'].capitalize()}: {amount(result['value'])}"
+        f" (standard error {amount(result['standard_error'], 2)})",
+        f"Spread over {result['n_draws']:,} draws, with seed {result['seed']}\n{columns_text(table)}",
+        f"The most to pay to know, before deciding\n{columns_text(prices)}",
+    )
+
+
+def table(simulation: Simulation) -> Columns:
+    return {
+        **simulation.draws,
+        "value of the policy": simulation.values,
+        **{f"value of {label}": values for label, values in simulation.options.items()},
+    }

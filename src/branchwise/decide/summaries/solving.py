@@ -1,0 +1,257 @@
+"""A solution, for people and for programs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from branchwise.decide import information
+from branchwise.decide.criteria import criteria
+from branchwise.decide.plans import MOST_RULES, Rule
+from branchwise.decide.solution import Solution
+from branchwise.decide.steps import figure
+from branchwise.decide.strategies import Strategy
+from branchwise.decide.summaries import Columns, Summary, about, by_column, either, group, page
+from branchwise.errors import BranchwiseError, counted, notice
+from branchwise.runtime.wording import amount, columns_text, quoted
+
+_RULES_SHOWN, _TOTALS_SHOWN = 40, 20
+
+
+def summary(
+    solution: Solution,
+    *,
+    evpi: Sequence[str] = (),
+    evsi: Sequence[str] = (),
+    n_strategies: int = 0,
+    has_nodes: bool = False,
+    has_steps: bool = False,
+    optimism: float | None = None,
+) -> Summary:
+    """Return the answer, with what else is asked for. A part that is past its limit is None."""
+    problem = solution.problem
+    result = {
+        **about(problem),
+        "choices": solution.choices,
+        **_worth(solution),
+        "risk_premium": solution.risk_premium,
+        "options": [{"option": label, **_worth(s)} for label, s in solution.options.items()],
+        **policy_summary(solution, MOST_RULES),
+        "risk_profile": _within_limits(
+            lambda: [{"total": t, "probability": p} for t, p in solution.risk_profile.items()]
+        ),
+    }
+    has_risks = result["risk_profile"] is not None
+    result["standard_deviation"] = solution.risk_profile.standard_deviation if has_risks else None
+    result["dominance"] = (
+        _within_limits(lambda: [d._asdict() for d in solution.dominance]) if has_risks else None
+    )
+    for key, price, asked in (("evpi", information.evpi, evpi), ("evsi", information.evsi, evsi)):
+        if asked:
+            known = {*problem.events, *(node.name for node in solution.nodes)}
+            result[key] = {names: price(problem, group(names, known)) for names in asked}
+    if optimism is not None:
+        result["optimism"] = optimism
+        result["criteria"] = {k: v._asdict() for k, v in criteria(problem, optimism).items()}
+    if n_strategies:
+        result["n_strategies"] = solution.n_strategies
+        result["strategies"] = [
+            {"rank": rank, **_worth(strategy), **policy_summary(strategy)}
+            for rank, strategy in enumerate(solution.strategies(n_strategies), 1)
+        ]
+    if has_nodes:
+        result["nodes"] = [
+            {
+                **{key: getattr(node, key) for key in ("path", "kind", "name", "probability")},
+                "value": node.value if node.is_possible else None,
+                "path_value": node.path_value if node.is_possible else None,
+                "choices": [b.label for b in node.branches if b.is_best and node.is_possible],
+            }
+            for node in solution.nodes
+        ]
+    if has_steps:
+        result["steps"] = solution.steps()
+    return result
+
+
+def policy_summary(strategy: Strategy, n_rules: int = _RULES_SHOWN) -> Summary:
+    rules = strategy.first_rules(n_rules + 1)
+    return {
+        "policy": [rule._asdict() for rule in rules[:n_rules]],
+        "is_policy_whole": len(rules) <= n_rules,
+    }
+
+
+def policy_text(result: Summary) -> str:
+    lines = [f"  {Rule(**rule)}" for rule in result["policy"][:_RULES_SHOWN]]
+    if len(lines) < len(result["policy"]) or not result["is_policy_whole"]:
+        lines.append("  And so on. 'solve --nodes' gives the choice at every decision.")
+    return "\n".join(lines) or "  There is nothing to decide."
+
+
+def _worth(strategy: Strategy) -> Summary:
+    return {"value": strategy.value, "certainty_equivalent": strategy.certainty_equivalent}
+
+
+def _within_limits(work_out: Callable[[], Any]) -> Any:
+    try:
+        return work_out()
+    except BranchwiseError as error:
+        notice(f"{error} That part is left out.")
+        return None
+
+
+def text(result: Summary) -> str:
+    sections = (_answer, _options, _policy, _risks, _criteria, _prices, _strategies, _nodes)
+    return page(result, *(section(result) for section in sections), result.get("steps", ""))
+
+
+def _expected(result: Summary) -> str:
+    return "expected cost" if result["objective"] == "minimize" else "expected value"
+
+
+def _answer(result: Summary) -> str:
+    lines = []
+    if choices := result["choices"]:
+        lines.append(f"Best choice: {either(choices)}" + " (a tie)" * (len(choices) > 1))
+    lines.append(f"{_expected(result).capitalize()}: {figure(result['value'])}")
+    if result["utility"] != "linear":
+        lines.append(
+            f"Certainty equivalent: {figure(result['certainty_equivalent'])}"
+            f" (utility: {result['utility']})\nRisk premium: {figure(result['risk_premium'])}"
+        )
+    return "\n".join(lines)
+
+
+def _options(result: Summary) -> str:
+    if not result["options"]:
+        return ""
+    keys = {"value": _expected(result)}
+    if result["utility"] != "linear":
+        keys["certainty_equivalent"] = "certainty equivalent"
+    rows = [[quoted(o["option"]), *(figure(o[key]) for key in keys)] for o in result["options"]]
+    whom = {1: "whatever one's attitude to risk", 2: "for anyone who dislikes risk"}
+    found = sorted(result["dominance"] or (), key=lambda d: d["order"])
+    beaten = {d["worse"]: d for d in reversed(found)}  # The strongest case against each.
+    lines = [
+        f"  {quoted(d['better'])} beats {quoted(d['worse'])} {whom[d['order']]}"
+        f" ({'first' if d['order'] == 1 else 'second'}-order dominance)."
+        for d in reversed(beaten.values())
+    ]
+    table = columns_text([["", *keys.values()], *rows])
+    return "\n".join(["Options, each with the best choices after it", table, *lines])
+
+
+def _policy(result: Summary) -> str:
+    return f"Policy\n{policy_text(result)}"
+
+
+def _risks(result: Summary) -> str:
+    if not (profile := result["risk_profile"]):
+        return ""
+    heading = f"Risk profile (standard deviation {figure(result['standard_deviation'])})"
+    rows = [[figure(row["total"]), amount(row["probability"])] for row in profile]
+    if len(profile) > _TOTALS_SHOWN:
+        heading += f", {counted(len(profile), 'total')} in ranges"
+        low, width = profile[0]["total"], (profile[-1]["total"] - profile[0]["total"]) / 10
+        ranges: dict[int, list[Summary]] = {}
+        for row in profile:
+            ranges.setdefault(min(int((row["total"] - low) / width), 9), []).append(row)
+        rows = [
+            [
+                " to ".join(dict.fromkeys(figure(part[end]["total"]) for end in (0, -1))),
+                amount(sum(row["probability"] for row in part)),
+            ]
+            for part in ranges.values()
+        ]
+    return f"{heading}\n{columns_text([['total', 'probability'], *rows], 0)}"
+
+
+def _criteria(result: Summary) -> str:
+    if "criteria" not in result:
+        return ""
+    names = {
+        "maximax": "Best best case (maximax)",
+        "maximin": "Best worst case (maximin)",
+        "hurwicz": f"Hurwicz, optimism {result['optimism']:g}",
+        "equal_likelihood": "Equal likelihood",
+        "minimax_regret": "Least regret (minimax regret)",
+    }
+    rows = [
+        [names[k], either(v["choices"]), figure(v["value"])] for k, v in result["criteria"].items()
+    ]
+    return f"Without probabilities\n{columns_text(rows, 2)}"
+
+
+def _prices(result: Summary) -> str:
+    lines = [
+        f"  To {verb} {quoted(name)} first ({key.upper()}): {figure(price)}, against {baseline}."
+        for key, verb, baseline in (
+            ("evpi", "know", "the problem as written"),
+            ("evsi", "see", "going without that test"),
+        )
+        for name, price in result.get(key, {}).items()
+    ]
+    return "\n".join(["The most to pay for information", *lines]) if lines else ""
+
+
+def _strategies(result: Summary) -> str:
+    if "strategies" not in result:
+        return ""
+    total = "more than 10^18" if result["n_strategies"] is None else f"{result['n_strategies']:,}"
+    lines = [f"Strategies: the best {len(result['strategies']):,} of {total}"]
+    for strategy in result["strategies"]:
+        worth = figure(strategy["certainty_equivalent"])
+        lines.append(f"{strategy['rank']}. {result['measure'].capitalize()} {worth}")
+        lines.append(policy_text(strategy))
+    return "\n".join(lines)
+
+
+def _nodes(result: Summary) -> str:
+    if "nodes" not in result:
+        return ""
+    rows = [
+        [
+            " → ".join(map(quoted, node["path"])) or "(start)",
+            f"{node['kind']} {quoted(node['name'])}",
+            either(node["choices"]),
+            *(
+                "impossible" if node[k] is None else figure(node[k])
+                for k in ("value", "path_value")
+            ),
+        ]
+        for node in result["nodes"]
+    ]
+    header = ["first reached by", "node", "best", "still to come", "whole path"]
+    return f"Nodes, by {result['measure']}\n{columns_text([header, *rows], 3)}"
+
+
+def table(solution: Solution, result: Summary, name: str) -> Columns:
+    """Return the options, policy, risk, nodes, strategies or criteria."""
+    rows: list[Summary]
+    if name == "options":
+        rows = [{**o, "is_best": o["option"] in result["choices"]} for o in result["options"]]
+        rows = rows or [_worth(solution)]
+    elif name == "policy":
+        rows = [
+            {**rule._asdict(), "when": rule.conditions, "ties": "; ".join(rule.ties)}
+            for rule in solution.policy
+        ]
+    elif name == "risk":
+        rows = [
+            {"option": label, "total": total, "probability": p}
+            for label, strategy in (solution.options or {"": solution}).items()
+            for total, p in strategy.risk_profile.items()
+        ]
+    elif name == "nodes":
+        rows = [
+            {**node, "path": " → ".join(node["path"]), "choices": "; ".join(node["choices"])}
+            for node in result["nodes"]
+        ]
+    elif name == "strategies":
+        rows = [
+            {"rank": rank, **_worth(strategy), "policy": " ".join(str(strategy.policy).split())}
+            for rank, strategy in enumerate(solution.strategies(len(result["strategies"])), 1)
+        ]
+    else:
+        verdicts = result["criteria"].items()
+        rows = [{"option": o, **{k: v["scores"][o] for k, v in verdicts}} for o in solution.options]
+    return by_column(rows)

@@ -1,0 +1,193 @@
+"""Where, as one number moves, the best policy changes.
+
+Under a fixed policy, each option's lead over the one chosen is usually a polynomial in that
+number, once Bayes' denominators are cleared. A batch at Chebyshev points gives those polynomials,
+and their roots show how far the policy stays best. So each band is found, however narrow.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev
+from numpy.typing import NDArray
+
+from branchwise.decide.batch import Batch, Cell
+from branchwise.decide.expressions import Amount
+from branchwise.decide.graph import Graph
+from branchwise.decide.rollback import TIE, Optimum, picked, roll_back
+from branchwise.decide.scales import scale_for
+from branchwise.decide.targets import Axis
+
+MOST_DEGREE, MOST_BANDS, N_BRACKETS = 100, 2_000, 1_000
+_TRIAL_DEGREE = 24
+_CELLS_PER_BATCH = 4_000_000
+_OFF_CENTRE = 0.4812118250596  # People's numbers switch at round places. Never probe there.
+_RESOLUTION = 1e-13
+
+Points = NDArray[np.float64]
+
+
+class SwitchPoints(list[float]):
+    """Sorted floats. Unless `is_exact`, a very narrow band may lie unseen between two of them."""
+
+    is_exact = True
+
+
+def batch_slices(graph: Graph, n_settings: int) -> Iterator[slice]:
+    """Cut a batch so that every state's values fit in memory at once."""
+    size = max(1, _CELLS_PER_BATCH // sum(1 + len(state.edges) for state in graph.states))
+    return (slice(start, start + size) for start in range(0, n_settings, size))
+
+
+def find_switches(graph: Graph, axis: Axis) -> SwitchPoints:
+    search = _Search(graph, axis)
+    search.optimum(np.array([axis.low, axis.high]))  # A fault at an end names a round number.
+    if axis.low == axis.high or not graph.decisions:
+        return SwitchPoints()
+    degree = _degree(graph, axis)
+    is_exact = degree <= MOST_DEGREE
+    probes, roots, is_complete = search.bands(max(1, int(degree)) if is_exact else _TRIAL_DEGREE)
+    if not (is_exact := is_exact and is_complete):
+        shares = [1e-9, *(np.arange(N_BRACKETS) + _OFF_CENTRE) / N_BRACKETS, 1 - 1e-9]
+        probes += [axis.low + share * (axis.high - axis.low) for share in shares]
+    result = SwitchPoints()
+    result.is_exact = is_exact
+    for point in search.real_switches(search.narrowed(np.unique(probes))):
+        # Bisection stops where a tie ends, a hair beyond the root.
+        root = min(roots, key=lambda root: abs(root - point), default=point)
+        scale = max(abs(point), 1e-3 * (axis.high - axis.low))
+        point = root if is_exact and abs(root - point) < 1e-7 * scale else point
+        short = round(point, 6 - math.floor(math.log10(scale))) + 0.0
+        result.append(float(short if abs(short - point) < 2e-11 * scale else point))
+    return result
+
+
+def _degree(graph: Graph, axis: Axis) -> float:
+    """Return a bound on the degree of the leads, or infinity if they are not polynomials."""
+    form, degrees = graph.form, dict[str, float]()
+    for name, term in form.variables.items():
+        degrees[name] = 1 if name == axis.target else term.expression.degree(degrees)
+    rows = [max((t.expression.degree(degrees) for t in r.terms if t), default=0) for r in form.rows]
+    if isinstance(axis.target, Cell):
+        rows[axis.target.row] = 1
+    is_utility_moving = any(degrees[n] for n in form.utility.names() | form.wealth.expression.names)
+    moving = any(e.payoff.expression.degree(degrees) for s in graph.states for e in s.edges)
+    moving = moving or bool(graph.start.payoff.expression.degree(degrees))
+    if not form.is_risk_neutral and (moving or is_utility_moving):
+        return math.inf
+    below: list[float] = []
+    for state in graph.states:
+        own = rows[state.odds] if isinstance(state.odds, int) else 0
+        edges = (max(below[e.state], e.payoff.expression.degree(degrees)) for e in state.edges)
+        below.append(own + max(edges, default=0))
+    tables = form.network.tables.values()
+    return below[-1] + sum(max((rows[r] for r in t.rows.values()), default=0) for t in tables)
+
+
+class _Search:
+    def __init__(self, graph: Graph, axis: Axis) -> None:
+        self._graph, self._axis = graph, axis
+
+    def optimum(self, values: Amount) -> Optimum:
+        return Optimum(self._graph, Batch(self._graph.form, {self._axis.target: values}))
+
+    def bands(self, degree: int) -> tuple[list[float], list[float], bool]:
+        """Return a point in each band of one policy, the bands' edges, and whether that is all."""
+        waiting, probes, edges = [(self._axis.low, self._axis.high)], [], []
+        while waiting and len(probes) < MOST_BANDS:
+            low, high = waiting.pop(0)
+            inside = low + _OFF_CENTRE * (high - low)
+            roots = self._roots(inside, low, high, degree)
+            left = max((root for root in roots if root < inside), default=low)
+            right = min((root for root in roots if root >= inside), default=high)
+            probes.append(left + _OFF_CENTRE * (right - left))
+            edges += [left, right]
+            least = _RESOLUTION * max(abs(low), abs(high), self._axis.high - self._axis.low)
+            waiting += [(a, b) for a, b in ((low, left), (right, high)) if b - a > least]
+        return probes, edges, not waiting
+
+    def _roots(self, inside: float, low: float, high: float, degree: int) -> list[float]:
+        """Return where some option draws level with the choice that is best at `inside`."""
+        graph, picks = self._graph, self.optimum(inside).picks
+        nodes, middle, half = chebyshev.chebpts1(degree + 1), (low + high) / 2, (high - low) / 2
+        batch = Batch(graph.form, {self._axis.target: middle + half * nodes})
+        scale, leads, weights = scale_for(graph, batch), [], dict[Any, Amount]()
+
+        def decide(index: int, options: Sequence[Amount]) -> Amount:
+            state, pick = graph.states[index], picks[index]
+            if state.evidence not in weights:
+                (weights[state.evidence],) = batch.joint(None, state.evidence)
+            for option in options:
+                theirs, ours = scale.utilities([option, options[pick]], state)
+                lead = theirs - ours
+                if np.ndim(lead) and np.any(np.abs(lead) > TIE * (np.abs(theirs) + np.abs(ours))):
+                    leads.append(lead * weights[state.evidence])
+            return picked(options, pick)
+
+        roll_back(graph, scale, decide)
+        if not leads:
+            return []
+        series = np.linalg.solve(chebyshev.chebvander(nodes, degree), np.nan_to_num(leads).T).T
+        roots = []
+        for terms in series[np.abs(series[:, 0]) < np.abs(series[:, 1:]).sum(axis=1)]:
+            found = chebyshev.chebroots(chebyshev.chebtrim(terms, 1e-13 * np.abs(terms).max()))
+            roots += [middle + half * x.real for x in found if abs(x.imag) < 1e-9 and abs(x) < 1]
+        return roots
+
+    def _policies(self, values: Points) -> NDArray[np.int64]:
+        """Return the pick at each decision (rows) for each value, or -1 where it is not reached."""
+        parts = []
+        for part in batch_slices(self._graph, len(values)):
+            optimum = self.optimum(values[part])
+            picks = [
+                np.where(optimum.is_reached[index], optimum.picks[index], -1)
+                for index in self._graph.decisions
+            ]
+            parts.append(np.array(np.broadcast_arrays(*picks, values[part])[:-1], np.int32))
+        return np.hstack(parts)
+
+    def narrowed(self, probes: Points) -> list[float]:
+        """Close in on each change of policy between neighbouring probes, all in one batch."""
+        found: list[float] = []
+        grids, width = probes[None, :], self._axis.high - self._axis.low
+        while grids.size:
+            policies = self._policies(grids.ravel()).reshape(-1, *grids.shape)
+            before, after = policies[..., :-1], policies[..., 1:]
+            # Two policies that agree wherever both arrive differ only in what is impossible.
+            differs = ((before != after) & (before >= 0) & (after >= 0)).any(axis=0)
+            low, high = grids[:, :-1][differs], grids[:, 1:][differs]
+            is_found = high - low <= np.maximum(1e-15 * np.abs(high), 1e-18 * width)
+            is_found |= len(low) > MOST_BANDS  # Rounding noise must not multiply the brackets.
+            found += high[is_found].tolist()
+            grids = np.linspace(low[~is_found], high[~is_found], 17, axis=1)
+        return sorted(found)
+
+    def real_switches(self, points: list[float]) -> list[float]:
+        """Drop the edges of slivers in which a policy only ties with its neighbour."""
+        low, high = self._axis.low, self._axis.high
+        bands = [(a, b, a + _OFF_CENTRE * (b - a)) for a, b in pairwise([low, *points, high])]
+        kept: list[tuple[float, Optimum]] = []
+        for index, (start, end, inside) in enumerate(bands):
+            optimum = self.optimum(inside)
+            if end - start < 1e-3 * (high - low):
+                others = [kept[-1][1]] if kept else []
+                others += [self.optimum(band[2]) for band in bands[index + 1 : index + 2]]
+                if any(self._is_as_good(other, optimum) for other in others):
+                    continue
+            if not kept or not self._is_same(kept[-1][1], optimum):
+                kept.append((start, optimum))
+        return [start for start, _ in kept[1:]]
+
+    def _reached(self, first: Optimum, second: Optimum) -> list[int]:
+        return [d for d in self._graph.decisions if first.is_reached[d] and second.is_reached[d]]
+
+    def _is_same(self, first: Optimum, second: Optimum) -> bool:
+        return all(first.picks[d] == second.picks[d] for d in self._reached(first, second))
+
+    def _is_as_good(self, other: Optimum, here: Optimum) -> bool:
+        return all(
+            here.ties[d][other.picks[d]] for d in self._graph.decisions if other.is_reached[d]
+        )

@@ -1,0 +1,67 @@
+"""Naming what to vary: a variable, or one probability."""
+
+import math
+from typing import NamedTuple
+
+from branchwise.decide.batch import Batch, Cell, Target
+from branchwise.decide.faults import no_such
+from branchwise.decide.form import Form
+
+# "survey", "P(Site=dry)" or ("Site", "dry"); "P(Reading=open|dry)" or ("Reading", "open", "dry").
+Name = str | tuple[str, ...]
+
+
+class Axis(NamedTuple):
+    name: str
+    target: Target
+    base: float
+    low: float
+    high: float
+
+
+def axis(form: Form, name: Name, low: float | None = None, high: float | None = None) -> Axis:
+    """Return what a name stands for, with the range given, or else its own."""
+    text = name if isinstance(name, str) else _spelt(*map(str, name))
+    batch = Batch(form)
+    target: Target
+    if text in form.variables:
+        target, base, own = text, batch.variables[text], form.ranges.get(text, (None, None))
+    else:
+        text, target = _probability(form, text)
+        base, own = batch.odds(target.row)[target.outcome], (0.0, 1.0)
+    low, high = own[0] if low is None else low, own[1] if high is None else high
+    if low is None or high is None:
+        raise form.place.error(f"give a range for {text!r}, or give it a low and a high.")
+    if not (low <= high and math.isfinite(high - low)):
+        raise form.place.error(f"{text} needs a range from low to high, not {low} to {high}.")
+    if isinstance(target, Cell) and (low < 0 or high > 1):
+        raise form.place.error(f"{text} is a probability, so its range must lie within 0 to 1.")
+    return Axis(str(text), target, float(base), float(low), float(high))
+
+
+def _spelt(event: str = "", outcome: str = "", *given: str) -> str:
+    return f"P({event}={outcome}{'|' * bool(given)}{','.join(given)})"
+
+
+def _probability(form: Form, text: str) -> tuple[str, Cell]:
+    cells = [
+        (_spelt(row.name, outcome, *row.given), Cell(index, position))
+        for index, row in enumerate(form.rows)
+        for position, outcome in enumerate(row.outcomes)
+    ]
+    found = [cell for cell in cells if cell[0] == text] or [
+        cell for cell in cells if _loosely(cell[0]) == _loosely(text)
+    ]
+    if not found:
+        known = [*form.variables, *(name for name, _ in cells)]
+        raise form.place.error(no_such("variable or probability", text, known))
+    if len(found) > 1:
+        raise form.rows[found[0][1].row].place.error(
+            f"{len(found)} chance nodes have {text}. Declare them as one event, rename them,"
+            " or write the probability as a variable."
+        )
+    return found[0]
+
+
+def _loosely(text: str) -> str:
+    return "".join(text.casefold().split())

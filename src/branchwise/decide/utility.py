@@ -1,0 +1,180 @@
+"""Attitudes to risk.
+
+A utility is a rising function of where a path leaves you: `wealth` plus the path's total, or minus
+it if payoffs are costs. Its parameters may be expressions, so they can be swept like any others.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from branchwise.decide.expressions import Amount, parse, split_call
+from branchwise.errors import BranchwiseError, suggestion
+
+Number = float | str
+Variables = Mapping[str, Amount]
+
+
+class Utility:
+    """The base of all utilities."""
+
+    def terms(self) -> list[Number]:
+        """Return the numbers and expressions that define it."""
+        return []
+
+    def names(self) -> frozenset[str]:
+        """Return the variables that it uses."""
+        return frozenset().union(*(parse(term).names for term in self.terms()))
+
+    def parameters(self, variables: Variables) -> list[Amount]:
+        return [parse(term)(variables) for term in self.terms()]
+
+    def check(self, variables: Variables) -> None:
+        """Raise an error if these values of the variables leave it meaningless."""
+
+    def of(self, position: Amount, variables: Variables) -> Amount:
+        """Return the utility, which is not finite where it is undefined."""
+        raise NotImplementedError
+
+    def written(self) -> str | dict[Number, Number]:
+        """Return it as a problem file spells it."""
+        name, terms = type(self).__name__.lower(), self.terms()
+        return f"{name}({terms[0]})" if terms else name
+
+    def __str__(self) -> str:
+        written = self.written()
+        return written if isinstance(written, str) else f"a table of {len(written)} points"
+
+
+@dataclass(frozen=True)
+class Linear(Utility):
+    """No attitude to risk: the expected value decides."""
+
+    def of(self, position: Amount, variables: Variables) -> Amount:
+        return position
+
+
+@dataclass(frozen=True)
+class Exponential(Utility):
+    """1 - exp(-x / risk_tolerance). A negative tolerance seeks risk, and turns the sign."""
+
+    risk_tolerance: Number
+
+    def terms(self) -> list[Number]:
+        return [self.risk_tolerance]
+
+    def check(self, variables: Variables) -> None:
+        _check_not_zero(self.parameters(variables)[0], "the risk tolerance")
+
+    def of(self, position: Amount, variables: Variables) -> Amount:
+        (tolerance,) = self.parameters(variables)
+        return -np.sign(tolerance) * np.expm1(-position / tolerance)
+
+
+@dataclass(frozen=True)
+class Logarithmic(Utility):
+    """ln(x), for x above 0."""
+
+    def of(self, position: Amount, variables: Variables) -> Amount:
+        return np.log(position)
+
+
+@dataclass(frozen=True)
+class Power(Utility):
+    """x ** exponent, for x from 0 up; its negative if the exponent is below 0."""
+
+    exponent: Number
+
+    def terms(self) -> list[Number]:
+        return [self.exponent]
+
+    def check(self, variables: Variables) -> None:
+        _check_not_zero(self.parameters(variables)[0], "the exponent")
+
+    def of(self, position: Amount, variables: Variables) -> Amount:
+        (exponent,) = self.parameters(variables)
+        return np.sign(exponent) * np.power(np.where(position < 0, np.nan, position), exponent)
+
+
+@dataclass(frozen=True)
+class Points(Utility):
+    """Straight lines between points given as {amount: utility}, and nothing beyond them."""
+
+    points: Mapping[Number, Number]
+
+    def terms(self) -> list[Number]:
+        return [term for point in self.points.items() for term in point]
+
+    def _sorted(self, variables: Variables) -> list[tuple[Amount, Amount]]:
+        numbers = self.parameters(variables)
+        return sorted(zip(numbers[::2], numbers[1::2], strict=True), key=lambda p: np.min(p[0]))
+
+    def check(self, variables: Variables) -> None:
+        lines = list(pairwise(self._sorted(variables)))
+        if not lines or not all(np.all((x0 < x1) & (u0 <= u1)) for (x0, u0), (x1, u1) in lines):
+            raise BranchwiseError(
+                "a table needs two or more amounts, and a larger amount cannot have less utility."
+                " A cost counts as a negative amount."
+            )
+
+    def of(self, position: Amount, variables: Variables) -> Amount:
+        points = self._sorted(variables)
+        (first, utility), (last, _) = points[0], points[-1]
+        for (x0, u0), (x1, u1) in pairwise(points):
+            utility = utility + (u1 - u0) * np.clip((position - x0) / (x1 - x0), 0, 1)
+        slack = 1e-12 * (last - first)
+        return np.where((first - slack <= position) & (position <= last + slack), utility, np.nan)
+
+    def written(self) -> dict[Number, Number]:
+        return dict(self.points)
+
+
+@dataclass(frozen=True)
+class Formula(Utility):
+    """An expression in `x` and the problem's variables, such as "sqrt(x + 100)"."""
+
+    expression: str
+
+    def terms(self) -> list[Number]:
+        return [self.expression]
+
+    def names(self) -> frozenset[str]:
+        if "x" not in (names := super().names()):
+            hint = suggestion(self.expression, [*_NAMED, "exponential(R)", "power(a)"])
+            raise BranchwiseError(
+                f"{self.expression!r} is neither a utility's name nor an expression in x. {hint}"
+            )
+        return names - {"x"}
+
+    def of(self, position: Amount, variables: Variables) -> Amount:
+        return self.parameters({**variables, "x": position})[0]
+
+    def written(self) -> str:
+        return self.expression
+
+
+_NAMED = {"linear": Linear, "logarithmic": Logarithmic, "log": Logarithmic}
+_WITH_PARAMETER = {"exponential": Exponential, "power": Power}
+
+UtilityLike = Utility | str | Mapping[Number, Number]
+
+
+def as_utility(written: UtilityLike) -> Utility:
+    """Return the utility for a name, a call like "exponential(500)", an expression or a table."""
+    if isinstance(written, Utility):
+        return written
+    if isinstance(written, Mapping):
+        return Points(dict(written))
+    if not isinstance(written, str):
+        raise BranchwiseError(f"A utility is like Exponential(500), not {written!r}.")
+    name, arguments = split_call(written) or (written.strip().lower(), [])
+    if name in _WITH_PARAMETER and arguments:
+        return _WITH_PARAMETER[name](",".join(arguments))
+    return _NAMED[name]() if name in _NAMED and not arguments else Formula(written)
+
+
+def _check_not_zero(parameter: Amount, name: str) -> None:
+    if not np.all(np.isfinite(parameter)) or np.min(parameter) <= 0 <= np.max(parameter):
+        raise BranchwiseError(f"{name} must be a number other than 0, and cannot pass through 0.")
