@@ -10,7 +10,8 @@ from branchwise.cli.terminal import session
 
 app = typer.Typer(
     help="Decision trees: learn one from a table, or write one down and solve it.",
-    epilog="Try: branchwise fit example:penguins --target species, or: branchwise solve example:oil",
+    epilog="Try: branchwise fit example:penguins --target species\n\n"
+    "Or: branchwise solve example:oil",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

@@ -63,4 +63,5 @@ def _span(text: str) -> Any:
         raise BranchwiseError(
             f"--vary takes NAME, NAME=LOW:HIGH or a probability like 'P(Site=dry)', not {text!r}."
         )
-    return match[1].strip(), *([float(end({})) for end in ends] or [None, None])
+    low, high = (float(end({})) for end in ends) if ends else (None, None)
+    return match[1].strip(), low, high

@@ -112,7 +112,7 @@ class Batch:
 
     def _row(self, index: int) -> list[Amount]:
         row = self.form.rows[index]
-        odds = [term and self._probability(term) for term in row.terms]
+        odds: list[Amount] = [term and self._probability(term) for term in row.terms]
         stated = [p for p in odds if p is not None]
         total = sum(stated[1:], stated[0]) if stated else 0.0
         has_rest, rest = len(stated) < len(odds), 1.0 - total

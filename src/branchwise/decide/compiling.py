@@ -59,8 +59,7 @@ class _Compiler:
         self._events(nodes)
         for node in nodes:
             self._site(node)
-        written = getattr(problem.utility, "expression", problem.utility)
-        utility_place = self.file.at(written, "utility")
+        utility_place = self.file.at(next(iter(problem.utility.terms()), None), "utility")
         form = Form(
             self.file,
             -1 if problem.objective == "minimize" else 1,

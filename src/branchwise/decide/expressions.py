@@ -19,7 +19,7 @@ from branchwise.errors import BranchwiseError, suggestion
 # float, and costs nothing.
 Amount: TypeAlias = Any
 
-MOST_CHARACTERS, MOST_BRACKETS = 10_000, 50
+MOST_CHARACTERS, MOST_LEVELS = 10_000, 100
 NAME = re.compile(r"[^\W\d]\w*")
 
 
@@ -33,16 +33,28 @@ def _subtract(a: Amount, b: Amount) -> Amount:
     return _add(a, -b) if isinstance(b, float) else a - b
 
 
+def _if(test: Amount, yes: Amount, no: Amount) -> Amount:
+    return np.where(test != 0, yes, no) + 0 * test  # A test that is NaN spoils the answer.
+
+
 def _comparison(compare: np.ufunc) -> Callable[[Amount, Amount], Amount]:
     return lambda a, b: compare(a, b) * 1.0
 
 
 _COMPARISONS = {
-    **{"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal},
-    **{"==": np.equal, "!=": np.not_equal},
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
 }
 _OPERATORS: dict[str, Callable[..., Amount]] = {
-    **{"+": _add, "-": _subtract, "*": np.multiply, "/": np.divide, "^": np.power},
+    "+": _add,
+    "-": _subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": np.power,
     **{symbol: _comparison(compare) for symbol, compare in _COMPARISONS.items()},
     "negate": np.negative,
 }
@@ -51,9 +63,11 @@ _BINDING = {**dict.fromkeys(_COMPARISONS, 1), "+": 2, "-": 2, "*": 3, "/": 3, "n
 FUNCTIONS: dict[str, tuple[Callable[..., Amount], int | None]] = {
     "min": (lambda *amounts: reduce(np.minimum, amounts), None),
     "max": (lambda *amounts: reduce(np.maximum, amounts), None),
-    "if": (lambda test, yes, no: np.where(test != 0, yes, no) + 0 * test, 3),
+    "if": (_if, 3),
     **{name: (getattr(np, name), 1) for name in ("abs", "exp", "log", "log10", "sqrt")},
-    **{"ln": (np.log, 1), "floor": (np.floor, 1), "ceil": (np.ceil, 1)},
+    "ln": (np.log, 1),
+    "floor": (np.floor, 1),
+    "ceil": (np.ceil, 1),
 }
 
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "×": "*", "÷": "/"})
@@ -181,7 +195,7 @@ def _parse_text(written: str) -> Expression:
 
 
 class _Parser:
-    """Precedence climbing. It recurses only as deep as MOST_BRACKETS."""
+    """Precedence climbing. It recurses only as deep as MOST_LEVELS."""
 
     def __init__(self, text: str) -> None:
         self._text, self._tokens = text, list(_TOKEN.finditer(text))[::-1]
@@ -198,8 +212,8 @@ class _Parser:
         return self._next() == symbol and bool(self._tokens.pop())
 
     def _operations(self, binding: int, depth: int) -> Iterator[Step]:
-        if depth > 2 * MOST_BRACKETS + 2:
-            raise BranchwiseError(f"It nests deeper than the limit of {MOST_BRACKETS} brackets.")
+        if depth > MOST_LEVELS:
+            raise BranchwiseError(f"It nests deeper than the limit of {MOST_LEVELS} levels.")
         yield from self._operand(depth + 1)
         has_compared = False
         while (symbol := self._next()) != "negate" and _BINDING.get(symbol, 0) > binding:

@@ -38,7 +38,7 @@ class Fault(NamedTuple):
 
     def __str__(self) -> str:
         source, line, part = self.place
-        where = ", ".join(filter(None, (source, line and f"line {line}", part)))
+        where = ", ".join(filter(None, (source, f"line {line}" if line else "", part)))
         return f"{where}: {self.message}" if where else self.message[0].upper() + self.message[1:]
 
 

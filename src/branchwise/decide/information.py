@@ -14,8 +14,8 @@ from branchwise.decide.graph import unfold
 from branchwise.decide.network import Network, Table
 from branchwise.decide.problem import Problem
 from branchwise.decide.rollback import TIE, roll_back
-from branchwise.decide.scales import Scale, scale_for
-from branchwise.decide.utility import Logarithmic, Number, UtilityLike
+from branchwise.decide.scales import Fee, Scale, UtilityScale, scale_for
+from branchwise.decide.utility import Number, UtilityLike
 from branchwise.errors import listed
 
 
@@ -69,31 +69,32 @@ def evsi(
     return _price_of(_without(form, tests), tests)
 
 
-def indifference_price(scale: Scale, baseline: float, informed: Callable[[float], float]) -> float:
+def indifference_price(scale: Scale, baseline: float, informed: Callable[[Fee], float]) -> float:
     """Return the fee at which being `informed` is worth just the `baseline`, both on the scale."""
-    free = informed(0.0)
+    free = informed(Fee(0.0))
     advantage = free - baseline
     if advantage <= TIE * max(abs(free), abs(baseline)):
         return 0.0
-    if scale.is_additive:
+    if not isinstance(scale, UtilityScale):
         return float(advantage)
     from scipy.optimize import brentq
 
-    def surplus(fee: float) -> float:
-        return max(informed(fee) - baseline, -10 * advantage)
+    def surplus(fee: float, floor: float = -math.inf) -> float:
+        return max(informed(Fee(fee, floor)) - baseline, -10 * advantage)
 
     high = float(scale.equivalent(free) - scale.equivalent(baseline)) or advantage
     for _ in range(200):
         if surplus(high) < 0:
             price = float(brentq(surplus, 0.0, high, xtol=1e-13 * high, maxiter=500))
-            is_level = math.isclose(surplus(price), 0, abs_tol=0.01 * advantage)
-            if is_level or isinstance(scale.batch.form.utility, Logarithmic):
+            # The price stands only if it is the same however the utility goes on below its range.
+            beyond = price + 1e-9 * high
+            if surplus(beyond, scale.floor(beyond)) - surplus(beyond) < 1e-6 * advantage:
                 return price
             break
         high *= 2
     raise scale.batch.form.utility_place.error(
-        "the information has no price, because no fee leaves one indifferent to it: paying takes"
-        " a total out of the utility's range. Extend the utility downwards, or give more wealth."
+        "the information has no price, because paying for it takes a total out of the utility's"
+        " range. Extend the utility downwards, or give more wealth."
     )
 
 

@@ -6,15 +6,23 @@ other must carry the expected utility of whole paths.
 
 from collections.abc import Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
 from branchwise.decide.batch import Batch, first
 from branchwise.decide.expressions import Amount
 from branchwise.decide.graph import Graph, State
-from branchwise.decide.utility import Exponential, Formula, Points
+from branchwise.decide.utility import Exponential, Formula, Logarithmic, Points
 from branchwise.errors import option
 from branchwise.runtime.wording import amount
+
+
+class Fee(NamedTuple):
+    """What is paid before the start. It may take a total below the utility's range."""
+
+    amount: float
+    floor: float = -np.inf  # The utility of such a total.
 
 
 class Scale:
@@ -107,11 +115,11 @@ class ExponentialScale(Scale):
 
 
 class UtilityScale(Scale):
-    """Expected utilities of path totals. With a `fee`, a path that cannot pay it is ruled out."""
+    """Expected utilities of path totals."""
 
     is_additive = False
 
-    def __init__(self, batch: Batch, graph: Graph, fee: float | None = None) -> None:
+    def __init__(self, batch: Batch, graph: Graph, fee: Fee | None = None) -> None:
         super().__init__(batch)
         self._ends = [state for state in graph.states if not state.edges]
         self._fee, self._wealth = fee, batch.value(batch.form.wealth)
@@ -119,10 +127,10 @@ class UtilityScale(Scale):
     def _of(self, gain: Amount) -> Amount:
         with np.errstate(all="ignore"):
             utility = self.batch.form.utility.of(self._wealth + gain, self.batch.variables)
-        return np.where(np.isfinite(utility), utility, np.nan if self._fee is None else -np.inf)[()]
+        return np.where(np.isfinite(utility), utility, self._fee.floor if self._fee else np.nan)[()]
 
     def at_end(self, state: State) -> Amount:
-        return self._of(state.past.gain(self.batch) - (self._fee or 0.0))
+        return self._of(state.past.gain(self.batch) - (self._fee.amount if self._fee else 0.0))
 
     def after(self, gain: Amount, value: Amount) -> Amount:
         return value
@@ -136,7 +144,8 @@ class UtilityScale(Scale):
 
     def equivalent(self, value: Amount) -> Amount:
         """Bisect between the worst and the best total for the least that is worth `value`."""
-        low = high = np.nan
+        low: Amount = np.nan
+        high: Amount = np.nan
         for end in self._ends:
             gain = end.past.gain(self.batch)
             gain = np.where(np.isfinite(self._of(gain)), gain, np.nan)
@@ -151,6 +160,19 @@ class UtilityScale(Scale):
         result = np.where(self._of(worst) >= value, worst, high)
         result = np.where(np.abs(result) < 1e-13 * span, 0.0, result)
         return np.where(np.isnan(value), np.nan, result)[()]
+
+    def floor(self, fee: float) -> float:
+        """Return the utility at the lowest total, down to the worst less a fee, that has one."""
+        if isinstance(self.batch.form.utility, Logarithmic):
+            return -np.inf
+        gains = np.hstack([np.ravel(end.past.gain(self.batch)) for end in self._ends])
+        inside = gains[np.isfinite(self._of(gains))].min()
+        outside = inside - fee
+        for _ in range(200):
+            middle = (inside + outside) / 2
+            is_defined = np.isfinite(self._of(middle))
+            inside, outside = (middle, outside) if is_defined else (inside, middle)
+        return float(self._of(inside))
 
     def check(self, value: Amount) -> None:
         form = self.batch.form
@@ -182,7 +204,7 @@ class UtilityScale(Scale):
         )
 
 
-def scale_for(graph: Graph, batch: Batch, fee: float | None = None) -> Scale:
+def scale_for(graph: Graph, batch: Batch, fee: Fee | None = None) -> Scale:
     batch.check_utility()
     if graph.form.is_risk_neutral:
         return Scale(batch)

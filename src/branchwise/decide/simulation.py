@@ -21,7 +21,7 @@ from branchwise.decide.information import indifference_price
 from branchwise.decide.memory import Memory
 from branchwise.decide.problem import Problem
 from branchwise.decide.rollback import TIE, Decide, best, picked, roll_back
-from branchwise.decide.scales import Scale, scale_for
+from branchwise.decide.scales import Fee, Scale, scale_for
 from branchwise.decide.utility import Number, UtilityLike
 from branchwise.errors import BranchwiseError, listed, notice
 
@@ -97,7 +97,7 @@ class Simulation:
         return min(self._price(lambda scale: self._deciding(scale, foresight)), self.evpi)
 
     def _price(self, deciding: Callable[[Scale], Decide]) -> float:
-        def informed(fee: float) -> float:
+        def informed(fee: Fee) -> float:
             scale = scale_for(self._graph, self._batch, fee)
             return scale.pooled(roll_back(self._graph, scale, deciding(scale)).value)
 
@@ -112,7 +112,8 @@ class Simulation:
             state = self._graph.states[index]
             weight = state.past.likelihood(self._batch)
             first, *others = scale.utilities(options, state)
-            pick, top = 0, 0.0
+            pick: Amount = 0
+            top: Amount = 0.0
             for position, other in enumerate(others, 1):
                 lead = foresight(np.broadcast_to((other - first) * weight, self.n_draws))
                 pick, top = np.where(lead > top, position, pick), np.maximum(lead, top)

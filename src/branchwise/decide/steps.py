@@ -99,12 +99,9 @@ def _step(optimum: Optimum, node: SolvedNode) -> str:
         choices = " or ".join(quoted(branch.label) for branch in node.branches if branch.is_best)
         return f"{heading}\n{columns_text(rows, 2)}\n  Choose {choices}: {result}"
     is_plain = optimum.graph.form.is_risk_neutral or node.expected_utility is not None
-    terms = " + ".join(
-        f"{amount(b.probability)} × {_bracketed(worth(b)) if is_plain else f'u({figure(worth(b))})'}"
-        for b in node.branches
-        if b.probability
-    )
-    total = f"{terms} = {result if is_plain else f'u({result})'}"
+    shown = _bracketed if is_plain else lambda value: f"u({figure(value)})"
+    terms = [f"{amount(b.probability)} × {shown(worth(b))}" for b in node.branches if b.probability]
+    total = f"{' + '.join(terms)} = {result if is_plain else f'u({result})'}"
     return f"{heading}\n{columns_text(rows, 2)}\n  {total}"
 
 

@@ -56,13 +56,17 @@ def find_switches(graph: Graph, axis: Axis) -> SwitchPoints:
     result = SwitchPoints()
     result.is_exact = is_exact
     for point in search.real_switches(search.narrowed(np.unique(probes))):
-        # Bisection stops where a tie ends, a hair beyond the root.
-        root = min(roots, key=lambda root: abs(root - point), default=point)
-        scale = max(abs(point), 1e-3 * (axis.high - axis.low))
-        point = root if is_exact and abs(root - point) < 1e-7 * scale else point
-        short = round(point, 6 - math.floor(math.log10(scale))) + 0.0
-        result.append(float(short if abs(short - point) < 2e-11 * scale else point))
+        result.append(_polished(point, roots if is_exact else [], axis.high - axis.low))
     return result
+
+
+def _polished(point: float, roots: Sequence[float], width: float) -> float:
+    """Bisection stops where a tie ends, a hair beyond the root. And 12.5 should read 12.5."""
+    root, noise = min(roots, key=lambda root: abs(root - point), default=point), 1e-14 * width
+    if noise < abs(root - point) < 1e-7 * max(abs(point), 1e-3 * width):
+        point = root
+    short = float(f"{point:.7g}") if abs(point) > noise else 0.0
+    return float(short if not short or abs(short - point) < 2e-11 * abs(point) else point)
 
 
 def _degree(graph: Graph, axis: Axis) -> float:
@@ -96,7 +100,7 @@ class _Search:
 
     def bands(self, degree: int) -> tuple[list[float], list[float], bool]:
         """Return a point in each band of one policy, the bands' edges, and whether that is all."""
-        waiting, probes, edges = [(self._axis.low, self._axis.high)], [], []
+        waiting, probes, edges = [(self._axis.low, self._axis.high)], list[float](), list[float]()
         while waiting and len(probes) < MOST_BANDS:
             low, high = waiting.pop(0)
             inside = low + _OFF_CENTRE * (high - low)
@@ -131,7 +135,7 @@ class _Search:
         if not leads:
             return []
         series = np.linalg.solve(chebyshev.chebvander(nodes, degree), np.nan_to_num(leads).T).T
-        roots = []
+        roots: list[Amount] = []
         for terms in series[np.abs(series[:, 0]) < np.abs(series[:, 1:]).sum(axis=1)]:
             found = chebyshev.chebroots(chebyshev.chebtrim(terms, 1e-13 * np.abs(terms).max()))
             roots += [middle + half * x.real for x in found if abs(x.imag) < 1e-9 and abs(x) < 1]

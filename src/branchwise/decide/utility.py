@@ -10,7 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from branchwise.decide.expressions import Amount, parse, split_call
+from branchwise.decide.expressions import FUNCTIONS, Amount, parse, split_call
+from branchwise.decide.faults import Text
 from branchwise.errors import BranchwiseError, suggestion
 
 Number = float | str
@@ -141,7 +142,9 @@ class Formula(Utility):
         return [self.expression]
 
     def names(self) -> frozenset[str]:
-        if "x" not in (names := super().names()):
+        name, _ = split_call(self.expression) or ("", [])
+        is_misspelt = bool(name) and name not in FUNCTIONS
+        if is_misspelt or "x" not in (names := super().names()):
             hint = suggestion(self.expression, [*_NAMED, "exponential(R)", "power(a)"])
             raise BranchwiseError(
                 f"{self.expression!r} is neither a utility's name nor an expression in x. {hint}"
@@ -171,7 +174,7 @@ def as_utility(written: UtilityLike) -> Utility:
         raise BranchwiseError(f"A utility is like Exponential(500), not {written!r}.")
     name, arguments = split_call(written) or (written.strip().lower(), [])
     if name in _WITH_PARAMETER and arguments:
-        return _WITH_PARAMETER[name](",".join(arguments))
+        return _WITH_PARAMETER[name](Text(",".join(arguments)).on(getattr(written, "line", None)))
     return _NAMED[name]() if name in _NAMED and not arguments else Formula(written)
 
 

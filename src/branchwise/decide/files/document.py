@@ -128,7 +128,7 @@ class _Builder:
         elif key in entries:
             earlier = next(other for other in entries if other == key)
             self._faults.add(place, f"{key!r} is here twice. The first is on line {earlier.line}.")
-        elif key == "<<":
+        elif key == "<<" and not isinstance(value, Text):
             self._faults.add(
                 place, "'<<' is not read. Share parts of a tree with subtrees and use."
             )

@@ -24,7 +24,11 @@ _MEANT = {
     **dict.fromkeys(("prob", "probability", "probabilities"), "p"),
     **dict.fromkeys(("value", "cost", "amount", "profit"), "payoff"),
     **dict.fromkeys(("options", "outcomes", "choices", "children"), "branches"),
-    **{"min": "low", "max": "high", "dist": "distribution", "name": "title", "root": "tree"},
+    "min": "low",
+    "max": "high",
+    "dist": "distribution",
+    "name": "title",
+    "root": "tree",
 }
 
 
@@ -93,8 +97,9 @@ class _Reader:
         )
         self._build({"tree": tree, **{f"subtree {n!r}": s for n, s in self._subtrees.items()}})
         texts = self._texts(fields, ("objective", "wealth", "title"), file)
-        objective, utility = texts.pop("objective", "maximize"), fields.get("utility")
-        if not isinstance(utility, Entries | None):
+        objective = texts.pop("objective", "maximize")
+        utility: Any = fields.get("utility")
+        if not isinstance(utility, dict | None):
             utility = self._text(utility, file.at(None, "utility"))
         return Problem(
             self._branch(tree, file),

@@ -73,12 +73,16 @@ def _trees(problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
     n_uses = Counter(child for part in parts for child in below(part))
     n_uses[problem.tree] += 1
     names = {part: name for name, part in problem.subtrees.items()}
-    taken = set(problem.subtrees)
+    taken, n_named = set(problem.subtrees), Counter[str]()
     written: dict[Branch | Node, dict[str, Any]] = {}
     depths: dict[Branch | Node | None, int] = {None: 0}
+
+    def mention(part: Branch | Node) -> dict[str, Any]:
+        return {"use": _Name(names[part])} if part in names else written[part]
+
     for part in parts:
         if isinstance(part, Node):
-            branches = {label: _short(written[b]) for label, b in part.branches.items()}
+            branches = {label: _short(mention(b)) for label, b in part.branches.items()}
             written[part] = {part.kind: _Name(part.name), "branches": branches}
             depths[part] = 1 + max((depths[b] for b in part.branches.values()), default=0)
             continue
@@ -88,15 +92,17 @@ def _trees(problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
             entry["payoff"] = part.payoff
         if then is None:
             continue
-        is_apart = isinstance(then, Branch) or max(n_uses[then], n_uses[part]) > 1
+        n_copies = 1 if part in names else n_uses[part]
+        is_apart = isinstance(then, Branch) or max(n_uses[then], n_copies) > 1
         if then not in names and (is_apart or depths[then] >= _DEEPEST):
             name = stem = getattr(then, "name", "part")
             while name in taken:
-                name = f"{stem} {len(taken) + len(name)}"
+                n_named[stem] += 1
+                name = f"{stem} {n_named[stem] + 1}"
             taken.add(names.setdefault(then, name))
-        entry.update({"use": _Name(names[then])} if then in names else written[then])
+        entry.update(mention(then))
         depths[part] = 0 if then in names else depths[then]
-    return {name: written[part] for part, name in names.items()}, written[problem.tree]
+    return {name: written[part] for part, name in names.items()}, mention(problem.tree)
 
 
 def _short(entry: dict[str, Any]) -> Any:

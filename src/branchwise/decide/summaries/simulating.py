@@ -70,7 +70,8 @@ def text(result: Summary) -> str:
         * bool(rows)
         + f"{result['measure'].capitalize()}: {amount(result['value'])}"
         f" (standard error {amount(result['standard_error'], 2)})",
-        f"Spread over {result['n_draws']:,} draws, with seed {result['seed']}\n{columns_text(table)}",
+        f"Spread over {result['n_draws']:,} draws, with seed {result['seed']}\n"
+        + columns_text(table),
         f"The most to pay to know, before deciding\n{columns_text(prices)}",
     )
 

@@ -1,0 +1,133 @@
+"""Decision analysis: `python -m benchmarks.decide [shared] [draws] [switches] [start_up]`."""
+
+import compileall
+import random
+import resource
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+from benchmarks.harness import duration, header, main, race, ratio, row
+
+import branchwise
+from branchwise import decide
+from branchwise.decide import Branch, Chance, Decision, Problem, Variable
+
+N_DRAWS = 100_000
+
+
+def staged_problem(n_stages=20):
+    """Each stage has two options with two outcomes, so there are 4^20 = 1.1e12 paths."""
+    rng, node = random.Random(0), None
+    for stage in range(n_stages):
+        options = {}
+        for option in "ab":
+            up = Branch(rng.randint(1, 30), node, rng.uniform(0.2, 0.8))
+            down = Branch(-rng.randint(1, 20), node, "rest")
+            options[option] = Chance(f"{option}{stage}", {"up": up, "down": down})
+        node = Decision(f"Stage {stage}", options)
+    return Problem(node)
+
+
+def bushy_problem(n_variables=20):
+    """A full binary tree of 1,023 nodes, in which every payoff and probability is uncertain."""
+    rng = random.Random(0)
+    variables = {}
+    for i in range(n_variables // 2):
+        variables[f"x{i}"] = Variable(10, 0, 20, "normal(10, 3)")
+        variables[f"p{i}"] = Variable(0.4, 0, 1, "beta(4, 6)")
+
+    def any_of(letter):
+        return f"{letter}{rng.randrange(n_variables // 2)}"
+
+    def branch(then, p=None):
+        return Branch(f"{rng.uniform(-2, 2):.3f} * {any_of('x')} + {rng.randint(-9, 9)}", then, p)
+
+    nodes = [None] * 512
+    for level in range(9):
+        nodes = [
+            Chance(f"C{level}.{i}", {"up": branch(a, any_of("p")), "down": branch(b, "rest")})
+            if level % 2
+            else Decision(f"D{level}.{i}", {"left": branch(a), "right": branch(b)})
+            for i, (a, b) in enumerate(zip(nodes[::2], nodes[1::2], strict=True))
+        ]
+    return Problem(nodes[0], variables)
+
+
+def report(title, jobs):
+    header(title, "Time")
+    for name, seconds in race(jobs)[0].items():
+        row(name, duration(seconds))
+
+
+def shared():
+    problem = staged_problem()
+    text = decide.dumps(problem)
+    report(
+        "10^12 paths",
+        {
+            "Solve": lambda: decide.solve(problem).value,
+            "Solve, exponential utility": lambda: decide.solve(problem, utility="exponential(50)"),
+            "Read the YAML and solve": lambda: decide.solve(decide.loads(text)).value,
+            "Solve, and the policy": lambda: decide.solve(problem).policy,
+            "Solve, and the risk profile": lambda: decide.solve(problem).risk_profile,
+            "Solve, and the best 20 strategies": lambda: decide.solve(problem).strategies(20),
+        },
+    )
+
+
+def draws():
+    problem, wide = bushy_problem(), bushy_problem(200)
+    run = decide.simulate(problem, N_DRAWS)
+    report(
+        "100,000 draws, 1,023 nodes",
+        {
+            "Simulate": lambda: decide.simulate(problem, N_DRAWS).share_best,
+            "Simulate, and EVPI": lambda: decide.simulate(problem, N_DRAWS).evpi,
+            "Each EVPPI after that": lambda: run.evppi("x0"),
+            "Simulate, exponential utility": lambda: (
+                decide.simulate(problem, N_DRAWS, utility="exponential(50)").share_best
+            ),
+            "Simulate, 200 variables": lambda: decide.simulate(wide, N_DRAWS).share_best,
+        },
+    )
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(
+        f"\nPeak memory of the process: {peak / (1e6 if sys.platform == 'darwin' else 976.6):.0f} MB"
+    )
+
+
+def switches():
+    warnings.simplefilter("error")  # Every search here must be exact.
+    problem, oil = bushy_problem(), decide.load("example:oil")
+    report(
+        "Sensitivity",
+        {
+            "Switch points, oil wildcatter": lambda: decide.switch_points(oil, ("Site", "dry")),
+            "Solve, 1,023 nodes": lambda: decide.solve(problem).value,
+            "Switch points, 1,023 nodes": lambda: decide.switch_points(problem, "p0"),
+            "Tornado of 20, 1,023 nodes": lambda: decide.tornado(problem),
+            "101 × 101 grid, 1,023 nodes": lambda: decide.two_way(
+                problem, "p0", "x0", n_points=101
+            ),
+        },
+    )
+
+
+def start_up():
+    def python(*arguments):
+        return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+    compileall.compile_dir(Path(branchwise.__file__).parent, quiet=1)
+    jobs = {"import sklearn.tree": python("-c", "import sklearn.tree")}
+    for command in ("solve example:oil", "simulate example:oil", "solve example:payoffs"):
+        jobs[f"branchwise {command}"] = python("-m", "branchwise", *command.split())
+    times, _ = race(jobs, seconds=16)
+    header("Start-up", "Time", "Faster by")
+    for name, seconds in times.items():
+        row(f"`{name}`", duration(seconds), ratio(times["import sklearn.tree"], seconds))
+
+
+if __name__ == "__main__":
+    main(shared, draws, switches, start_up)
