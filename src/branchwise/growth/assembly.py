@@ -9,17 +9,15 @@ from branchwise.growth.state import NONE
 from branchwise.growth.thresholds import cuts_between, whole_cuts_between
 from branchwise.model.tree import LEAF, Splits, Tree, starts_of
 from branchwise.runtime.arrays import Array, Floats, Indices, Ints
-from branchwise.runtime.compiling import kernel
+from branchwise.runtime.compiling import kernel, signed, unsigned
 
 _MOST_PROBABILITIES = 500_000_000
 
 
 def assemble(
-    grown: Array, members: Indices, dataset: Dataset, criterion: str, is_monotonic: bool
+    nodes: Array, members: Indices, dataset: Dataset, criterion: str, is_monotonic: bool
 ) -> Tree:
-    """Return the tree of the nodes reached from `grown[0]`. `members` is the row at each position."""
-    nodes = np.empty_like(grown)
-    nodes = nodes[: _order_breadth_first(grown, nodes)]
+    """Return the tree of nodes in breadth-first order. `members` is the row at each position."""
     weight = nodes["weight"].copy()
     if dataset.schema.is_classification:
         n_classes = len(dataset.schema.target.labels)
@@ -116,29 +114,13 @@ def _find_levels(
         node = nodes[nominal[index]]
         middle = nodes[node["left"]]["end"]
         for position in range(node["start"], node["end"]):
-            value = value_at(matrix, np.int64(members[position]), np.int64(node["column"]))
+            value = value_at(matrix, signed(members[position]), signed(node["column"]))
             if value == value:
                 code = np.uint32(value)
-                found[np.uint64(n_found)] = index << 32 | np.int64(code) << 1 | (position >= middle)
+                found[unsigned(n_found)] = index << 32 | signed(code) << 1 | (position >= middle)
                 n_found += last_met_at[code] != index
                 last_met_at[code] = index
     return n_found
-
-
-@kernel
-def _order_breadth_first(grown: Array, ordered: Array) -> int:
-    ordered[0], index, n_ordered = grown[0], 0, 1
-    while index < n_ordered:
-        node = ordered[index]
-        if node["left"] != NONE:
-            ordered[n_ordered], ordered[n_ordered + 1] = (
-                grown[node["left"]],
-                grown[node["left"] + 1],
-            )
-            node["left"] = n_ordered
-            n_ordered += 2
-        index += 1
-    return n_ordered
 
 
 @kernel

@@ -13,7 +13,7 @@ from branchwise.growth.search import search_column
 from branchwise.growth.state import NONE, RANK_SHIFT, Limits, Record, Rows, Scratch, copy, rounded
 from branchwise.growth.stores import Span, Store, candidate_at, cursors, mark_sides, partition
 from branchwise.runtime.arrays import Array, Floats, Ints
-from branchwise.runtime.compiling import inlined, kernel, subroutine
+from branchwise.runtime.compiling import inlined, kernel, signed, subroutine, unsigned
 
 DIVIDE = 1  # Take the next node off the frontier, and make its children.
 SEARCH = 2  # Partition the columns, and find each child's best split.
@@ -74,7 +74,7 @@ def grow(
         newest = nodes[max(counts["n_nodes"] - 2, 0) : counts["n_nodes"]]
         if orders.steps & SEARCH and (newest[0]["is_open"] or newest[-1]["is_open"]):
             if counts["parent"] != NONE:
-                middle = np.int64(newest[0]["end"])
+                middle = signed(newest[0]["end"])
                 partition(store, rows, nodes[counts["parent"]], middle, orders.span, scratch.cells)
             for side in range(len(newest)):
                 if newest[side]["is_open"]:
@@ -85,13 +85,14 @@ def grow(
             for side in range(len(newest)):
                 node, best = newest[side], scratch.best[side]
                 # The slack keeps a gain that equals the limit, but for its rounding.
-                if node["is_open"] and 0 <= best["gain"] >= limits.min_gain - node["risk"] * 1e-11:
+                least_gain = limits.min_gain - node["risk"] * 1e-10
+                if node["is_open"] and best["merit"] >= 0 and best["gain"] >= least_gain:
                     _adopt(store, rows, node, best, scratch.level_side[side])
                     size = float(node["end"] - node["start"])
                     # Smallest first is depth first, which works on rows that are in the cache.
                     priority = size if orders.largest_first else -size
                     index = counts["n_nodes"] - len(newest) + side
-                    _push(sapling, index, node["gain"] if limits.max_leaves else priority)
+                    _push(sapling, index, best["merit"] if limits.max_leaves else priority)
         if orders.steps != EVERY_STEP:
             return
 
@@ -103,7 +104,7 @@ def count_next_rows(sapling: Sapling, limits: Limits) -> int:
     if counts["n_waiting"] == 0 or 0 < 2 * limits.max_leaves - 1 <= counts["n_nodes"]:
         return 0
     node = sapling.nodes[sapling.frontier[0]]
-    return int(np.int64(node["end"] - node["start"]))
+    return signed(node["end"] - node["start"])
 
 
 @subroutine
@@ -111,15 +112,15 @@ def _divide(rows: Rows, sapling: Sapling, spill: Ints) -> None:
     counts = sapling.counts[0]
     counts["parent"] = _pop(sapling)
     node = sapling.nodes[counts["parent"]]
-    start, end = np.int64(node["start"]), np.int64(node["end"])
+    start, end = signed(node["start"]), signed(node["end"])
     members, destinations = rows.row[start:end], rows.destination[start:end]
     middle = end
     for index in range(len(destinations)):
         middle -= destinations[index]
     n_left = n_right = 0
     for index in range(len(members)):
-        side = np.int64(destinations[index])
-        members[np.uint64(n_left)] = spill[np.uint64(n_right)] = members[index]
+        side = signed(destinations[index])
+        members[unsigned(n_left)] = spill[unsigned(n_right)] = members[index]
         destinations[index] = start + n_left + side * (middle + n_right - start - n_left)
         n_left, n_right = n_left + 1 - side, n_right + side
     copy(spill[:n_right], members[n_left:])
@@ -166,16 +167,16 @@ def _search(
     span: Span,
 ) -> None:
     best, level_side, draw = scratch.best[side], scratch.level_side[side], scratch.draw
-    best["gain"] = -1.0
+    best["merit"] = -1.0
     perfect = rounded(node["risk"], node["risk"])
     is_drawn = limits.n_drawn_columns < len(draw)
     if is_drawn:
         _shuffle(draw, limits.seed, node)
     # If no drawn column can split the node, draw as many again.
     n_tried, n_drawn = 0, limits.n_drawn_columns
-    while n_tried < len(draw) and best["gain"] < 0:
+    while n_tried < len(draw) and best["merit"] < 0:
         cursor, stop = cursors(store, node, span)
-        while cursor < stop and best["gain"] < perfect:
+        while cursor < stop and best["merit"] < perfect:
             counts_rows = limits.min_leaf_rows > 1
             candidate, cursor = candidate_at(store, rows, scratch, node, span, cursor, counts_rows)
             varies = candidate.cells[0] >> RANK_SHIFT != candidate.cells[-1] >> RANK_SHIFT
@@ -187,7 +188,7 @@ def _search(
 @subroutine
 def _shuffle(draw: Ints, seed: int, node: Record) -> None:
     """Fill `draw` with a permutation that depends only on the seed and the node's span."""
-    state = seed ^ (np.int64(node["start"]) << 32 | np.int64(node["end"]))
+    state = seed ^ (signed(node["start"]) << 32 | signed(node["end"]))
     for index in range(len(draw)):
         for _ in range(2):
             state = (state ^ state >> 29) * 0x2545F4914F6CDD1D + 0x632BE59BD9B4E019
@@ -198,8 +199,7 @@ def _shuffle(draw: Ints, seed: int, node: Record) -> None:
 
 @inlined
 def _adopt(store: Store, rows: Rows, node: Record, best: Record, level_side: Array) -> None:
-    node["column"], node["gain"] = best["column"], best["gain"]
-    node["missing_side"] = best["missing_side"]
+    node["column"], node["missing_side"] = best["column"], best["missing_side"]
     mark_sides(store, rows, node, best, level_side)
 
 

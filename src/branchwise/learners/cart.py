@@ -11,7 +11,7 @@ from branchwise.errors import BranchwiseError, counted, notice
 from branchwise.growth.grower import CriterionName, Grower, Stopping
 from branchwise.learners import parameters
 from branchwise.learners.base import Classifier, Regressor, SingleTree
-from branchwise.learners.folds import Folds, Sampling, held_out_part, make_folds
+from branchwise.learners.folds import Folds, Sampling, for_pruning, held_out_part, make_folds
 from branchwise.learners.losses import Loss
 from branchwise.learners.pruning import Estimate, Path, reduced_error_pruned
 from branchwise.model.model import Model, PruningStep
@@ -45,6 +45,7 @@ class _CART(SingleTree):
     min_impurity_decrease: float
     max_features: Any
     monotonic_cst: Any
+    many_levels: int | None
 
     def _criterion_and_loss(self, dataset: Dataset) -> tuple[CriterionName, Loss]:
         raise NotImplementedError
@@ -73,11 +74,11 @@ class _CART(SingleTree):
             elif method == "holdout":
                 share = parameters.share("validation_fraction", self.validation_fraction)
                 pruned = _prune_on_part(
-                    grower, loss, held_out_part(self.cv, sampling, share), progress
+                    grower, loss, held_out_part(*for_pruning(self.cv, sampling), share), progress
                 )
             else:
                 is_large = self.prune == "auto" and len(dataset.members) > MOST_ROWS_FOR_TEN_FOLDS
-                folds = make_folds(self.cv, sampling, 3 if is_large else 10)
+                folds = make_folds(*for_pruning(self.cv, sampling), 3 if is_large else 10)
                 pruned = _prune_by_folds(grower, loss, folds, method == "1se", progress)
         if alpha:
             path = Path.of(pruned.tree, loss.training_risk(pruned.tree))
@@ -122,7 +123,8 @@ class _CART(SingleTree):
         )
         directions = parameters.directions(self.monotonic_cst, dataset.schema)
         n_drawn = parameters.drawn_columns(self.max_features, dataset.matrix.n_columns)
-        return Grower(dataset, criterion, stopping, team, directions, n_drawn, seed)
+        many_levels = parameters.whole_or_none("many_levels", self.many_levels, 2)
+        return Grower(dataset, criterion, stopping, team, directions, n_drawn, seed, many_levels)
 
 
 def _prune_on_part(grower: Grower, loss: Loss, part: Folds, progress: Progress) -> _Pruned:
@@ -191,6 +193,9 @@ class CARTClassifier(Classifier, _CART):
         `{true: {predicted: cost}}`. Each leaf then answers with its cheapest class.
     categorical_features
         Names, indices or a mask of numeric columns that hold codes. Text needs no marking.
+    many_levels
+        A column with more categories than this could win splits by chance alone, so what chance
+        would give it is deducted when columns are compared. None compares them as they are.
     identifiers
         "drop" leaves out columns that only identify their row; "keep" does not.
     n_jobs
@@ -217,6 +222,7 @@ class CARTClassifier(Classifier, _CART):
         class_weight: Any = None,
         costs: Any = None,
         categorical_features: Any = None,
+        many_levels: int | None = 32,
         identifiers: str = "drop",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -260,6 +266,7 @@ class CARTRegressor(Regressor, _CART):
         max_features: Any = None,
         monotonic_cst: Any = None,
         categorical_features: Any = None,
+        many_levels: int | None = 32,
         identifiers: str = "drop",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -275,6 +282,7 @@ class CARTRegressor(Regressor, _CART):
             if counts.min() < 0 or not counts.any():
                 raise BranchwiseError(
                     f"Poisson regression needs a target that is never negative and not always 0,"
-                    f" but {dataset.schema.target.name!r} runs from {counts.min():g} to {counts.max():g}."
+                    f" but {dataset.schema.target.name!r} runs from {counts.min():g} to"
+                    f" {counts.max():g}."
                 )
         return criterion, Loss(criterion)

@@ -8,7 +8,7 @@ import numpy as np
 
 from branchwise.data.series import Numbers, Times
 from branchwise.data.targets import side_column
-from branchwise.errors import BranchwiseError, counted
+from branchwise.errors import BranchwiseError, counted, notice
 from branchwise.runtime.arrays import Array, Ints
 
 Fold = tuple[Ints, Ints]
@@ -78,6 +78,14 @@ def make_folds(cv: Any, sampling: Sampling, default_count: int) -> Folds:
     return _given_folds(cv, sampling)
 
 
+def for_pruning(cv: Any, sampling: Sampling) -> tuple[Any, Sampling]:
+    """Return how to hold rows out. Within a single group or time, any row is as good as another."""
+    if sampling.groups is None or sampling.count_units() > 1:
+        return cv, sampling
+    notice("All the rows share one group or time, so pruning holds them out at random.")
+    return None if is_time(cv) else cv, sampling._replace(groups=None)
+
+
 def held_out_part(cv: Any, sampling: Sampling, share: float) -> Folds:
     """Return one fold that holds out about `share` of the rows: the latest, if `cv` is 'time'."""
     members = sampling.members
@@ -101,7 +109,7 @@ def hashed(seed: int, positions: Ints) -> Ints:
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed ^= mixed >> np.uint64(shift)
         mixed *= np.uint64(factor)
-    return ((mixed ^ mixed >> np.uint64(31)) >> np.uint64(1)).view(np.int64)
+    return np.asarray((mixed ^ mixed >> np.uint64(31)) >> np.uint64(1)).view(np.int64)
 
 
 def _check_units(sampling: Sampling, noun: str) -> int:

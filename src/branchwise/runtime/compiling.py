@@ -11,13 +11,18 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
-from numba.extending import overload, register_jitable
+import numpy as np
+from numba.core import cgutils, event
+from numba.extending import intrinsic, overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INLINED = {**_OPTIONS, "forceinline": True}
+
+# An unsigned index spares Numba its test for a negative one. Mixing the two kinds gives a float.
+signed = cast(Callable[[Any], int], np.int64)
+unsigned = cast(Callable[[Any], int], np.uint64)
 
 
 def kernel(function: Function) -> Function:
@@ -55,6 +60,31 @@ def dispatched(method: Function) -> Function:
 
     overload(call, jit_options=_INLINED, strict=False)(choose)
     return cast(Function, call)
+
+
+def instruction(emit: Callable[..., None]) -> Callable[[Function], Function]:
+    """Have kernels run the LLVM that `emit(builder, address, *rest)` writes, not the function.
+
+    The function takes an array and an index, which `address` points to, and returns nothing.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        emit(builder, builder.gep(data, [values[1]]), *cgutils.unpack_tuple(builder, values[2]))
+
+    def typed(context: Any, array: Any, index: Any, rest: Any) -> Any:
+        return numba.void(array, index, rest), generate
+
+    emitted = intrinsic(typed)
+
+    def decorate(function: Function) -> Function:
+        def call(array: Any, index: int, *rest: Any) -> None:
+            emitted(array, index, rest)
+
+        overload(function, jit_options=_INLINED, strict=False)(lambda *_: call)
+        return function
+
+    return decorate
 
 
 def on_first_compilation(announce: Callable[[], None]) -> None:
