@@ -8,9 +8,8 @@ import sys
 import warnings
 from pathlib import Path
 
-from benchmarks.harness import duration, header, main, race, ratio, row
-
 import branchwise
+from benchmarks.harness import duration, header, main, race, ratio, row
 from branchwise import decide
 from branchwise.decide import Branch, Chance, Decision, Problem, Variable
 
@@ -92,10 +91,9 @@ def draws():
             "Simulate, 200 variables": lambda: decide.simulate(wide, N_DRAWS).share_best,
         },
     )
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(
-        f"\nPeak memory of the process: {peak / (1e6 if sys.platform == 'darwin' else 976.6):.0f} MB"
-    )
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    print(f"\nPeak memory of the process: {peak / 1e6:.0f} MB")
 
 
 def switches():

@@ -107,7 +107,7 @@ def test_a_part_past_its_limit_does_not_stop_the_answer(cli):
         ("solve example:oil --utility exponential", "exponential(R)"),
         ("solve example:oil --out t.pdf", "must end in"),
         ("solve example:oil --objective minimize", "Change that in the file"),
-        ("solve example:penguins", "error"),
+        ("solve example:penguins", "not a payoff table"),
         ("sensitivity example:land", "no variable has a range"),
         ("sensitivity example:oil --vary survey=5", "NAME=LOW:HIGH"),
         ("sensitivity example:oil --vary survey=9:1", "from low to high"),

@@ -213,6 +213,14 @@ def test_a_later_decision_does_learn_from_what_it_sees():
     )
 
 
+def test_outcomes_of_one_uncertain_coin_are_remembered_as_counts(monkeypatch):
+    problem = Problem(stages(20, p="q"), {"q": Variable(0.25, distribution="beta(1, 3)")})
+    assert simulate(problem, 2000).value > 5  # Playing breaks even unless one learns when to stop.
+    monkeypatch.setattr("branchwise.decide.graph.MOST_BRANCHES", 200)
+    with pytest.warns(BranchwiseWarning, match="too many pasts"):
+        assert simulate(problem, 2000).value < 1
+
+
 def test_evppi_matches_the_normal_formula():
     run = simulate(choose(0, "3*x + 4*y", variables=NORMALS), 100_000)
     prices = [run.evppi(names) for names in ("x", "y", ["x", "y"], "z")]

@@ -71,6 +71,7 @@ def test_numbers_and_expressions(text, value):
         ("yeild", "Did you mean 'yield'"),
         ("9**9**9", "no finite value"),
         ("1/0", "no finite value"),
+        ("NaN", "needs a finite number"),
         ("__import__('os').getcwd()", "no function"),
         ("yield.real", "does not belong"),
         ("1 < 2 < 3", "two things at a time"),
@@ -221,6 +222,7 @@ def test_the_published_schema_is_current_and_catches_slips():
         'My table\n\nx,good,poor\nP,60%,40%\nflat,"$5,000","$3,000"\noffice,"$10,000","($4,000)"\n',
         "x;good;poor\nflat;5.000;3.000\noffice;10.000;-4.000\nprob.;0,6;0,4\n",
         "state,probability,flat,office\ngood,3/5,5000,10000\npoor,rest,3000,-4000\n",
+        "good,poor,name,note\n5000,3000,flat,ok\n10000,-4000,office,ok\n0.6,0.4,p,\n",
         ",10,20\nflat,5000,3000\noffice,10000,-4000\nP(demand),0.6,0.4\n",
     ],
 )
@@ -244,6 +246,9 @@ def test_a_workbook_of_costs_with_no_probabilities(tmp_path):
 
 
 def test_faults_of_a_payoff_table(tmp_path):
-    (tmp_path / "t.csv").write_text("x,good,poor\na,1,\nb,1,2\nb,3,4\np,0.5,0.6\n")
-    with pytest.raises(ProblemError, match=r"(?s)line 2.*empty.*line 4.*twice.*line 5.*sum to 1.1"):
+    (tmp_path / "t.csv").write_text("x,good,poor\na,1,\nb,1,n/a\nb,3,4\np,0.5,0.6\n")
+    with pytest.raises(
+        ProblemError,
+        match=r"(?s)line 2.*empty.*'poor': 'n/a' is not.*line 4.*twice.*line 5.*sum to 1.1",
+    ):
         load(tmp_path / "t.csv")

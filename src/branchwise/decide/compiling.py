@@ -101,6 +101,8 @@ class _Compiler:
         for name in unknown:
             if name.lower() == REST:
                 self.faults.add(place, "rest can only stand alone, as a probability.")
+            elif name.lower() in ("nan", "inf", "infinity", "null", "none"):
+                self.faults.add(place, f"this needs a finite number, not {name}.")
             else:
                 self.faults.unknown(place, "variable", name, self.problem.variables)
         return not unknown

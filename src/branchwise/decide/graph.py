@@ -4,6 +4,7 @@ A shared subtree is one state for each past that makes a difference to it, not o
 So a problem with 10^12 paths may have a hundred states.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -59,9 +60,8 @@ class Graph:
         return [edge.label for edge in root.edges] if root.site.kind == "decision" else []
 
     @cached_property
-    def last_parents(self) -> dict[int, int]:
-        """For each state, the one after which a rollback no longer needs its value."""
-        return {edge.state: i for i, state in enumerate(self.states) for edge in state.edges}
+    def n_ways_in(self) -> Counter[int]:
+        return Counter(edge.state for state in self.states for edge in state.edges)
 
     def downwards(self) -> Iterator[tuple[int, State]]:
         """Yield each state before those below it."""

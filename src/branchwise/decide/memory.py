@@ -9,12 +9,15 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple
 
+import numpy as np
+
 from branchwise.decide.batch import Batch, Odds, Question
 from branchwise.decide.expressions import Amount
 from branchwise.decide.form import Arc, Form, Term
 from branchwise.decide.utility import Exponential, Linear
 
 _EVERYTHING = -1
+_LEAST_PROBABILITY = 1e-300  # Its logarithm is finite, so it can be taken away again.
 
 
 class Outcome(NamedTuple):
@@ -35,13 +38,26 @@ class Past(NamedTuple):
         )
         return sum((n * batch.gain(payoff) for payoff, n in payoffs), self.fixed)
 
-    def likelihood(self, batch: Batch) -> Amount:
-        result = 1.0
-        for item, n in sorted((p for p in self.counts if isinstance(p[0], Outcome)), key=repr):
-            assert isinstance(item, Outcome)
-            p = batch.odds(item.odds)[item.outcome]
-            result = result * (p if n == 1 else p**n)
-        return result
+
+class Likelihood:
+    """How well each setting of a batch fits the outcomes in a past, up to a common factor.
+
+    A rollback asks about one past after a similar one, so only their difference is worked out.
+    """
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch, self._past = batch, Past()
+        self._log: Amount = 0.0
+
+    def __call__(self, past: Past) -> Amount:
+        changes = [*past.counts - self._past.counts]
+        changes += [(item, -n) for item, n in self._past.counts - past.counts]
+        outcomes = [(item, n) for item, n in changes if isinstance(item, Outcome)]
+        for (odds, outcome), n in sorted(outcomes, key=repr):
+            p = self._batch.odds(odds)[outcome]
+            self._log = self._log + n * np.log(np.maximum(p, _LEAST_PROBABILITY))
+        self._past = past
+        return np.exp(self._log - np.max(self._log)) if past.counts else 1.0
 
 
 class Memory:
@@ -49,6 +65,11 @@ class Memory:
         self._form = form
         self.keeps_totals = not isinstance(form.utility, Linear | Exponential)
         self._payoffs: dict[object, Term] = {}
+        rows: dict[object, int] = {}  # Rows that are written alike reveal the same.
+        self._first_alike = [
+            rows.setdefault(tuple(term and term.expression.steps for term in row.terms), index)
+            for index, row in enumerate(form.rows)
+        ]
         # Sets of drawn variables are bit masks.
         self._masks = {name: 1 << bit for bit, name in enumerate(drawn)}
         self._is_learning = bool(self._masks)
@@ -60,6 +81,7 @@ class Memory:
         if not self.keeps_totals and not self._is_learning:
             return past
         fixed, counts, expression = past.fixed, dict(past.counts), arc.payoff.expression
+        odds = self._first_alike[odds] if isinstance(odds, int) else odds
         news: list[Term | Outcome] = [] if odds is None else [Outcome(odds, arc.outcome)]
         if expression.names and not self._form.is_risk_neutral:
             news.append(self._payoffs.setdefault(expression.steps, arc.payoff))
@@ -75,8 +97,7 @@ class Memory:
             return _EVERYTHING if self.keeps_totals else self._mask(item.expression.names)
         if not self._is_learning or item.odds is None:
             return 0
-        is_declared = isinstance(item.odds, Question)
-        return self._odds_masks[item.odds.event if is_declared else item.odds]  # type: ignore[union-attr]
+        return self._odds_masks[item.odds.event if isinstance(item.odds, Question) else item.odds]
 
     def _mask(self, names: Iterable[str]) -> int:
         return reduce(or_, (self._masks.get(name, 0) for name in names), 0)

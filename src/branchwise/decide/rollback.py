@@ -1,5 +1,6 @@
 """Rolling a problem back from its ends, for a whole batch of settings at once."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property, reduce
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from branchwise.decide.batch import Batch
 from branchwise.decide.expressions import Amount
-from branchwise.decide.graph import Graph, State
+from branchwise.decide.graph import Edge, Graph, State
 from branchwise.decide.scales import Scale, Sizes, scale_for
 
 # Options tie when they differ by less than this share of the numbers that they were summed from.
@@ -19,7 +20,7 @@ Decide = Callable[[int, Sequence[Amount]], Amount]  # From a state and its optio
 
 class Rolled(NamedTuple):
     value: Amount
-    first_options: list[Amount]  # The value of each branch of the root.
+    first_options: list[Amount]  # The value of each option, if the root is a decision.
     values: dict[int, Amount]  # By state, if they were kept.
 
 
@@ -45,21 +46,26 @@ def odds_of(state: State, batch: Batch) -> list[Amount]:
 
 def roll_back(graph: Graph, scale: Scale, decide: Decide = best, keep: bool = False) -> Rolled:
     """Value every state. Unless `keep` is set, a value is dropped once nothing needs it."""
-    batch, options = scale.batch, []
+    batch, options = scale.batch, list[Amount]()
     values: dict[int, Amount] = {}
+    n_waiting = Counter(graph.n_ways_in)
+
+    def through(edge: Edge) -> Amount:
+        n_waiting[edge.state] -= 1
+        is_needed = keep or n_waiting[edge.state]
+        value = values[edge.state] if is_needed else values.pop(edge.state)
+        return scale.after(batch.gain(edge.payoff), value)
+
     with np.errstate(over="ignore", invalid="ignore"):
         for index, state in enumerate(graph.states):
-            options = [scale.after(batch.gain(e.payoff), values[e.state]) for e in state.edges]
-            if not options:
-                values[index] = scale.at_end(state)
-            elif state.site.kind == "decision":
+            options = []
+            if state.site.kind == "decision":
+                options = list(map(through, state.edges))
                 values[index] = decide(index, options)
+            elif state.edges:
+                values[index] = scale.average(odds_of(state, batch), map(through, state.edges))
             else:
-                values[index] = scale.average(odds_of(state, batch), options)
-            if not keep:
-                for edge in state.edges:
-                    if graph.last_parents[edge.state] == index:
-                        values.pop(edge.state, None)
+                values[index] = scale.at_end(state)
         gain = batch.gain(graph.start.payoff)
         value = scale.after(gain, values[graph.root])
     scale.check(value)

@@ -4,8 +4,9 @@ Linear and exponential utility carry the certain gain still to come, to which pa
 other must carry the expected utility of whole paths.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -42,11 +43,8 @@ class Scale:
             return gain
         return value if isinstance(gain, float) and gain == 0 else gain + value
 
-    def average(self, odds: Sequence[Amount], values: Sequence[Amount]) -> Amount:
-        total = odds[0] * values[0]
-        for p, value in zip(odds[1:], values[1:], strict=True):
-            total = total + p * value
-        return total
+    def average(self, odds: Sequence[Amount], values: Iterable[Amount]) -> Amount:
+        return reduce(add, (p * value for p, value in zip(odds, values, strict=True)))
 
     def pooled(self, values: Amount) -> float:
         """Return the value of a lottery in which each setting of the batch is as likely."""
@@ -86,17 +84,17 @@ class ExponentialScale(Scale):
         super().__init__(batch)
         (self._tolerance,) = batch.form.utility.parameters(batch.variables)
 
-    def average(self, odds: Sequence[Amount], values: Sequence[Amount]) -> Amount:
+    def average(self, odds: Sequence[Amount], values: Iterable[Amount]) -> Amount:
         powers = [
             np.where(p > 0, -value / self._tolerance, -np.inf)
             for p, value in zip(odds, values, strict=True)
         ]
         top = reduce(np.maximum, powers)
         # Near 1 the mean is known best as its gap from 1, and near 0 as itself.
-        gap = super().average(odds, [np.expm1(power - top) for power in powers])
+        gap = super().average(odds, (np.expm1(power - top) for power in powers))
         log_mean = np.log1p(np.maximum(gap, -0.999))
         if np.min(gap) < -0.999:
-            mean = super().average(odds, [np.exp(power - top) for power in powers])
+            mean = super().average(odds, (np.exp(power - top) for power in powers))
             log_mean = np.where(gap < -0.999, np.log(mean), log_mean)
         return -self._tolerance * (top + log_mean)
 
@@ -135,8 +133,8 @@ class UtilityScale(Scale):
     def after(self, gain: Amount, value: Amount) -> Amount:
         return value
 
-    def average(self, odds: Sequence[Amount], values: Sequence[Amount]) -> Amount:
-        possible = [np.where(p > 0, value, 0.0) for p, value in zip(odds, values, strict=True)]
+    def average(self, odds: Sequence[Amount], values: Iterable[Amount]) -> Amount:
+        possible = (np.where(p > 0, value, 0.0) for p, value in zip(odds, values, strict=True))
         return super().average(odds, possible)
 
     def utilities(self, values: Sequence[Amount], state: State) -> Sequence[Amount]:
@@ -157,7 +155,7 @@ class UtilityScale(Scale):
             middle = (low + high) / 2
             is_enough = self._of(middle) >= value
             low, high = np.where(is_enough, low, middle), np.where(is_enough, middle, high)
-        result = np.where(self._of(worst) >= value, worst, high)
+        result: Amount = np.where(self._of(worst) >= value, worst, high)
         result = np.where(np.abs(result) < 1e-13 * span, 0.0, result)
         return np.where(np.isnan(value), np.nan, result)[()]
 

@@ -18,7 +18,7 @@ from branchwise.decide.faults import no_such
 from branchwise.decide.form import Form, uncertain
 from branchwise.decide.graph import Graph, TooLargeError, unfold
 from branchwise.decide.information import indifference_price
-from branchwise.decide.memory import Memory
+from branchwise.decide.memory import Likelihood, Memory
 from branchwise.decide.problem import Problem
 from branchwise.decide.rollback import TIE, Decide, best, picked, roll_back
 from branchwise.decide.scales import Fee, Scale, scale_for
@@ -46,17 +46,17 @@ class Simulation:
         scale = self._scale = scale_for(graph, self._batch)
         rolled = roll_back(graph, scale, self._deciding(scale, np.mean))
         self._baseline = scale.pooled(rolled.value)
-        worths = dict(zip(map(str, graph.first_options), rolled.first_options, strict=False))
+        self.value, self.values = self._in_units(rolled.value)
+        self.option_values: dict[str, float] = {}
+        self.options: dict[str, Floats] = {}
+        for label in map(str, graph.first_options):
+            worth = rolled.first_options.pop(0)  # With many options, two copies would not fit.
+            self.option_values[label], self.options[label] = self._in_units(worth)
 
-        def by_draw(worth: Amount) -> Floats:
-            return np.asarray(form.sign * scale.equivalent(worth) + np.zeros(self.n_draws))
-
-        self.values = by_draw(rolled.value)
-        self.value = form.in_units(scale.equivalent(self._baseline))
-        self.options = {label: by_draw(worth) for label, worth in worths.items()}
-        self.option_values = {
-            label: form.in_units(scale.equivalent(scale.pooled(w))) for label, w in worths.items()
-        }
+    def _in_units(self, worth: Amount) -> tuple[float, Floats]:
+        form, scale = self._graph.form, self._scale
+        by_draw = form.sign * scale.equivalent(worth) + np.zeros(self.n_draws)
+        return form.in_units(scale.equivalent(scale.pooled(worth))), by_draw
 
     @property
     def choices(self) -> list[str]:
@@ -69,9 +69,8 @@ class Simulation:
         """In what share of the draws each first choice is best. Those that tie split the draw."""
         if not self.options:
             return {}
-        gains = [self._graph.form.sign * values for values in self.options.values()]
-        top = reduce(np.maximum, gains)
-        is_best = [top - gain <= TIE * np.abs(top) for gain in gains]
+        top = reduce(np.maximum if self._graph.form.sign > 0 else np.minimum, self.options.values())
+        is_best = [np.abs(top - values) <= TIE * np.abs(top) for values in self.options.values()]
         n_best = sum(is_best)
         return {o: float(np.mean(b / n_best)) for o, b in zip(self.options, is_best, strict=True)}
 
@@ -105,12 +104,13 @@ class Simulation:
 
     def _deciding(self, scale: Scale, foresight: Foresight) -> Decide:
         """Choose by what can be expected, with each draw weighed by how well it fits the past."""
+        likelihood = Likelihood(self._batch)
 
         def decide(index: int, options: Sequence[Amount]) -> Amount:
             if not any(map(np.ndim, options)):
                 return best(index, options)
             state = self._graph.states[index]
-            weight = state.past.likelihood(self._batch)
+            weight = likelihood(state.past)
             first, *others = scale.utilities(options, state)
             pick: Amount = 0
             top: Amount = 0.0

@@ -32,8 +32,8 @@ def parse_document(text: str, file: Place, faults: Faults) -> Any:
     if len(text) > MOST_CHARACTERS:
         raise file.error(f"this is longer than the limit of {MOST_CHARACTERS:,} characters.")
     builder = _Builder(file, faults)
-    # Pasting from a page or a word processor leaves hard spaces in the indentation.
-    text = re.sub(r"(?m)^[ \xa0]+", lambda match: " " * len(match[0]), text)
+    # Pasting from a page or a word processor leaves hard spaces where YAML needs plain ones.
+    text = re.sub(r"(?m)(^|:)[ \xa0]+", lambda match: match[0].replace("\xa0", " "), text)
     try:
         for event in YAML(typ="base", pure=True).parse(text):
             builder.take(event)

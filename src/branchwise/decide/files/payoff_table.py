@@ -9,11 +9,12 @@ import polars as pl
 from branchwise.data.reading import TableFile
 from branchwise.data.reading.columns import Typist
 from branchwise.data.reading.grid import Grid
+from branchwise.data.reading.numbers import parse_numbers
 from branchwise.data.reading.options import ReadOptions
 from branchwise.decide.compiling import REPORTED, compiled
 from branchwise.decide.faults import Faults, Place, Text
 from branchwise.decide.problem import Chance, Decision, Event, Problem
-from branchwise.errors import option, repeating
+from branchwise.errors import listed, option, repeating
 from branchwise.runtime.files import FilePath
 
 EVENT, MOST_CELLS = "State", 100_000
@@ -28,30 +29,15 @@ _LEFT_AS_TEXT = re.compile(r"\d+ ?/ ?\d+|rest", re.IGNORECASE)
 
 def read_payoff_table(path: FilePath, objective: str | None, reading: dict[str, Any]) -> Problem:
     table, file, faults = _open(path, ReadOptions(**reading)), Place(str(path)), Faults()
-    grid, source = table._table, table.source
-    corner, *states = table.names
-    if not states or states[0] == "column_2":
-        raise file.error(
-            "a payoff table has a column that names the options, then a named column for each"
-            " state."
-        )
-    if len(states) * grid.cells.height > MOST_CELLS:
+    if len(table.names) * table._table.cells.height > MOST_CELLS:
         raise file.error(f"a payoff table may have at most {MOST_CELLS:,} cells.")
-    rows: dict[str, dict[str, Any]] = {}
-    for line, (label, *cells) in zip(grid.lines, grid.cells.cast(pl.String).rows(), strict=True):
-        place = file._replace(line=line)
-        if label is None or label in rows:
-            faults.add(place, f"{label!r} is here twice." if label else "this row has no name.")
-            continue
-        row = rows[Text(label).on(line)] = {}
-        for state, cell in zip(states, cells, strict=True):
-            if cell is None:
-                faults.add(place.at(None, f"column {state!r}"), "this cell is empty.")
-            row[state] = REPORTED if cell is None else Text(cell).on(line)
+    corner, states = _columns(table, file)
+    rows = _rows(table, corner, states, file, faults)
     if any(map(_ODDS.fullmatch, states)):  # The states run down the side.
         rows = {s: {label: row[s] for label, row in rows.items()} for s in states}
     odds = [label for label in rows if _ODDS.fullmatch(label)]
     if len(odds) > 1 or len(odds) == len(rows):
+        faults.stop_if_any()
         raise file.error("a payoff table has one or more options, and one row of probabilities.")
     if objective is None and _COSTS.search(corner):
         raise file.error(
@@ -63,7 +49,9 @@ def read_payoff_table(path: FilePath, objective: str | None, reading: dict[str, 
         p = rows.pop(odds[0])
     else:
         p = dict.fromkeys(states, f"1/{len(states)}")
-        source.notice("no row is named 'probability', so each state is taken to be as likely.")
+        table.source.notice(
+            "no row is named 'probability', so each state is taken to be as likely."
+        )
     problem = Problem(
         Decision("Option", {label: Chance(EVENT, row) for label, row in rows.items()}),
         events={Text(EVENT).on(getattr(odds and odds[0], "line", None)): Event(p)},
@@ -81,6 +69,56 @@ def _open(path: FilePath, options: ReadOptions) -> TableFile:
     if options.header is None and grid.cells[0, 0] is None and "column_2" in grid.cells.columns:
         options = replace(options, header=grid.lines[0])
     return TableFile(path, options)
+
+
+def _is_number(cells: pl.Series) -> pl.Series:
+    texts = cells.cast(pl.String)
+    with_point, with_comma, _ = parse_numbers(texts)
+    return with_point.is_not_null() | with_comma.is_not_null()
+
+
+def _columns(table: TableFile, file: Place) -> tuple[str, list[str]]:
+    """Return the column that names the rows, which is the first of words or else the first."""
+    cells = table._table.cells
+    words = [
+        name
+        for name in table.names
+        if not _ODDS.fullmatch(name) and not _is_number(cells[name]).any()
+    ]
+    is_first = not words or not _is_number(cells[:, 0]).all()
+    corner = table.names[0] if is_first else words[0]
+    notes = [name for name in words if name != corner and cells[name].count()]
+    states = [name for name in table.names if name != corner and name not in notes]
+    if not states or states[0] == "column_2" or cells[corner].n_unique() < cells.height / 2:
+        raise file.error(
+            "this is not a payoff table, which has a row for each option, with its name, and a"
+            " named column for each state."
+        )
+    if notes:
+        table.source.notice(f"left out {listed(notes)}, which holds no numbers.")
+    return corner, states
+
+
+def _rows(
+    table: TableFile, corner: str, states: list[str], file: Place, faults: Faults
+) -> dict[str, dict[str, Any]]:
+    cells = table._table.cells.cast(pl.String)
+    is_number = {state: _is_number(cells[state]).to_list() for state in states}
+    rows: dict[str, dict[str, Any]] = {}
+    for index, line in enumerate(table._table.lines):
+        place, label = file._replace(line=line), cells[index, corner]
+        if label is None or label in rows:
+            faults.add(place, f"{label!r} is here twice." if label else "this row has no name.")
+            continue
+        row = rows[Text(label).on(line)] = dict.fromkeys(states, REPORTED)
+        for state in states:
+            cell, are_odds = cells[index, state], _ODDS.fullmatch(label) or _ODDS.fullmatch(state)
+            if is_number[state][index] or (are_odds and _LEFT_AS_TEXT.fullmatch(cell or "")):
+                row[state] = Text(cell).on(line)
+            else:
+                problem = f"{cell!r} is not a number." if cell else "this cell is empty."
+                faults.add(place.at(None, f"column {state!r}"), problem)
+    return rows
 
 
 def _read_numbers(rows: dict[str, dict[str, Any]], odds: list[str], table: TableFile) -> None:

@@ -63,7 +63,7 @@ def loads(text: str, source: str | None = None) -> Problem:
 
 
 def _objective(written: str) -> str:
-    return _OBJECTIVES.get(written.lower(), written)
+    return _OBJECTIVES.get(written.strip().lower(), written)
 
 
 class _Reader:
@@ -82,7 +82,10 @@ class _Reader:
                 " A payoff table's name must end in .csv, .tsv or .xlsx."
             )
         for key, known in (("version", str(schema.VERSION)), ("kind", "tree")):
-            if isinstance(given := document.get(Text(key)), Text) and given.lower() != known:
+            if (
+                isinstance(given := document.get(Text(key)), Text)
+                and given.lower().removesuffix(".0") != known
+            ):
                 message = f"this release reads only {key} {known}, not {given!r}."
                 raise file.at(given).error(message)
         fields = self._keys(document, schema.PROBLEM_KEYS, file)
@@ -195,8 +198,9 @@ class _Reader:
             self._faults.add(place.at(fields["p"]), "p belongs on a branch of a chance node.")
         if isinstance(used := self._subtrees.get(fields.get("use", REPORTED)), Entries):
             yield used
-        if "branches" in fields:
-            fields["branches"] = self._mapping(fields["branches"], place.at(None, "branches"))
+        if not isinstance(fields.get("branches", {}), dict):
+            self._mapping(fields.pop("branches"), place.at(None, "branches"))
+            fields["decision"] = fields["chance"] = REPORTED
         for label, branch in fields.get("branches", {}).items():
             if isinstance(branch, Entries):
                 self._places.setdefault(branch, self._place_of(fields, label))
@@ -208,15 +212,17 @@ class _Reader:
 
     def _following(self, fields: dict[str, Any], place: Place) -> Node | Branch | None:
         kinds = [key for key in ("decision", "chance", "use") if key in fields]
+        if any(fields[kind] is REPORTED for kind in kinds):
+            return None
         if len(kinds) > 1:
             self._faults.add(place, f"only one of {listed(kinds)} can follow a branch.")
         elif "branches" in fields and kinds in ([], ["use"]):
             self._faults.add(place, "branches need 'decision: NAME' or 'chance: NAME' beside them.")
-        elif kinds == ["use"] and (name := fields["use"]) is not REPORTED:
-            if name in self._subtrees:
+        elif kinds == ["use"]:
+            if (name := fields["use"]) in self._subtrees:
                 return self._subtree(name)
             self._faults.add(place.at(name), no_such("subtree", name, self._subtrees))
-        elif kinds and kinds != ["use"]:
+        elif kinds:
             branches = {
                 label: self._branch(given, self._place_of(fields, label))
                 for label, given in fields.get("branches", {}).items()

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from branchwise.decide.compiling import compiled
 from branchwise.decide.files.reading import is_table
@@ -121,7 +121,9 @@ def _plain(item: Any, depth: int) -> Any:
             result.fa.set_flow_style()
         return result
     if isinstance(item, tuple):
-        return [str(name) for name in item]
+        names = CommentedSeq(map(str, item))
+        names.fa.set_flow_style()
+        return names
     for number in () if isinstance(item, _Name) else (int, float):
         with suppress(ValueError):
             if str(value := number(str(item))) == str(item) and abs(value) < 1e15:

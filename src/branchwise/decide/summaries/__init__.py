@@ -1,5 +1,6 @@
 """Results as plain data (which is the JSON), and that data as text and as tables."""
 
+import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -24,8 +25,8 @@ def about(problem: Problem) -> Summary:
 
 
 def page(summary: Summary, *sections: str) -> str:
-    title = summary["title"]
-    return "\n\n".join(filter(None, (title if title.isprintable() else repr(title), *sections)))
+    title = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", summary["title"]).strip()
+    return "\n\n".join(filter(None, (title, *sections)))
 
 
 def either(choices: Iterable[str]) -> str:
