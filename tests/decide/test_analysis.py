@@ -1,6 +1,7 @@
 """The traps that simple implementations fall into, and the limits."""
 
 import math
+from functools import cache
 
 import numpy as np
 import pytest
@@ -141,6 +142,7 @@ def test_a_very_narrow_band_is_found():
     assert points.is_exact
     points = switch_points(choose("-x", 0.0001, "x - 2000", variables={"x": 0}), "x", -1e6, 1e6)
     assert points == pytest.approx([-0.0001, 2000.0001], rel=1e-9)
+    assert switch_points(load("example:oil"), "survey", -1e12, 1e12) == [12.5]
 
 
 def test_touching_is_not_switching():
@@ -215,7 +217,15 @@ def test_a_later_decision_does_learn_from_what_it_sees():
 
 def test_outcomes_of_one_uncertain_coin_are_remembered_as_counts(monkeypatch):
     problem = Problem(stages(20, p="q"), {"q": Variable(0.25, distribution="beta(1, 3)")})
-    assert simulate(problem, 2000).value > 5  # Playing breaks even unless one learns when to stop.
+
+    @cache
+    def worth(n_left, a, b):  # Waiting teaches nothing, so it is as good as stopping.
+        if not n_left:
+            return 0
+        won, lost = 3 + worth(n_left - 1, a + 1, b), worth(n_left - 1, a, b + 1) - 1
+        return max(0, (a * won + b * lost) / (a + b))
+
+    assert simulate(problem, 20_000).value == pytest.approx(worth(20, 1, 3), abs=0.3)
     monkeypatch.setattr("branchwise.decide.graph.MOST_BRANCHES", 200)
     with pytest.warns(BranchwiseWarning, match="too many pasts"):
         assert simulate(problem, 2000).value < 1
@@ -265,6 +275,11 @@ def test_draws_depend_only_on_the_seed_and_the_name():
 def test_a_draw_that_is_no_probability_is_refused():
     with pytest.raises(BranchwiseError, match=r"from 0 to 1, but this is .* when x ="):
         simulate(choose(coin(1, 0, "x"), variables=NORMALS))
+
+
+def test_a_draw_outside_the_utility_is_refused_even_if_its_option_loses():
+    with pytest.raises(BranchwiseError, match="undefined there"):
+        simulate(choose(9, "x + 1", variables=NORMALS, utility="log"))
 
 
 def test_a_trillion_paths():

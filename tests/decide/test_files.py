@@ -174,6 +174,7 @@ def test_bad_files(text, message):
         loads(text)
 
 
+@pytest.mark.filterwarnings("ignore:.*nothing uses")
 def test_any_part_of_the_wrong_shape_is_a_fault_and_never_a_crash():
     document = YAML(typ="safe", pure=True).load(locate("example:oil").read_text())
     document |= {"utility": {"-99": 0, "999": 1}, "wealth": 0, "objective": "maximize"}
@@ -189,6 +190,11 @@ def test_any_part_of_the_wrong_shape_is_a_fault_and_never_a_crash():
                     n_refused += 1
             holder[key] = original
     assert n_refused > 200
+
+
+def test_a_forgotten_subtree_gets_a_notice():
+    with pytest.warns(BranchwiseWarning, match="line 1: nothing uses the subtree 'spare'"):
+        loads("subtrees: {spare: 5}\ntree: {payoff: 1}")
 
 
 def test_the_deepest_file_allowed_is_solved():
@@ -243,6 +249,12 @@ def test_a_workbook_of_costs_with_no_probabilities(tmp_path):
         assert solve(load(tmp_path / "t.xlsx", objective="minimize")).value == 3.5
     with pytest.raises(BranchwiseError, match="headed 'Cost'"):
         load(tmp_path / "t.xlsx")
+
+
+def test_a_state_of_unreadable_amounts_is_not_taken_for_notes(tmp_path):
+    (tmp_path / "t.csv").write_text("x,good,poor\na,50k,1\nb,30k,2\n")
+    with pytest.raises(ProblemError, match="'50k' is not a number"):
+        load(tmp_path / "t.csv")
 
 
 def test_faults_of_a_payoff_table(tmp_path):

@@ -143,6 +143,8 @@ def as_branch(given: BranchLike) -> Branch:
 
 def labelled(items: Mapping[Any, Any]) -> dict[str, Any]:
     """Return a mapping whose keys are text, as in a file."""
+    if not isinstance(items, Mapping):
+        raise BranchwiseError(f"Expected a dict by name, not a {type(items).__name__}.")
     result = {key if isinstance(key, str) else str(key): item for key, item in items.items()}
     if len(result) < len(items):
         raise BranchwiseError(f"Two of the labels {list(items)} are the same as text.")

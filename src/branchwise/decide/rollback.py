@@ -13,7 +13,7 @@ from branchwise.decide.graph import Edge, Graph, State
 from branchwise.decide.scales import Scale, Sizes, scale_for
 
 # Options tie when they differ by less than this share of the numbers that they were summed from.
-TIE = 1e-12
+TIE = 1e-13
 
 Decide = Callable[[int, Sequence[Amount]], Amount]  # From a state and its options to its value.
 

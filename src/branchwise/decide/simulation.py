@@ -115,9 +115,13 @@ class Simulation:
             pick: Amount = 0
             top: Amount = 0.0
             for position, other in enumerate(others, 1):
-                lead = foresight(np.broadcast_to((other - first) * weight, self.n_draws))
+                lead = np.broadcast_to((other - first) * weight, self.n_draws)
+                lead = foresight(lead if scale.is_additive else np.nan_to_num(lead))
                 pick, top = np.where(lead > top, position, pick), np.maximum(lead, top)
-            return picked(options, pick)
+            if scale.is_additive:
+                return picked(options, pick)
+            # An option whose utility is undefined must be reported, not quietly passed over.
+            return np.where(np.isnan(best(index, options)), np.nan, picked(options, pick))
 
         return decide
 
@@ -147,6 +151,9 @@ def simulate(
             " earlier outcomes reveal about the variables. A policy that did might be worth more."
         )
     draws = {str(name): d.draws(name, n_draws, seed) for name, d in form.distributions.items()}
+    for name, values in draws.items():
+        if not np.isfinite(values).all():
+            raise form.variables[name].place.error("its draws are more than a number can hold.")
     return Simulation(graph, draws, seed)
 
 

@@ -163,7 +163,7 @@ class _Search:
             # Two policies that agree wherever both arrive differ only in what is impossible.
             differs = ((before != after) & (before >= 0) & (after >= 0)).any(axis=0)
             low, high = grids[:, :-1][differs], grids[:, 1:][differs]
-            is_found = high - low <= np.maximum(1e-15 * np.abs(high), 1e-18 * width)
+            is_found = high - low <= np.maximum(1e-15 * np.abs(high), 1e-26 * width)
             is_found |= len(low) > MOST_BANDS  # Rounding noise must not multiply the brackets.
             found += high[is_found].tolist()
             grids = np.linspace(low[~is_found], high[~is_found], 17, axis=1)

@@ -21,7 +21,7 @@ class Axis(NamedTuple):
 
 def axis(form: Form, name: Name, low: float | None = None, high: float | None = None) -> Axis:
     """Return what a name stands for, with the range given, or else its own."""
-    text = name if isinstance(name, str) else _spelt(*map(str, name))
+    text = _spelt(*map(str, name)) if isinstance(name, tuple | list) else str(name)
     batch = Batch(form)
     target: Target
     if text in form.variables:

@@ -8,7 +8,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from branchwise.decide.compiling import REPORTED
-from branchwise.decide.faults import Faults, Place, Text
+from branchwise.decide.faults import Faults, Place, ProblemError, Text
 
 MOST_CHARACTERS, MOST_LEVELS, MOST_VALUES = 5_000_000, 400, 1_000_000
 
@@ -37,9 +37,9 @@ def parse_document(text: str, file: Place, faults: Faults) -> Any:
     try:
         for event in YAML(typ="base", pure=True).parse(text):
             builder.take(event)
-    except (YAMLError, AssertionError, ValueError) as error:
-        if hasattr(error, "faults"):
-            raise
+    except ProblemError:
+        raise
+    except (YAMLError, AssertionError, OverflowError, ValueError) as error:
         faults.add(*_syntax_fault(error, text, file))
         faults.stop_if_any()
     if not builder.documents:

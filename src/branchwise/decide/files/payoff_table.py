@@ -87,7 +87,9 @@ def _columns(table: TableFile, file: Place) -> tuple[str, list[str]]:
     ]
     is_first = not words or not _is_number(cells[:, 0]).all()
     corner = table.names[0] if is_first else words[0]
-    notes = [name for name in words if name != corner and cells[name].count()]
+    # A column of amounts like 50k is a state with faults, not a note.
+    has_digits = {name: cells[name].cast(pl.String).str.contains(r"\d").any() for name in words}
+    notes = [n for n in words if n != corner and cells[n].count() and not has_digits[n]]
     states = [name for name in table.names if name != corner and name not in notes]
     if not states or states[0] == "column_2" or cells[corner].n_unique() < cells.height / 2:
         raise file.error(

@@ -6,12 +6,12 @@ from pathlib import PurePath
 from typing import Any
 
 from branchwise.decide.compiling import REPORTED, compiled
-from branchwise.decide.faults import Faults, Place, Text, no_such
+from branchwise.decide.faults import Fault, Faults, Place, Text, no_such
 from branchwise.decide.files import schema
 from branchwise.decide.files.document import Entries, parse_document
 from branchwise.decide.problem import Branch, Chance, Decision, Event, Node, Problem, Variable
 from branchwise.decide.walking import post_order
-from branchwise.errors import listed, suggestion
+from branchwise.errors import listed, notice, suggestion
 from branchwise.examples import locate
 from branchwise.runtime.files import FilePath, decode, read_bytes
 
@@ -57,8 +57,11 @@ def load(path: FilePath, *, objective: str | None = None, **reading: Any) -> Pro
 def loads(text: str, source: str | None = None) -> Problem:
     """Return the problem in a YAML or JSON text. Messages call it `source`."""
     faults, file = Faults(), Place(source)
-    problem = _Reader(file, faults).problem(parse_document(text, file, faults))
+    reader = _Reader(file, faults)
+    problem = reader.problem(parse_document(text, file, faults))
     compiled(problem, faults=faults)
+    for name in reader.unused_subtrees():
+        notice(str(Fault(file.at(name), f"nothing uses the subtree {name!r}.")))
     return problem
 
 
@@ -114,6 +117,10 @@ class _Reader:
             source=file.source,
             **texts,
         )
+
+    def unused_subtrees(self) -> list[str]:
+        used = {fields.get("use") for fields in self._fields.values()}
+        return [name for name in self._subtrees if name not in used]
 
     def _mapping(self, given: Any, place: Place) -> dict[Any, Any]:
         if isinstance(given, Entries):
