@@ -48,6 +48,7 @@ def read_payoff_table(path: FilePath, objective: str | None, reading: dict[str, 
     if odds:
         p = rows.pop(odds[0])
     else:
+        faults.stop_if_any()
         p = dict.fromkeys(states, f"1/{len(states)}")
         table.source.notice(
             "no row is named 'probability', so each state is taken to be as likely."
