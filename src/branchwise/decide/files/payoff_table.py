@@ -1,0 +1,148 @@
+"""A payoff table as a problem: a row for each option, a column for each state."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from branchwise.data.reading import TableFile
+from branchwise.data.reading.columns import Typist
+from branchwise.data.reading.grid import Grid
+from branchwise.data.reading.numbers import parse_numbers
+from branchwise.data.reading.options import ReadOptions
+from branchwise.decide.compiling import REPORTED, compiled
+from branchwise.decide.faults import Faults, Place, Text
+from branchwise.decide.problem import Chance, Decision, Event, Problem
+from branchwise.errors import listed, option, repeating
+from branchwise.runtime.files import FilePath
+
+EVENT, MOST_CELLS = "State", 100_000
+_ODDS = re.compile(
+    r"(p|pr|probs?|(prior )?probabilit(y|ies)|priors?|chances?|likelihoods?)"
+    r"\.?:?( ?\(.*\)| of .*)?",
+    re.IGNORECASE,
+)
+_COSTS = re.compile(r"\b(costs?|loss|losses|expenses?)\b", re.IGNORECASE)
+_LEFT_AS_TEXT = re.compile(r"\d+ ?/ ?\d+|rest", re.IGNORECASE)
+
+
+def read_payoff_table(path: FilePath, objective: str | None, reading: dict[str, Any]) -> Problem:
+    table, file, faults = _open(path, ReadOptions(**reading)), Place(str(path)), Faults()
+    if len(table.names) * table._table.cells.height > MOST_CELLS:
+        raise file.error(f"a payoff table may have at most {MOST_CELLS:,} cells.")
+    corner, states = _columns(table, file)
+    rows = _rows(table, corner, states, file, faults)
+    if any(map(_ODDS.fullmatch, states)):  # The states run down the side.
+        rows = {s: {label: row[s] for label, row in rows.items()} for s in states}
+    odds = [label for label in rows if _ODDS.fullmatch(label)]
+    if len(odds) > 1 or len(odds) == len(rows):
+        faults.stop_if_any()
+        raise file.error("a payoff table has one or more options, and one row of probabilities.")
+    if objective is None and _COSTS.search(corner):
+        raise file.error(
+            f"the table is headed {corner!r}. Set {option('objective', 'minimize')} if lower"
+            f" numbers are better, or else {option('objective', 'maximize')}."
+        )
+    _read_numbers(rows, odds, table)
+    if odds:
+        p = rows.pop(odds[0])
+    else:
+        faults.stop_if_any()
+        p = dict.fromkeys(states, f"1/{len(states)}")
+        table.source.notice(
+            "no row is named 'probability', so each state is taken to be as likely."
+        )
+    problem = Problem(
+        Decision("Option", {label: Chance(EVENT, row) for label, row in rows.items()}),
+        events={Text(EVENT).on(getattr(odds and odds[0], "line", None)): Event(p)},
+        objective=objective or "maximize",
+        source=str(path),
+    )
+    compiled(problem, faults=faults)
+    return problem
+
+
+def _open(path: FilePath, options: ReadOptions) -> TableFile:
+    """Open the table. Beside an empty corner, a row of numbers is the states' names."""
+    with repeating():
+        grid = TableFile(path, options)._table
+    if options.header is None and grid.cells[0, 0] is None and "column_2" in grid.cells.columns:
+        options = replace(options, header=grid.lines[0])
+    return TableFile(path, options)
+
+
+def _is_number(cells: pl.Series) -> pl.Series:
+    texts = cells.cast(pl.String)
+    with_point, with_comma, _ = parse_numbers(texts)
+    return with_point.is_not_null() | with_comma.is_not_null()
+
+
+def _columns(table: TableFile, file: Place) -> tuple[str, list[str]]:
+    """Return the column that names the rows, which is the first of words or else the first."""
+    cells = table._table.cells
+    words = [
+        name
+        for name in table.names
+        if not _ODDS.fullmatch(name) and not _is_number(cells[name]).any()
+    ]
+    is_first = not words or not _is_number(cells[:, 0]).all()
+    corner = table.names[0] if is_first else words[0]
+    # A column of amounts like 50k is a state with faults, not a note.
+    has_digits = {name: cells[name].cast(pl.String).str.contains(r"\d").any() for name in words}
+    notes = [n for n in words if n != corner and cells[n].count() and not has_digits[n]]
+    states = [name for name in table.names if name != corner and name not in notes]
+    if not states or states[0] == "column_2" or cells[corner].n_unique() < cells.height / 2:
+        raise file.error(
+            "this is not a payoff table, which has a row for each option, with its name, and a"
+            " named column for each state."
+        )
+    if notes:
+        table.source.notice(f"left out {listed(notes)}, which holds no numbers.")
+    return corner, states
+
+
+def _rows(
+    table: TableFile, corner: str, states: list[str], file: Place, faults: Faults
+) -> dict[str, dict[str, Any]]:
+    cells = table._table.cells.cast(pl.String)
+    is_number = {state: _is_number(cells[state]).to_list() for state in states}
+    rows: dict[str, dict[str, Any]] = {}
+    for index, line in enumerate(table._table.lines):
+        place, label = file._replace(line=line), cells[index, corner]
+        if label is None or label in rows:
+            faults.add(place, f"{label!r} is here twice." if label else "this row has no name.")
+            continue
+        row = rows[Text(label).on(line)] = dict.fromkeys(states, REPORTED)
+        for state in states:
+            cell, are_odds = cells[index, state], _ODDS.fullmatch(label) or _ODDS.fullmatch(state)
+            if is_number[state][index] or (are_odds and _LEFT_AS_TEXT.fullmatch(cell or "")):
+                row[state] = Text(cell).on(line)
+            else:
+                problem = f"{cell!r} is not a number." if cell else "this cell is empty."
+                faults.add(place.at(None, f"column {state!r}"), problem)
+    return rows
+
+
+def _read_numbers(rows: dict[str, dict[str, Any]], odds: list[str], table: TableFile) -> None:
+    """Replace each cell by its plain number. All cells settle the decimal mark together."""
+    cells = [
+        (label, state, cell)
+        for label, row in rows.items()
+        for state, cell in row.items()
+        if cell is not REPORTED and not (label in odds and _LEFT_AS_TEXT.fullmatch(cell))
+    ]
+    frame = pl.DataFrame(
+        {
+            "payoffs": [None if label in odds else str(cell) for label, _, cell in cells],
+            "probability": [str(cell) if label in odds else None for label, _, cell in cells],
+        },
+        {"payoffs": pl.String, "probability": pl.String},
+    )
+    grid = Grid(frame, pl.Series([cell.line for _, _, cell in cells]))
+    typed = Typist(grid, table.source, table._delimiter).typed(
+        dict.fromkeys(frame.columns, "number")
+    )
+    for (label, state, cell), payoff, p in zip(cells, *typed, strict=True):
+        if (number := p if label in odds else payoff) is not None:
+            rows[label][state] = Text(number).on(cell.line)
