@@ -11,9 +11,16 @@ if TYPE_CHECKING:
     from branchwise.explanation.nodes import nodes as nodes
     from branchwise.explanation.rules import rules as rules
     from branchwise.explanation.text import text as text
+    from branchwise.learners.c45 import C45Classifier as C45Classifier
+    from branchwise.learners.c50 import C50Classifier as C50Classifier
     from branchwise.learners.cart import CARTClassifier as CARTClassifier
     from branchwise.learners.cart import CARTRegressor as CARTRegressor
+    from branchwise.learners.chaid import CHAIDClassifier as CHAIDClassifier
+    from branchwise.learners.chaid import CHAIDRegressor as CHAIDRegressor
     from branchwise.learners.evaluation import evaluate as evaluate
+    from branchwise.learners.id3 import ID3Classifier as ID3Classifier
+    from branchwise.learners.m5 import M5Regressor as M5Regressor
+    from branchwise.learners.oner import OneRClassifier as OneRClassifier
     from branchwise.learners.trimming import prune as prune
     from branchwise.model.model import Model as Model
     from branchwise.model.saving import load as load
@@ -23,6 +30,13 @@ if TYPE_CHECKING:
 _MODULE_OF = {
     "CARTClassifier": "learners.cart",
     "CARTRegressor": "learners.cart",
+    "OneRClassifier": "learners.oner",
+    "ID3Classifier": "learners.id3",
+    "C45Classifier": "learners.c45",
+    "C50Classifier": "learners.c50",
+    "CHAIDClassifier": "learners.chaid",
+    "CHAIDRegressor": "learners.chaid",
+    "M5Regressor": "learners.m5",
     "Model": "model.model",
     "evaluate": "learners.evaluation",
     "load": "model.saving",

@@ -87,8 +87,15 @@ def for_pruning(cv: Any, sampling: Sampling) -> tuple[Any, Sampling]:
 
 
 def held_out_part(cv: Any, sampling: Sampling, share: float) -> Folds:
-    """Return one fold that holds out about `share` of the rows: the latest, if `cv` is 'time'."""
+    """Return one fold that holds out about `share` of the rows: the latest, if `cv` is 'time'.
+
+    If `cv` gives the splits, it is the first of them.
+    """
     members = sampling.members
+    if not (cv is None or is_time(cv) or isinstance(cv, Integral)):
+        return make_folds(cv, sampling, 1)._replace(
+            n_folds=1, description="the given held-out rows"
+        )
     if is_time(cv):
         is_held = _share_earlier(sampling) >= 1 - share
         is_held = is_held if is_held.any() else _latest(sampling)

@@ -8,12 +8,24 @@ import numpy as np
 from branchwise.data.series import Labels, Numbers, as_series
 from branchwise.errors import BranchwiseError, notice, option, suggestion
 from branchwise.learners.base import Learner
+from branchwise.learners.c45 import C45Classifier
+from branchwise.learners.c50 import C50Classifier
 from branchwise.learners.cart import CARTClassifier, CARTRegressor
+from branchwise.learners.chaid import CHAIDClassifier, CHAIDRegressor
+from branchwise.learners.id3 import ID3Classifier
+from branchwise.learners.m5 import M5Regressor
+from branchwise.learners.oner import OneRClassifier
 
 Task = Literal["classification", "regression"]
 
 METHODS: dict[str, dict[Task, type[Learner]]] = {
     "cart": {"classification": CARTClassifier, "regression": CARTRegressor},
+    "oner": {"classification": OneRClassifier},
+    "id3": {"classification": ID3Classifier},
+    "c45": {"classification": C45Classifier},
+    "c50": {"classification": C50Classifier},
+    "chaid": {"classification": CHAIDClassifier, "regression": CHAIDRegressor},
+    "m5": {"regression": M5Regressor},
 }
 _MOST_WHOLE_CLASSES = 10
 

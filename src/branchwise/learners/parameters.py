@@ -149,3 +149,13 @@ def priors(given: Any, schema: Schema) -> Floats:
             "priors", given, "'equal', or a dict with a positive probability for every class"
         )
     return np.array([named[index] for index in range(n_classes)], np.float64)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise refusal(name, value, "True or False")
+    return bool(value)
+
+
+def confidence(value: Any) -> float:
+    return number("confidence", value, 1e-9, 0.5)

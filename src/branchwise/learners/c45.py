@@ -1,0 +1,133 @@
+"""C4.5 (Quinlan 1993), as Weka's J48 has it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from branchwise.data.dataset import Dataset
+from branchwise.data.matrix import DenseMatrix
+from branchwise.growth.gain_ratio import GainRatio
+from branchwise.growth.groups import Groups
+from branchwise.growth.recipe import Recipe, Stopping
+from branchwise.learners import parameters
+from branchwise.learners.base import Classifier, SingleTree
+from branchwise.learners.folds import Sampling, for_pruning, held_out_part
+from branchwise.learners.losses import Loss
+from branchwise.learners.pessimistic import (
+    Pessimism,
+    pessimistically_pruned,
+    without_useless_subtrees,
+)
+from branchwise.learners.pruning import reduced_error_pruned
+from branchwise.learners.reshaping import with_empty_branches
+from branchwise.model.model import Model
+from branchwise.model.summaries import class_totals, summarised
+from branchwise.runtime.arrays import Ints
+from branchwise.runtime.progress import current_progress
+
+# A column with this many levels for each row does not count towards the average gain.
+_MANY_LEVELS_A_ROW = 0.3
+
+
+def gain_ratio_recipe(
+    dataset: Dataset,
+    members: Ints,
+    min_cases: float,
+    is_c50: bool = False,
+    uses_subsets: bool = False,
+) -> Recipe:
+    total, n_classes = dataset.total_weight(members), len(dataset.schema.target.labels)
+
+    def make_splitter(searched: Dataset) -> GainRatio:
+        n_levels = np.array([len(c.labels) * c.is_nominal for c in searched.schema.columns])
+        is_averaged = n_levels < _MANY_LEVELS_A_ROW * total - 1e-6
+        if uses_subsets or (
+            not is_averaged.any() and (is_c50 or n_classes >= _MANY_LEVELS_A_ROW * total)
+        ):
+            is_averaged[:] = True
+        values = searched.matrix.array() if is_c50 else np.empty((0, 0))
+        return GainRatio(
+            min_cases,
+            n_classes,
+            is_averaged,
+            is_c50,
+            uses_subsets,
+            float(np.clip(2 - total / n_classes / 500, 0, 1)),
+            DenseMatrix.of(np.asarray(values, np.float64)),
+            Groups.for_levels(int(n_levels.max()) + 1 if uses_subsets else 1, n_classes),
+        )
+
+    stopping = Stopping(
+        min_weight_to_split=2 * min_cases - 1e-6, max_error=1e-3 if is_c50 else 1e-12
+    )
+    return Recipe("entropy", make_splitter, stopping, "shared", "training value")
+
+
+class C45Classifier(Classifier, SingleTree):
+    """Gain ratio, a branch for each category, rows with gaps shared among branches, and pruning.
+
+    >>> import branchwise as bw
+    >>> days = bw.read("example:weather")
+    >>> bw.C45Classifier().fit(days.drop("play"), days["play"]).get_n_leaves()
+    5
+
+    confidence
+        The lower, the harder pessimistic pruning prunes.
+    min_cases
+        At least two branches of a split must weigh this much.
+    subtree_raising
+        Whether pruning may replace a node by its heaviest branch.
+    prune
+        "pessimistic", "holdout" (reduced-error pruning on `validation_fraction`) or None.
+
+    The other parameters are as for `CARTClassifier`.
+    """
+
+    def __init__(
+        self,
+        *,
+        confidence: float = 0.25,
+        min_cases: float = 2,
+        subtree_raising: bool = True,
+        prune: str | None = "pessimistic",
+        validation_fraction: float = 1 / 3,
+        cv: Any = None,
+        forced_splits: Any = None,
+        categorical_features: Any = None,
+        identifiers: str = "drop",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def _learn(self, dataset: Dataset, sampling: Sampling) -> Model:
+        method = parameters.choice("prune", self.prune, ("pessimistic", "holdout", None))
+        confidence = parameters.confidence(self.confidence)
+        raises = parameters.flag("subtree_raising", self.subtree_raising)
+        members, how = dataset.members, None
+        if method == "holdout":
+            share = parameters.share("validation_fraction", self.validation_fraction)
+            part = held_out_part(*for_pruning(self.cv, sampling), share)
+            (members, held), how = part.make(0), part.description
+        recipe = gain_ratio_recipe(dataset, members, parameters.number("min_cases", self.min_cases))
+        with self._growing(dataset, recipe) as grower:
+            tree = grower.grow(members, current_progress(), is_main=True, is_last=True)
+            tree = with_empty_branches(tree, replace(dataset, members=members), False)
+            if method == "holdout":
+                losses = Loss("error", dataset.schema.target).on_rows(
+                    tree, dataset, held, grower.team
+                )
+                tree = reduced_error_pruned(tree, losses[:, 0])
+            else:
+                tree = without_useless_subtrees(tree, 1e-3)
+            if method == "pessimistic":
+                weights = dataset.weights_of(np.arange(dataset.matrix.n_rows))
+                tree = pessimistically_pruned(
+                    tree, dataset, members, weights, Pessimism.at(confidence, raises)
+                )
+                tree = summarised(
+                    tree, class_totals(tree, dataset, members, grower.team), "entropy"
+                )
+                how = f"pessimistic estimates at confidence {confidence:g}"
+        return self._single(dataset, tree, "entropy", pruning=how)

@@ -1,0 +1,67 @@
+"""ID3 (Quinlan 1986)."""
+
+from typing import Any
+
+from branchwise.data.dataset import Dataset
+from branchwise.growth.multiway import ID3
+from branchwise.growth.recipe import CriterionName, Recipe, Stopping
+from branchwise.learners import parameters
+from branchwise.learners.base import Classifier, SingleTree
+from branchwise.learners.folds import Sampling
+from branchwise.learners.reshaping import with_empty_branches
+from branchwise.model.model import Model
+from branchwise.runtime.progress import current_progress
+
+_IMPURITY_OF: dict[str | None, CriterionName] = {
+    "gain": "entropy",
+    "gain_ratio": "entropy",
+    "gini": "gini",
+    "error": "error",
+}
+
+
+class ID3Classifier(Classifier, SingleTree):
+    """The textbook tree: a branch for each category, a cut for numbers, and no pruning.
+
+    >>> import branchwise as bw
+    >>> days = bw.read("example:weather")
+    >>> bw.ID3Classifier().fit(days.drop("play"), days["play"]).get_n_leaves()
+    5
+
+    criterion
+        "gain", "gain_ratio", "gini" or "error".
+    min_gain
+        A split must lower its node's impurity by more than this.
+    max_error
+        A node is a leaf if no more than this share of it is outside its commonest class.
+
+    Gaps get a branch of their own, and an empty branch answers as its parent does. The other
+    parameters are as for `CARTClassifier`.
+    """
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gain",
+        max_depth: int | None = None,
+        min_gain: float = 0.0,
+        max_error: float = 0.0,
+        forced_splits: Any = None,
+        categorical_features: Any = None,
+        identifiers: str = "drop",
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def _learn(self, dataset: Dataset, sampling: Sampling) -> Model:
+        impurity = _IMPURITY_OF[parameters.choice("criterion", self.criterion, _IMPURITY_OF)]
+        splitter = ID3(self.criterion == "gain_ratio", parameters.number("min_gain", self.min_gain))
+        stopping = Stopping(
+            max_depth=parameters.whole_or_none("max_depth", self.max_depth, 0),
+            max_error=parameters.number("max_error", self.max_error, most=1) * (1 + 1e-12),
+        )
+        with self._growing(
+            dataset, Recipe(impurity, lambda _: splitter, stopping, "branch")
+        ) as grower:
+            tree = grower.grow(dataset.members, current_progress(), is_main=True, is_last=True)
+        return self._single(dataset, with_empty_branches(tree, dataset, True), impurity)

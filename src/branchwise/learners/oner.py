@@ -1,0 +1,57 @@
+"""OneR (Holte 1993): the best rule on a single column."""
+
+from typing import Any
+
+from branchwise.data.dataset import Dataset
+from branchwise.growth.multiway import OneR
+from branchwise.growth.recipe import Recipe, Stopping
+from branchwise.learners import parameters
+from branchwise.learners.base import Classifier, SingleTree
+from branchwise.learners.folds import Sampling
+from branchwise.learners.reshaping import with_empty_branches
+from branchwise.model.model import Model
+from branchwise.runtime.progress import current_progress
+
+
+class OneRClassifier(Classifier, SingleTree):
+    """A tree of one split: on the column that gets the most training rows right.
+
+    >>> import branchwise as bw
+    >>> days = bw.read("example:weather")
+    >>> bw.OneRClassifier().fit(days.drop("play"), days["play"]).feature_importances_
+    array([1., 0., 0., 0.])
+
+    Numbers are cut into runs whose commonest class weighs at least `min_bucket`. Gaps get a branch
+    of their own. The other parameters are as for `CARTClassifier`.
+    """
+
+    def __init__(
+        self,
+        *,
+        min_bucket: float = 6,
+        forced_splits: Any = None,
+        categorical_features: Any = None,
+        identifiers: str = "drop",
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def _learn(self, dataset: Dataset, sampling: Sampling) -> Model:
+        min_bucket = parameters.number("min_bucket", self.min_bucket)
+        most_buckets = dataset.total_weight(dataset.members) / max(min_bucket, 1e-9) + 2
+        recipe = Recipe(
+            "error",
+            lambda _: OneR(min_bucket),
+            Stopping(max_depth=1),
+            gaps="branch",
+            cuts="below midpoint",
+            most_cuts=int(min(most_buckets, len(dataset.members) + 1)),
+        )
+        with self._growing(dataset, recipe) as grower:
+            tree = grower.grow(dataset.members, current_progress(), is_main=True, is_last=True)
+        return self._single(dataset, with_empty_branches(tree, dataset, True), "error")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True
+        return tags
