@@ -7,9 +7,13 @@ from branchwise.errors import BranchwiseError as BranchwiseError
 from branchwise.errors import BranchwiseWarning as BranchwiseWarning
 
 if TYPE_CHECKING:
+    from branchwise import decide as decide
     from branchwise.data.reading import read as read
     from branchwise.explanation.nodes import nodes as nodes
     from branchwise.explanation.rules import rules as rules
+    from branchwise.explanation.steps import steps as steps
+    from branchwise.explanation.tables import complexity as complexity
+    from branchwise.explanation.tables import gains as gains
     from branchwise.explanation.text import text as text
     from branchwise.learners.c45 import C45Classifier as C45Classifier
     from branchwise.learners.c50 import C50Classifier as C50Classifier
@@ -17,6 +21,8 @@ if TYPE_CHECKING:
     from branchwise.learners.cart import CARTRegressor as CARTRegressor
     from branchwise.learners.chaid import CHAIDClassifier as CHAIDClassifier
     from branchwise.learners.chaid import CHAIDRegressor as CHAIDRegressor
+    from branchwise.learners.comparison import compare as compare
+    from branchwise.learners.comparison import score_by_size as score_by_size
     from branchwise.learners.evaluation import evaluate as evaluate
     from branchwise.learners.id3 import ID3Classifier as ID3Classifier
     from branchwise.learners.m5 import M5Regressor as M5Regressor
@@ -38,6 +44,11 @@ _MODULE_OF = {
     "CHAIDRegressor": "learners.chaid",
     "M5Regressor": "learners.m5",
     "Model": "model.model",
+    "compare": "learners.comparison",
+    "score_by_size": "learners.comparison",
+    "steps": "explanation.steps",
+    "gains": "explanation.tables",
+    "complexity": "explanation.tables",
     "evaluate": "learners.evaluation",
     "load": "model.saving",
     "nodes": "explanation.nodes",

@@ -5,7 +5,17 @@ from typing import Annotated
 
 import typer
 
-from branchwise.cli import examples, fit, predict, sensitivity, show, simulate, solve
+from branchwise.cli import (
+    compare,
+    examples,
+    fit,
+    predict,
+    sensitivity,
+    show,
+    simulate,
+    solve,
+    steps,
+)
 from branchwise.cli.terminal import session
 
 app = typer.Typer(
@@ -18,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-_LEARNING = (fit.fit, predict.predict, show.show)
+_LEARNING = (fit.fit, predict.predict, show.show, steps.steps, compare.compare)
 _DECIDING = (solve.solve, sensitivity.sensitivity, simulate.simulate)
 for command in (*_LEARNING, *_DECIDING, examples.examples):
     app.command()(command)

@@ -1,5 +1,6 @@
 """What `branchwise fit` prints."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,8 +31,8 @@ class FitReport(NamedTuple):
             "task": self.study.task,
             "columns": self._columns(),
             "left_out": self.study.left_out,
-            "n_leaves": model.tree.n_leaves,
-            "depth": int(model.tree.depth[-1]),
+            "n_leaves": model.n_leaves,
+            "depth": model.depth,
             "pruning": model.training.pruning,
             "rules": rules(model).split("\n"),
             **{name: evaluation.as_dict() for name, evaluation in self.scores.items()},
@@ -82,16 +83,28 @@ class FitReport(NamedTuple):
         return f"{heading}\n{columns_text(rows, n_left=2)}"
 
     def _tree_text(self) -> str:
-        tree, pruning = self.model.tree, self.model.training.pruning
-        heading = f"Tree of {counted(tree.n_leaves, 'leaf', 'leaves')}, depth {tree.depth[-1]}"
-        depth = max(
-            1, int(np.searchsorted(np.bincount(tree.depth).cumsum(), _MOST_NODES, "right")) - 1
-        )
-        lines = [
-            heading + (f", pruned by {pruning}" if pruning else ", not pruned"),
-            text(self.model, max_depth=depth, most_labels=_MOST_LABELS),
-        ]
-        if "… " in lines[-1]:
+        model, pruning = self.model, self.model.training.pruning
+        if model.combination == "rules":
+            listed = rules(model).split("\n")
+            n_hidden = max(model.n_leaves - _MOST_NODES, 0)
+            listed[_MOST_NODES : model.n_leaves] = [f"… {n_hidden:,} more"] * bool(n_hidden)
+            lines = [f"Set of {counted(model.n_leaves, 'rule')}", "\n".join(listed)]
+        else:
+            first, size = model.trees[0], counted(model.n_leaves, "leaf", "leaves")
+            heading = (
+                f"Tree of {size}"
+                if model.is_single_tree
+                else f"First of {len(model.trees)} trees, with {size} in all"
+            )
+            depth = max(
+                1, int(np.searchsorted(np.bincount(first.depth).cumsum(), _MOST_NODES, "right")) - 1
+            )
+            shown = replace(model, trees=(first,), tree_weights=(1.0,), combination="sum")
+            lines = [
+                f"{heading}, depth {model.depth}, {f'pruned by {pruning}' if pruning else 'not pruned'}",
+                text(shown, max_depth=depth, most_labels=_MOST_LABELS),
+            ]
+        if "… " in lines[-1] or (len(model.trees) > 1 and model.combination != "rules"):
             how = (
                 f"'branchwise show {self.saved_as}'"
                 if self.saved_as

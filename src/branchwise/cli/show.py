@@ -1,25 +1,56 @@
 """`branchwise show`"""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from branchwise.cli.options import AsJson
 from branchwise.cli.terminal import announce_compiling, print_json
+from branchwise.runtime.wording import amount, columns_text
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def show(
     model: Annotated[str, Argument(help="A file saved by 'fit --out'.")],
     as_rules: Annotated[bool, Option("--rules", help="Print if-then rules.")] = False,
+    as_gains: Annotated[bool, Option("--gains", help="Print the leaves as a gains table.")] = False,
+    label: Annotated[
+        str | None, Option(metavar="CLASS", help="The class whose gains to show.")
+    ] = None,
+    as_complexity: Annotated[bool, Option("--complexity", help="Print the pruning path.")] = False,
     max_depth: Annotated[int | None, Option(metavar="N", min=0, help="Fold deeper nodes.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print a saved tree, or its rules."""
+    """Print a saved tree, or its rules, gains or pruning path."""
     import branchwise as bw
 
     announce_compiling()
     loaded = bw.load(model)
-    if as_json:
-        print_json({"target": loaded.schema.target.name, "nodes": bw.nodes(loaded).to_dicts()})
+    if as_gains or label is not None or as_complexity:
+        table = bw.complexity(loaded) if as_complexity else bw.gains(loaded, label=label)
+        if as_json:
+            print_json(table.to_dicts())
+        else:
+            print(_table_text(table))
+    elif as_json:
+        is_rules = as_rules or loaded.combination == "rules"
+        content = (
+            {"rules": bw.rules(loaded).split("\n")}
+            if is_rules
+            else {"nodes": bw.nodes(loaded).to_dicts()}
+        )
+        print_json({"target": loaded.schema.target.name, **content})
     else:
         print(bw.rules(loaded) if as_rules else bw.text(loaded, max_depth=max_depth))
+
+
+def _table_text(table: "pl.DataFrame") -> str:
+    """Return the figures in columns, each row followed by its rule if it has one."""
+    figures = table.drop("rule", "cumulative_rate", strict=False)
+    titles = [name.replace("cumulative_", "cum. ").replace("_", " ") for name in figures.columns]
+    rows = [["" if value is None else amount(value, 3) for value in row] for row in figures.rows()]
+    lines = columns_text([titles, *rows], n_left=0).split("\n")
+    rules = ["", *table["rule"]] if "rule" in table.columns else [""] * len(lines)
+    return "\n".join(f"{line}  {rule}".rstrip() for line, rule in zip(lines, rules, strict=True))

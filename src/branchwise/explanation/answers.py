@@ -2,52 +2,116 @@
 
 import numpy as np
 
+from branchwise.data.schema import Column
 from branchwise.errors import counted
+from branchwise.explanation.conditions import Condition
 from branchwise.model.model import Model
-from branchwise.runtime.wording import amount, percent, quoted
+from branchwise.model.tree import Tree
+from branchwise.runtime.wording import amount, p_value, percent, quoted
 
 _MOST_CLASSES_LISTED = 6
+_EQUATION_DIGITS = 6
+_UNITS = {"us": "microseconds", "ns": "nanoseconds"}
 
 
 class Answers:
-    def __init__(self, model: Model) -> None:
-        self._model, self._tree = model, model.tree
+    """Of one tree of a model."""
+
+    def __init__(self, model: Model, tree: Tree) -> None:
+        self._model, self._tree = model, tree
         self._labels = model.schema.target.labels
-        self._is_weighted = not np.array_equal(model.tree.weight, model.tree.n_rows)
-        self._answers, self._digits = model.decide(model.tree.value), 4
-        if not self._labels:
-            # Enough digits to tell the leaves apart, however large an offset they share.
-            values = self._answers
-            if spread := np.ptp(values):
-                self._digits = min(
-                    17, max(4, 3 + int(np.ceil(np.log10(abs(values).max() / spread))))
-                )
+        # Shared rows leave fractions, but those are no weights.
+        slack = 0.5 + 1e-9 if tree.shares_rows else 0.0
+        self._is_weighted = bool((abs(tree.weight - tree.n_rows) > slack)[tree.n_rows > 0].any())
+        self._answers, self._digits = model.decide(tree.value), 4
+        # Enough digits to tell the leaves apart, however large an offset they share.
+        if not self._labels and (spread := np.ptp(self._answers)):
+            needed = 3 + int(np.ceil(np.log10(abs(self._answers).max() / spread)))
+            self._digits = min(17, max(4, needed))
 
     def answer(self, node: int) -> str:
         answer = self._answers[node]
         return quoted(self._labels[answer]) if self._labels else amount(answer, self._digits)
 
+    def equation(self, node: int, most_labels: int | None = None) -> list[str]:
+        """Return a node's intercept and then its signed terms; or, if it has none, its answer."""
+        equations, digits = self._tree.equations, max(self._digits, _EQUATION_DIGITS)
+        if equations is None:
+            return [self.answer(node)]
+        parts = []
+        for term in range(equations.start[node], equations.start[node + 1]):
+            index, coefficient = equations.column[term], equations.coefficient[term]
+            column = self._model.schema.columns[index]
+            if equations.least_rank[term]:
+                ranks = equations.rank[
+                    equations.rank_start[index] : equations.rank_start[index + 1]
+                ]
+                codes = frozenset(np.flatnonzero(ranks >= equations.least_rank[term]).tolist())
+                is_in = Condition(codes=codes, excludes_codes=False, takes_missing=False)
+                variable = f"({is_in.words(Column(column.name, 'categorical', column.labels), most_labels)})"
+            else:
+                variable = _variable(column)
+                # A time is a huge number, whose product nearly cancels the intercept.
+                digits = digits if column.kind == "numeric" else 12
+            parts.append(
+                f"{'-' if coefficient < 0 else '+'} {amount(abs(coefficient), digits)} × {variable}"
+            )
+        return [amount(equations.intercept[node], digits), *parts]
+
     def size(self, node: int) -> str:
-        rows = counted(self._tree.n_rows[node], "row")
-        return f"{rows}, weight {amount(self._tree.weight[node])}" if self._is_weighted else rows
+        n_rows, weight = self._tree.n_rows[node], self._tree.weight[node]
+        if self._is_weighted and weight:
+            return f"{counted(n_rows, 'row')}, weight {amount(weight)}"
+        is_whole = abs(weight - n_rows) < 5e-3
+        return counted(n_rows, "row") if is_whole else f"{weight:,.2f} rows"
 
     def evidence(self, node: int) -> str:
         """Return the node's size, and the share of its class or the spread of its target."""
         tree = self._tree
+        if not tree.weight[node]:
+            return "no rows"
         if self._labels:
             return f"{self.size(node)}, {percent(tree.value[node, self._answers[node]])}"
-        if self._model.training.impurity != "squared_error" or not tree.impurity[node]:
+        if (
+            self._model.training.impurity != "squared_error"
+            or not tree.impurity[node]
+            or tree.equations
+        ):
             return self.size(node)
         return f"{self.size(node)}, sd {amount(np.sqrt(tree.impurity[node]), 3)}"
+
+    def grounds(self, node: int) -> str:
+        """Return why a node was split, where the tree records that, as a clause to append."""
+        tree = self._tree
+        is_forced = tree.is_forced is not None and tree.is_forced[node]
+        words = ["forced split"] * bool(is_forced)
+        if tree.tests is not None and not tree.is_leaf[node]:
+            statistic, n_degrees, log_p = (array[node] for array in tree.tests)
+            within = "" if self._labels else f", {amount(tree.weight[node] - n_degrees - 1)}"
+            name = "χ²" if self._labels else "F"
+            words.append(
+                f"{name}({amount(n_degrees)}{within}) = {amount(statistic)}, p = {p_value(log_p)}"
+            )
+        return "".join(f"; {part}" for part in words)
 
     def overview(self) -> str:
         """Return a line about the target as a whole."""
         name = quoted(self._model.schema.target.name)
         if not self._labels:
             centre = "median" if self._model.training.impurity == "absolute_error" else "mean"
-            return f"{name}: {self.size(0)}; {centre} {self.answer(0)}"
+            return f"{name}: {self.size(0)}; {centre} {self.answer(0)}{self.grounds(0)}"
         shares = self._tree.value[0]
         order = np.argsort(-shares, kind="stable")[:_MOST_CLASSES_LISTED]
         mix = ", ".join(f"{quoted(self._labels[k])} {percent(shares[k])}" for k in order)
-        rest = len(shares) - len(order)
-        return f"{name}: {self.size(0)}; {mix}" + (f" and {rest:,} more" if rest else "")
+        rest = f" and {len(shares) - len(order):,} more" if len(shares) > len(order) else ""
+        return f"{name}: {self.size(0)}; {mix}{rest}{self.grounds(0)}"
+
+
+def _variable(column: Column) -> str:
+    name = quoted(column.name)
+    if column.kind != "numeric":
+        since = {"date": " since 1970", "datetime": " since 1970", "clock": " since midnight"}
+        name += f" in {'days' if column.kind == 'date' else _UNITS[column.unit]}{since.get(column.kind, '')}"
+    if column.origin:
+        name += f" {'-' if column.origin > 0 else '+'} {abs(column.origin)}"
+    return name if name == quoted(column.name) else f"({name})"

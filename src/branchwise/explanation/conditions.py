@@ -1,13 +1,13 @@
 """The one place where a split is put into words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from branchwise.data.schema import Column, Schema
 from branchwise.explanation.cuts import cut_text
-from branchwise.model.tree import Tree
-from branchwise.runtime.wording import quoted
+from branchwise.model.tree import AS_MISSING, Splits, Tree
+from branchwise.runtime.wording import percent, quoted
 
 # A longer list of labels is put as "not in" the others, if they are fewer.
 _LONGEST_PLAIN_LIST = 6
@@ -91,28 +91,73 @@ def _label_set(column: Column, codes: list[int], most_labels: int | None) -> str
     return "{" + ", ".join(shown) + "}"
 
 
-def branch_conditions(tree: Tree, node: int) -> list[Condition]:
-    """Return what takes each branch of a node, whatever came before it."""
-    splits, span = tree.splits, slice(tree.splits.start[node], tree.splits.start[node + 1])
+def branch_conditions(
+    splits: Splits, index: int, n_branches: int, has_surrogates: bool = False
+) -> list[Condition]:
+    """Return what takes each branch of a split, whatever came before it."""
+    span = slice(splits.start[index], splits.start[index + 1])
     points, branches = splits.points[span].tolist(), splits.point_branch[span].tolist()
-    other, n_children = int(splits.other_branch[node]), int(tree.n_children[node])
-    if splits.is_nominal[node]:
-        codes: list[list[int]] = [[] for _ in range(n_children)]
+    other, missing = int(splits.other_branch[index]), int(splits.missing_branch[index])
+    if splits.is_nominal[index]:
+        codes: list[list[int]] = [[] for _ in range(n_branches)]
         for point, branch in zip(points, branches, strict=True):
             codes[branch].append(int(point))
         conditions = [Condition(codes=frozenset(own), excludes_codes=False) for own in codes]
-        conditions[other] = Condition(codes=frozenset(map(int, points)).difference(codes[other]))
+        other = missing if other == AS_MISSING and not has_surrogates else other
+        if other >= 0:
+            conditions[other] = Condition(
+                codes=frozenset(map(int, points)).difference(codes[other])
+            )
     else:
-        conditions = [Condition(_HIGHEST, _LOWEST)] * n_children
+        conditions = [Condition(_HIGHEST, _LOWEST)] * n_branches
         bounds = [
             _LOWEST,
-            *(Bound(point, not splits.is_strict[node]) for point in points),
+            *(Bound(point, not splits.is_strict[index]) for point in points),
             _HIGHEST,
         ]
-        for index, branch in enumerate([*branches, other]):
-            conditions[branch] = Condition(bounds[index], bounds[index + 1])
-    missing = int(splits.missing_branch[node])
+        for place, branch in enumerate([*branches, other]):
+            conditions[branch] = Condition(bounds[place], bounds[place + 1])
     return [c._replace(takes_missing=branch == missing) for branch, c in enumerate(conditions)]
+
+
+def node_conditions(tree: Tree, node: int) -> list[Condition]:
+    return branch_conditions(
+        tree.splits, node, int(tree.n_children[node]), tree.surrogates is not None
+    )
+
+
+def surrogate_words(
+    tree: Tree, schema: Schema, node: int, most_labels: int | None = None
+) -> list[str]:
+    """Return, for each of a node's surrogates in turn, what sends a row down the first branch."""
+    if tree.surrogates is None:
+        return []
+    start, splits, agreement, *_ = tree.surrogates
+    words = []
+    for index in range(start[node], start[node + 1]):
+        first = branch_conditions(splits, index, 2, True)[0]._replace(takes_missing=False)
+        column = schema.columns[splits.column[index]]
+        words.append(f"{first.words(column, most_labels)} ({percent(agreement[index])} agree)")
+    return words
+
+
+def routing_notes(trees: Iterable[Tree]) -> list[str]:
+    """Return what must be said of gaps, where no branch's words can say it."""
+    notes = {}
+    for tree in trees:
+        if tree.shares_rows:
+            notes[
+                "A missing or unseen value goes down every branch, in proportion to their rows."
+            ] = 0
+        if tree.surrogates is not None and not tree.is_leaf[0]:
+            notes[
+                "A missing or unlisted value follows the first surrogate that it can, and else '(or missing)'."
+            ] = 0
+        if tree.equations is not None:
+            notes[
+                "In an equation, a missing value counts as its column's mean or commonest category."
+            ] = 0
+    return list(notes)
 
 
 class Visit(NamedTuple):
@@ -143,7 +188,7 @@ def walk(tree: Tree, schema: Schema, max_depth: int | None = None) -> Iterator[V
         has_labels = schema.columns[column].kind == "categorical"
         before = visit.path.get(column, Condition())
         for child, own in reversed(
-            list(zip(children, branch_conditions(tree, visit.node), strict=True))
+            list(zip(children, node_conditions(tree, visit.node), strict=True))
         ):
             merged = before.intersection(own)
             shown = merged if has_labels else own._replace(takes_missing=merged.takes_missing)

@@ -1,8 +1,12 @@
 """A tree as if-then rules."""
 
+from collections.abc import Iterator
+
+from branchwise.data.schema import Schema
 from branchwise.explanation.answers import Answers
-from branchwise.explanation.conditions import walk
+from branchwise.explanation.conditions import routing_notes, walk
 from branchwise.model.model import as_model
+from branchwise.model.tree import Tree
 from branchwise.runtime.wording import quoted
 
 
@@ -15,18 +19,36 @@ def rules(model: object) -> str:
     IF outlook in {rainy, sunny} (or missing or unseen) THEN play = no  [10 rows, 50%]
     IF outlook = overcast THEN play = yes  [4 rows, 100%]
 
-    All the questions that a path asks about one column are merged into one condition.
+    All the questions that a path asks about one column are merged into one condition. C5.0's own
+    rules may overlap and leave rows out: those that hold vote, and a last line gives the default.
     """
     model = as_model(model)
-    schema, answers, lines = model.schema, Answers(model), []
-    for visit in walk(model.tree, schema):
-        if model.tree.is_leaf[visit.node]:
-            tests = [
+    lines = []
+    for number, tree in enumerate(model.trees, 1):
+        if not model.is_single_tree and model.combination != "rules":
+            lines += [""] * (number > 1) + [f"Tree {number} of {len(model.trees)}"]
+        answers = Answers(model, tree)
+        for leaf, tests in leaf_conditions(tree, model.schema):
+            if model.combination != "rules" or tree.weight[leaf]:
+                answer = " ".join(answers.equation(leaf))
+                lines.append(
+                    f"{f'IF {tests} THEN' if tests else 'ALWAYS'} {quoted(model.schema.target.name)}"
+                    f" = {answer}  [{answers.evidence(leaf)}]"
+                )
+    if model.default is not None:
+        label = model.schema.target.labels[model.decide(model.default[None])[0]]
+        lines.append(f"OTHERWISE {quoted(model.schema.target.name)} = {quoted(label)}")
+        lines.append(
+            "The rules that hold vote with their confidence. None holds for a missing value."
+        )
+    return "\n".join(lines + routing_notes(model.trees))
+
+
+def leaf_conditions(tree: Tree, schema: Schema) -> Iterator[tuple[int, str]]:
+    """Yield each leaf, in reading order, with all that must hold to reach it."""
+    for visit in walk(tree, schema):
+        if tree.is_leaf[visit.node]:
+            tests = (
                 condition.words(schema.columns[index]) for index, condition in visit.path.items()
-            ]
-            lines.append(
-                f"{'IF ' + ' AND '.join(tests) + ' THEN' if tests else 'ALWAYS'}"
-                f" {quoted(schema.target.name)} = {answers.answer(visit.node)}"
-                f"  [{answers.evidence(visit.node)}]"
             )
-    return "\n".join(lines)
+            yield visit.node, " AND ".join(tests)

@@ -4,8 +4,11 @@ import numpy as np
 
 from branchwise.errors import BranchwiseError, counted
 from branchwise.explanation.answers import Answers
-from branchwise.explanation.conditions import walk
-from branchwise.model.model import as_model
+from branchwise.explanation.conditions import routing_notes, surrogate_words, walk
+from branchwise.explanation.rules import rules
+from branchwise.model.model import Model, as_model
+from branchwise.model.tree import Tree
+from branchwise.runtime.wording import quoted
 
 # Deeper lines state their depth, so that the text does not grow with its square.
 _MOST_INDENTS = 40
@@ -26,25 +29,43 @@ def text(model: object, *, max_depth: int | None = None, most_labels: int | None
     if max_depth is not None and max_depth < 0:
         raise BranchwiseError(f"max_depth must be at least 0, not {max_depth}.")
     model = as_model(model)
-    tree, answers = model.tree, Answers(model)
-    n_leaves = tree.totals_from_leaves(tree.is_leaf).astype(np.int64)
-    lines, indents = [answers.overview()], [""]
+    if model.combination == "rules":
+        return rules(model)
+    parts = []
+    for number, tree in enumerate(model.trees, 1):
+        heading = [] if model.is_single_tree else [f"Tree {number} of {len(model.trees)}"]
+        parts.append("\n".join(heading + _lines(model, tree, max_depth, most_labels)))
+    return "\n".join(["\n\n".join(parts), *routing_notes(model.trees)])
+
+
+def _lines(model: Model, tree: Tree, max_depth: int | None, most_labels: int | None) -> list[str]:
+    answers, n_leaves = Answers(model, tree), tree.totals_from_leaves(tree.is_leaf).astype(np.int64)
+    lines, indents, equations = [answers.overview()], [""], []
     for visit in walk(tree, model.schema, max_depth):
         node, depth = visit.node, visit.depth
         is_end = tree.is_leaf[node] or depth == max_depth
-        if depth == 0 and not is_end:
-            continue
-        line = (indents[min(depth, _MOST_INDENTS) - 1]) + ("└─ " if visit.is_last_child else "├─ ")
+        line = indents[min(depth, _MOST_INDENTS) - 1] + ("└─ " if visit.is_last_child else "├─ ")
         if 0 < depth < _MOST_INDENTS:
             indents[depth:] = [indents[depth - 1] + ("   " if visit.is_last_child else "│  ")]
         elif depth > _MOST_INDENTS:
             line += f"(depth {depth}) "
         line += visit.words(model.schema, most_labels) or "every row"
         if tree.is_leaf[node]:
-            line += f" → {answers.answer(node)}  [{answers.evidence(node)}]"
+            answer, *terms = answers.equation(node, most_labels)
+            if terms:
+                target = f"{quoted(model.schema.target.name)} = {answer}"
+                equations.append(
+                    "\n    ".join([f"Equation {len(equations) + 1}: {target}", *terms])
+                )
+                answer = f"equation {len(equations)}"
+            lines.append(f"{line} → {answer}  [{answers.evidence(node)}]")
         elif is_end:
-            line += f" … {counted(n_leaves[node], 'leaf', 'leaves')}  [{answers.size(node)}]"
+            lines.append(
+                f"{line} … {counted(n_leaves[node], 'leaf', 'leaves')}  [{answers.size(node)}]"
+            )
         else:
-            line += f"  [{answers.size(node)}]"
-        lines.append(line)
-    return "\n".join(lines)
+            lines += [f"{line}  [{answers.size(node)}{answers.grounds(node)}]"] * (depth > 0)
+            if surrogates := surrogate_words(tree, model.schema, node, most_labels):
+                indent = indents[min(depth, _MOST_INDENTS - 1)]
+                lines.append(f"{indent}│  surrogates for the first branch: {'; '.join(surrogates)}")
+    return lines + equations

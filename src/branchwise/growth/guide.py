@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from branchwise.errors import BranchwiseError
+from branchwise.errors import BranchwiseError, is_repeating
 from branchwise.growth.assembly import Assembler
 from branchwise.growth.forcing import Forcing, Path
 from branchwise.growth.sapling import Sapling
-from branchwise.growth.state import NONE
+from branchwise.growth.state import NONE, Record
 from branchwise.model.tree import Splits, Tree, take_spans
-from branchwise.runtime.arrays import Array, Bools, Floats, Ints
+from branchwise.runtime.arrays import Array, Floats, Ints
 
 
 class Candidates(NamedTuple):
@@ -21,10 +21,11 @@ class Candidates(NamedTuple):
     n_branches: Ints
     gain: Floats  # Weight times impurity.
     merit: Floats
-    is_acceptable: Bools
     statistic: Floats
     n_degrees: Floats
     log_p: Floats
+    weight: float  # These two are the node's, as the engine weighed it.
+    risk: float
 
 
 @dataclass
@@ -41,7 +42,7 @@ class Guide:
         self._forcing, self._trace = forcing, trace
         self.depth = max(forcing.depth if forcing else NONE, trace.depth if trace else NONE)
         self._paths: dict[int, Path] = {0: ()}
-        self._seen: dict[int, tuple[Array, Array]] = {}
+        self._seen: dict[int, tuple[Array, Array, float, float]] = {}
 
     def forced_column(self, sapling: Sapling, node: int) -> int | None:
         if node:  # Children are searched straight after their parent is divided.
@@ -52,7 +53,7 @@ class Guide:
             )
         return self._forcing.column_at(self._paths[node]) if self._forcing else None
 
-    def observe(self, node: int, proposals: Array, points: Array) -> None:
+    def observe(self, node: int, record: Record, proposals: Array, points: Array) -> None:
         if self._trace and len(self._paths[node]) <= self._trace.depth:
             bounds = np.column_stack(
                 [proposals["first_point"], proposals["first_point"] + proposals["n_points"]]
@@ -61,11 +62,17 @@ class Guide:
             start, kept = take_spans(bounds.ravel().astype(np.int64), every_other, every_other >= 0)
             proposals = proposals.copy()
             proposals["first_point"] = start[:-1]
-            self._seen[node] = proposals, points.take(kept)
+            self._seen[node] = (
+                proposals,
+                points.take(kept),
+                float(record["weight"]),
+                float(record["risk"]),
+            )
 
     def finish(self, tree: Tree, sources: Ints, assembler: Assembler) -> None:
         """Check that the forced splits were made, and fill in the trace."""
-        if self._forcing:
+        # A part of the table may lack a node that the whole has.
+        if self._forcing and not is_repeating():
             forced = sources[tree.is_forced].tolist() if tree.is_forced is not None else []
             made = {self._paths[node] for node in forced}
             for path, column in self._forcing.by_path.items():
@@ -78,14 +85,15 @@ class Guide:
         if self._trace:
             self._trace.tree = tree
             for node in np.flatnonzero(np.isin(sources, list(self._seen))).tolist():
-                proposals, points = self._seen[sources[node]]
+                proposals, points, weight, risk = self._seen[sources[node]]
                 self._trace.candidates[node] = Candidates(
                     assembler.splits(proposals, points, np.zeros(len(proposals), np.int64)),
                     proposals["n_branches"].astype(np.int64),
                     proposals["gain"] * assembler.risk_scale,
                     proposals["merit"] * assembler.risk_scale,
-                    proposals["merit"] >= 0,
                     proposals["statistic"],
                     proposals["n_degrees"],
                     assembler.log_p(proposals),
+                    weight,
+                    risk * assembler.risk_scale,
                 )

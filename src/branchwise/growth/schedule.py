@@ -123,7 +123,9 @@ class Growth(NamedTuple):
                 leader.proposals[leader.n_proposals[0] :][: len(own)] = own
                 leader.n_proposals[0] += len(own)
         if guide:
-            guide.observe(node, leader.proposals[: leader.n_proposals[0]], leader.points)
+            guide.observe(
+                node, sapling.nodes[node], leader.proposals[: leader.n_proposals[0]], leader.points
+            )
         self._step(0, sapling, orders._replace(steps=ADOPT))
 
     def _grow_subtrees(self, top: Sapling) -> dict[int, Records]:

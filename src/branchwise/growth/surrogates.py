@@ -29,6 +29,7 @@ _FEWEST_ROWS = 2
 class WithSurrogates(NamedTuple):
     is_handicapped: Bools
     n_wanted: int
+    source: Ints  # By column: itself, or the one that a forced split was made from.
     case_weight: Floats  # By row in the table, without any priors. Empty if every row weighs 1.
 
     def examine(self, work: Work, node: Record, candidate: Candidate) -> bool:
@@ -53,7 +54,7 @@ class WithSurrogates(NamedTuple):
             candidate, cursor = candidate_at(store, rows, scratch, node, span, cursor, True)
             cells, column = candidate.cells, candidate.column
             varies = cells[0] >> RANK_SHIFT != cells[-1] >> RANK_SHIFT
-            if varies and limits.is_usable[column] and column != splits[0]["column"]:
+            if varies and limits.is_usable[column] and column != self.source[splits[0]["column"]]:
                 split, known, majority = (
                     draft(scratch, column),
                     cells[: count_known(cells)],

@@ -36,6 +36,7 @@ class Learner(BaseEstimator):  # type: ignore[misc]
     identifiers: str
     n_jobs: int | None
     _trace: Trace | None = None  # Set on a clone, to see its working.
+    _score = "gain"  # What it compares splits by: "gain", "ratio", "test" or "spread".
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()` unchanged, as scikit-learn requires."""
@@ -177,7 +178,7 @@ class SingleTree(Learner):
         return self._fitted.n_leaves
 
     def get_depth(self) -> int:
-        return max((int(tree.depth[-1]) for tree in self._fitted.trees), default=0)
+        return self._fitted.depth
 
 
 def _why_no_split(dataset: Dataset, pruning: str | None) -> str:

@@ -84,6 +84,8 @@ class C45Classifier(Classifier, SingleTree):
     The other parameters are as for `CARTClassifier`.
     """
 
+    _score = "ratio"
+
     def __init__(
         self,
         *,

@@ -103,6 +103,8 @@ class C50Classifier(Classifier, SingleTree):
     The other parameters are as for `C45Classifier`.
     """
 
+    _score = "ratio"
+
     def __init__(
         self,
         *,
@@ -126,7 +128,7 @@ class C50Classifier(Classifier, SingleTree):
             parameters.flag(name, getattr(self, name))
         n_trials, costs = (
             parameters.whole("trials", self.trials, 1),
-            parameters.cost_matrix(self.costs, dataset.schema),
+            parameters.cost_matrix(self.costs, dataset.schema.target),
         )
         min_cases, confidence = (
             parameters.number("min_cases", self.min_cases),

@@ -98,12 +98,15 @@ class _CART(SingleTree):
         alpha = 0.0 if self.ccp_alpha is None else parameters.number("ccp_alpha", self.ccp_alpha)
         if not alpha and self.cp is None:
             return pruned
-        path, how = plan.path(pruned.tree), f"alpha {alpha:g}"
+        risk = plan.loss.training_risk(pruned.tree)
+        path, how = Path.of(pruned.tree, risk, is_exact=self.cp is None), f"alpha {alpha:g}"
         if self.cp is not None and parameters.number("cp", self.cp) * path.risks[-1] >= alpha:
             alpha, how = self.cp * path.risks[-1], f"cp {self.cp:g}"
         step = int(path.steps_at(alpha))
         how = " and ".join(filter(None, (pruned.how, how)))
-        return _Pruned(path.subtree(step), how, pruned.path or path.record(step, None))
+        own = [each for each in path.record(step, None) if each.alpha >= path.alphas[step]]
+        steps = pruned.path or (own[0]._replace(alpha=alpha), *own[1:])
+        return _Pruned(path.subtree(step), how, steps)
 
     def _pruning_method(self, sampling: Sampling) -> str | None:
         method: str | None = parameters.choice(
@@ -152,7 +155,9 @@ class _CART(SingleTree):
             if not n_surrogates:
                 return Binary(is_handicapped)
             weights = np.empty(0) if plan.case_weights is None else plan.case_weights
-            return WithSurrogates(is_handicapped, n_surrogates, weights)
+            place_of = {name: index for index, name in enumerate(dataset.schema.names)}
+            sources = np.array([place_of[name] for name in searched.schema.names])
+            return WithSurrogates(is_handicapped, n_surrogates, sources, weights)
 
         return Recipe(
             plan.criterion,
@@ -286,7 +291,7 @@ class CARTClassifier(Classifier, _CART):
 
     def _plan(self, dataset: Dataset) -> _Plan:
         name = parameters.choice("criterion", self.criterion, ("gini", "entropy", "log_loss"))
-        costs = parameters.cost_matrix(self.costs, dataset.schema)
+        costs = parameters.cost_matrix(self.costs, dataset.schema.target)
         loss = Loss(
             parameters.choice("prune_loss", self.prune_loss, ("brier", "error")),
             dataset.schema.target,

@@ -24,6 +24,8 @@ _MOST_BINS = MOST_GROUPS - 1
 
 
 class _CHAID(SingleTree):
+    _score = "test"
+
     def _learn(self, dataset: Dataset, sampling: Sampling) -> Model:
         log_alpha, log_alpha_merge = (
             math.log(parameters.number(name, getattr(self, name), 1e-300, 1))

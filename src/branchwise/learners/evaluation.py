@@ -1,5 +1,8 @@
 """Honest scores: the whole of learning is repeated without the rows that it is scored on."""
 
+import time
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +26,7 @@ from branchwise.learners.folds import (
     read_groups,
 )
 from branchwise.learners.scores import Evaluation, Outcome, summarise
-from branchwise.runtime.arrays import Array, Ints
+from branchwise.runtime.arrays import Array, Floats, Ints
 from branchwise.runtime.progress import current_progress, reporting_to
 
 # More rows give as steady a score from fewer fits.
@@ -55,53 +58,116 @@ def evaluate(
     to test only on rows later than those learned from. `groups` keeps rows together; with "time"
     it is each row's time. Any scikit-learn classifier or regressor can be evaluated.
     """
-    if not hasattr(estimator, "fit") or isinstance(estimator, type):
-        raise BranchwiseError(
-            "evaluate refits on each fold, so it needs an estimator such as CARTClassifier(),"
-            f" not {estimator!r}."
-        )
-    table, unused, costs = as_table(X), frozenset[int](), None
-    if isinstance(estimator, Learner):
-        # Identifiers are found in the whole table: in a part, row numbers no longer count rows.
-        schema = estimator._prepare(table, y, sample_weight).schema
-        unused = frozenset(i for i, column in enumerate(schema.columns) if column.kind == "unused")
-        costs = parameters.cost_matrix(getattr(estimator, "costs", None), schema)
-    weights = read_weights(sample_weight, table.n_rows)
-    read = read_target(y, table.n_rows, is_classifier(estimator))
-    with repeating(isinstance(estimator, Learner)):
-        target, truths, members = read.column, read.values, find_members(read, weights)
-    if cv is None and is_time(getattr(estimator, "cv", None)):
-        cv = "time"
-    codes = read_groups(groups, table.n_rows, is_time(cv))
-    classes = truths if target.labels else None
-    folds = _folds(
-        cv, Sampling(members, table.n_rows, classes, codes, parameters.seed(random_state))
-    )
+    return Trial(estimator, X, y, cv, groups, sample_weight, random_state).evaluate(estimator)
 
-    def fitted_on(rows: Ints) -> Any:
-        learner, part = clone(estimator), (table.take(rows), take_rows(y, rows))
-        part_weights = None if weights is None else weights[rows]
-        if not isinstance(learner, Learner):
-            return learner.fit(
-                *part, **({} if weights is None else {"sample_weight": part_weights})
+
+class Trial:
+    """A table parted into folds once, to score any estimators like the first."""
+
+    def __init__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        cv: Any,
+        groups: Any,
+        sample_weight: Any,
+        random_state: Any,
+    ) -> None:
+        if not hasattr(estimator, "fit") or isinstance(estimator, type):
+            raise BranchwiseError(
+                "Scoring refits on each fold, so it needs an estimator such as CARTClassifier(),"
+                f" not {estimator!r}."
             )
-        if is_time(cv) and getattr(learner, "cv", False) is None:
-            learner.set_params(cv="time")
-        prepared = learner._prepare(as_table(part[0]), part[1], part_weights, unused)
-        return learner._fit_dataset(prepared, part[1], None if codes is None else codes[rows])
+        self.table, self._y, self.unused = as_table(X), y, frozenset[int]()
+        n_rows, is_ours = self.table.n_rows, isinstance(estimator, Learner)
+        if is_ours:
+            # Identifiers are found in the whole table: in a part, they are harder to tell.
+            columns = estimator._prepare(self.table, y, sample_weight).schema.columns
+            self.unused = frozenset(
+                i for i, column in enumerate(columns) if column.kind == "unused"
+            )
+        self._weights = read_weights(sample_weight, n_rows)
+        read = read_target(y, n_rows, is_classifier(estimator))
+        with repeating(is_ours):
+            self.target, self._truths, self.members = (
+                read.column,
+                read.values,
+                find_members(read, self._weights),
+            )
+        self._cv = "time" if cv is None and is_time(getattr(estimator, "cv", None)) else cv
+        self._groups = read_groups(groups, n_rows, is_time(self._cv))
+        classes = self._truths if self.target.labels else None
+        self.folds = _folds(
+            self._cv,
+            Sampling(self.members, n_rows, classes, self._groups, parameters.seed(random_state)),
+        )
 
-    outcomes, progress = [], current_progress()
-    row_weights = np.ones(table.n_rows) if weights is None else weights
-    for index, (learn, held) in enumerate(folds.each()):
-        with repeating(), reporting_to(progress.part(index, folds.n_folds)):
-            answers, probabilities = _answers(fitted_on(learn), table.take(held), target)
-        if target.labels:
-            totals = np.bincount(truths[learn], row_weights[learn], len(target.labels))
-            baseline = totals / totals.sum()
-        else:
-            baseline = np.array([np.average(truths[learn], weights=row_weights[learn])])
-        outcomes.append(Outcome(truths[held], row_weights[held], answers, probabilities, baseline))
-    return summarise(folds.description, outcomes, target, costs)
+    def fitted(self, estimator: Any, rows: Ints) -> Any:
+        """Return a clone, fitted to the given rows."""
+        learner, X, y = clone(estimator), self.table.take(rows), take_rows(self._y, rows)
+        weights, groups = (
+            None if each is None else each[rows] for each in (self._weights, self._groups)
+        )
+        if not isinstance(learner, Learner):
+            return _fit_foreign(learner, X, y, weights, groups)
+        own_cv = getattr(learner, "cv", False)
+        if isinstance(own_cv, Iterable) and not isinstance(own_cv, str):
+            raise BranchwiseError(
+                "The estimator's own cv lists rows, which a fold renumbers. Give it a count or a splitter."
+            )
+        if is_time(self._cv) and own_cv is None:
+            learner.set_params(cv="time")
+        return learner._fit_dataset(
+            learner._prepare(as_table(X), y, weights, self.unused), y, groups
+        )
+
+    def baseline(self, rows: Ints) -> Floats:
+        """Return the class shares, or the mean, of some rows."""
+        truths, weights = self._truths[rows], self._weights_of(rows)
+        if not self.target.labels:
+            return np.array([np.average(truths, weights=weights)])
+        return np.bincount(truths, weights, len(self.target.labels)) / weights.sum()
+
+    def _weights_of(self, rows: Ints) -> Floats:
+        return np.ones(len(rows)) if self._weights is None else self._weights[rows]
+
+    def evaluate(self, estimator: Any, warms_up: bool = False) -> Evaluation:
+        """With `warms_up`, a lone fold's time is not that of compiling."""
+        outcomes, seconds, sizes, progress = [], [], [], current_progress()
+        with repeating():
+            if warms_up and self.folds.n_folds == 1:
+                self.fitted(estimator, self.members[:: len(self.members) // 2000 + 1])
+            for index, (learn, held) in enumerate(self.folds.each()):
+                with reporting_to(progress.part(index, self.folds.n_folds)):
+                    started = time.perf_counter()
+                    fitted = self.fitted(estimator, learn)
+                    seconds.append(time.perf_counter() - started)
+                sizes += [fitted.get_n_leaves()] if hasattr(fitted, "get_n_leaves") else []
+                said = _answers(fitted, self.table.take(held), self.target)
+                outcomes.append(
+                    Outcome(self._truths[held], self._weights_of(held), *said, self.baseline(learn))
+                )
+            costs = parameters.cost_matrix(getattr(estimator, "costs", None), self.target)
+        result = summarise(self.folds.description, outcomes, self.target, costs)
+        return replace(
+            result,
+            n_leaves=float(np.mean(sizes)) if sizes else None,
+            seconds=float(np.median(seconds)),
+        )
+
+
+def _fit_foreign(
+    estimator: Any, X: Any, y: Any, weights: Floats | None, groups: Ints | None
+) -> Any:
+    """Pass weights and groups as scikit-learn's pipelines and searches take them."""
+    last, prefix = estimator, ""
+    while hasattr(last, "steps"):
+        prefix, last = f"{prefix}{last.steps[-1][0]}__", last.steps[-1][1]
+    given = {} if weights is None else {"sample_weight": weights}
+    if groups is not None and (isinstance(last, Learner) or "SearchCV" in type(last).__name__):
+        given["groups"] = groups
+    return estimator.fit(X, y, **{prefix + name: value for name, value in given.items()})
 
 
 def _folds(cv: Any, sampling: Sampling) -> Folds:

@@ -1,5 +1,6 @@
-"""Learning from a file in which some columns have roles: the work behind `branchwise fit`."""
+"""Learning from a file in which some columns have roles: the work behind `fit` and its kin."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from branchwise.data.reading import TableFile
 from branchwise.data.reading.options import ReadOptions
 from branchwise.data.schema import Column
 from branchwise.errors import BranchwiseError, notice, repeating
+from branchwise.learners.base import Learner
 from branchwise.learners.evaluation import evaluate
 from branchwise.learners.folds import TooFewToHoldOut
 from branchwise.learners.methods import Task, choose_task, make_learner
@@ -29,19 +31,19 @@ class Roles(NamedTuple):
 
 
 class Study:
-    """One file, one target and one learner."""
+    """One file and one target. `settings` are for every learner of them."""
 
     def __init__(
         self,
         path: str,
         options: ReadOptions,
         roles: Roles,
-        method: str,
         task: Task | None,
         settings: Mapping[str, Any],
+        seed: int,
     ) -> None:
-        file = TableFile(path, options)
-        self.path, self._options = path, options
+        file = self._file = TableFile(path, options)
+        self._options, self._seed = options, seed
         target = file.column(roles.target)
         weight, group, time = (
             name and file.column(name) for name in (roles.weight, roles.group, roles.time)
@@ -60,19 +62,47 @@ class Study:
         if not self.X.width:
             raise file.source.error(f"there is no column besides {target!r} to learn from.")
         self.y, self._weights = frame[target], frame[weight] if weight else None
-        self._groups = frame[name] if (name := group or time) else None
-        self._cv = "time" if time else None
+        self._is_timed, groups = bool(time), frame[name] if (name := group or time) else None
+        self.by_row = {"sample_weight": self._weights, "groups": groups}
         self.task = task or choose_task(self.y, target)
         codes = [name for name in map(file.column, roles.categorical) if name in self.X.columns]
-        self.learner = make_learner(
-            method, self.task, {"categorical_features": codes or None, **settings}
-        )
-        if time and "cv" in self.learner.get_params():
-            self.learner.set_params(cv="time")
+        self.settings = {"categorical_features": codes or None, **settings}
 
-    def learn(self) -> Model:
+    def learner(
+        self, method: str, settings: Mapping[str, Any] | None = None, forced: Sequence[str] = ()
+    ) -> Learner:
+        learner = make_learner(method, self.task, self.settings | dict(settings or {}))
+        defaults = {"random_state": self._seed} | ({"cv": "time"} if self._is_timed else {})
+        learner.set_params(
+            **{
+                name: value
+                for name, value in defaults.items()
+                if name in learner.get_params() and name not in (settings or {})
+            }
+        )
+        if forced:
+            learner.set_params(forced_splits=dict(map(self._forced_split, forced)))
+        return learner
+
+    def _forced_split(self, text: str) -> tuple[str, Any]:
+        """Read COLUMN, COLUMN<=CUT or COLUMN=LABEL,LABEL, after an optional path and a colon."""
+        parts = re.fullmatch(r"(?:([\d.]+):)?(.*?)(?:(<=|=)(.*))?", text, re.DOTALL)
+        assert parts is not None
+        path, name, sign, value = parts.groups("")
+        name = self._file.column(name.strip())
+        given = [label.strip() for label in value.split(",")] if sign == "=" else value.strip()
+        return path, (name, given) if sign else name
+
+    def cv(self, n_folds: int | None) -> Any:
+        if self._is_timed and n_folds:
+            raise BranchwiseError(
+                "Folds forward in time are not counted out, so leave out --folds."
+            )
+        return "time" if self._is_timed else n_folds
+
+    def learn(self, learner: Learner) -> Model:
         """Return the model, which remembers how this file spelled its numbers and dates."""
-        model: Model = self.learner.fit(self.X, self.y, self._weights, groups=self._groups).model_
+        model: Model = learner.fit(self.X, self.y, **self.by_row).model_
 
         def spelled(column: Column) -> Column:
             name = column.name
@@ -83,17 +113,11 @@ class Study:
         columns, target = tuple(map(spelled, model.schema.columns)), spelled(model.schema.target)
         return replace(model, schema=replace(model.schema, columns=columns, target=target))
 
-    def cross_validate(self, n_folds: int | None, seed: int) -> dict[str, Evaluation]:
+    def cross_validate(self, learner: Learner, cv: Any) -> dict[str, Evaluation]:
         try:
             with repeating():
                 result = evaluate(
-                    self.learner,
-                    self.X,
-                    self.y,
-                    cv=self._cv or n_folds,
-                    groups=self._groups,
-                    sample_weight=self._weights,
-                    random_state=seed,
+                    learner, self.X, self.y, cv=cv, random_state=self._seed, **self.by_row
                 )
         except TooFewToHoldOut as error:
             notice(f"There is no score. {error}")

@@ -53,6 +53,10 @@ class ID3Classifier(Classifier, SingleTree):
     ) -> None:
         self._store(locals())
 
+    @property
+    def _score(self) -> str:  # type: ignore[override]
+        return "ratio" if self.criterion == "gain_ratio" else "gain"
+
     def _learn(self, dataset: Dataset, sampling: Sampling) -> Model:
         impurity = _IMPURITY_OF[parameters.choice("criterion", self.criterion, _IMPURITY_OF)]
         splitter = ID3(self.criterion == "gain_ratio", parameters.number("min_gain", self.min_gain))

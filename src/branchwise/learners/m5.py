@@ -134,6 +134,8 @@ class M5Regressor(Regressor, SingleTree):
     `CARTRegressor`.
     """
 
+    _score = "spread"
+
     def __init__(
         self,
         *,

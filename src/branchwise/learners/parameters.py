@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from branchwise.data.preparing import named_classes
-from branchwise.data.schema import Schema
+from branchwise.data.schema import Column, Schema
 from branchwise.errors import BranchwiseError, counted, suggestion
 from branchwise.runtime.arrays import Array, Floats
 
@@ -100,7 +100,7 @@ def directions(monotonic_cst: Any, schema: Schema) -> Array:
     return result
 
 
-def cost_matrix(costs: Any, schema: Schema) -> Floats | None:
+def cost_matrix(costs: Any, target: Column) -> Floats | None:
     """Return `[true, predicted]`. A pair that is not named costs 1 if wrong and 0 if right."""
     if costs is None:
         return None
@@ -109,7 +109,6 @@ def cost_matrix(costs: Any, schema: Schema) -> Floats | None:
             "costs must be given by label, as {true: {predicted: cost}}. A bare matrix does not"
             " say which way round it is."
         )
-    target = schema.target
     named = dict.fromkeys([*costs, *(label for row in costs.values() for label in row)])
     index_of = {
         label: index

@@ -29,7 +29,8 @@ class Path(NamedTuple):
     risks: Floats
 
     @staticmethod
-    def of(tree: Tree, risk: Floats) -> "Path":
+    def of(tree: Tree, risk: Floats, is_exact: bool = True) -> "Path":
+        """If not exact, a node's link is weighed against only its children's, as in rpart."""
         savings = tree.savings(risk)
         savings[savings <= _TOLERANCE * risk] = 0.0
         is_prunable = tree.is_prunable()
@@ -37,7 +38,7 @@ class Path(NamedTuple):
         collapse_at, added_leaves = savings.copy(), np.maximum(tree.n_children - 1.0, 0.0)
         heaps = np.full((3, tree.n_nodes), _EMPTY)
         _find_weakest_links(
-            np.array(tree.parent), collapse_at, added_leaves, np.empty_like(risk), *heaps
+            np.array(tree.parent), is_exact, collapse_at, added_leaves, np.empty_like(risk), *heaps
         )
         inner = np.flatnonzero((collapse_at > 0) & is_prunable)
         inner = inner[collapse_at[inner].argsort()]
@@ -106,6 +107,7 @@ class Estimate(NamedTuple):
 @kernel
 def _find_weakest_links(
     parent: Ints,
+    is_exact: bool,
     savings: Floats,
     added_leaves: Floats,
     strength: Floats,
@@ -129,7 +131,7 @@ def _find_weakest_links(
             added_leaves[node] += added_leaves[heap]
             heap = _meld(left[heap], right[heap], strength, left, right)
         strength[node] = savings[node] / added_leaves[node]
-        left[node] = heap
+        left[node] = heap if is_exact else _EMPTY
         if node:
             heap_below[parent[node]] = _meld(heap_below[parent[node]], node, strength, left, right)
     savings[0] = strength[0]

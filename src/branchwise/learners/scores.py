@@ -47,6 +47,8 @@ class Evaluation:
     fold_scores: tuple[float, ...]  # The first of the scores, in each fold.
     classes: tuple[Label, ...] = ()
     counts: Floats = field(default_factory=lambda: np.empty((0, 0)))  # [true, predicted]
+    n_leaves: float | None = None  # The mean over the folds.
+    seconds: float | None = None  # The median time of a fit.
 
     @property
     def metric(self) -> str:
@@ -177,7 +179,7 @@ def score_model(model: Model, X: Any, y: Any, sample_weight: Any, method: str) -
         rows.weights_of(members),
         model.decide(values),
         values,
-        model.trees[0].value[0],
+        model.trees[0].value[0] if model.trees else values[0],
     )
     return summarise(method, [outcome], rows.schema.target, model.costs)
 

@@ -47,6 +47,12 @@ def prune(
     A classifier's `loss` is "brier" or "error"; by default, the `prune_loss` it was fitted with.
     """
     model = as_model(model)
+    if model.tree.equations is not None and any(
+        given is not None for given in (X, alpha, max_leaf_nodes)
+    ):
+        raise BranchwiseError(
+            "A model tree is pruned by its equations as it is learned. Afterwards, only by nodes."
+        )
     tree, judge, reasons = model.tree, _loss_of(model, loss), []
     if nodes is not None:
         marked = list(nodes) if isinstance(nodes, Iterable) else [nodes]

@@ -91,6 +91,10 @@ class Model:
         return len(self.trees) if is_rules else sum(tree.n_leaves for tree in self.trees)
 
     @property
+    def depth(self) -> int:
+        return max((int(tree.depth[-1]) for tree in self.trees), default=0)
+
+    @property
     def classes_(self) -> Array:
         """The class labels, sorted: the order of `predict_proba`'s columns."""
         if not self.schema.is_classification:

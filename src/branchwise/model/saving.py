@@ -10,9 +10,18 @@ from pydantic import ValidationError
 
 from branchwise.data.schema import TIME_KINDS, Column, Schema
 from branchwise.errors import BranchwiseError, listed
-from branchwise.model.file_format import FEATURES, FORMAT, VERSION, Envelope, ModelFile, TreeEntry
+from branchwise.model.entries import (
+    Entry,
+    EquationsEntry,
+    SplitsEntry,
+    SurrogatesEntry,
+    TestsEntry,
+    TreeEntry,
+)
+from branchwise.model.file_format import FEATURES, FORMAT, VERSION, Envelope, ModelFile
 from branchwise.model.model import Model, PruningStep, Training, as_model
-from branchwise.model.tree import Splits, Tree, starts_of
+from branchwise.model.tree import Equations, Splits, Surrogates, Tests, Tree, starts_of
+from branchwise.runtime.arrays import Floats, Ints
 from branchwise.runtime.files import FilePath, read_bytes, write_bytes
 
 
@@ -74,6 +83,11 @@ def as_document(model: Model) -> dict[str, Any]:
         "categories": "categorical" in kinds,
         "costs": model.costs is not None,
         "ensemble": len(model.trees) > 1,
+        "equations": any(tree.equations for tree in model.trees),
+        "rules": model.combination == "rules",
+        "sharing": any(tree.shares_rows for tree in model.trees),
+        "surrogates": any(tree.surrogates for tree in model.trees),
+        "votes": model.combination == "vote",
         "multiway": any(tree.n_children.max() > 2 for tree in model.trees),
         "times": not kinds.isdisjoint(TIME_KINDS),
     }
@@ -87,6 +101,8 @@ def as_document(model: Model) -> dict[str, Any]:
         "training": vars(training)
         | {"pruning_path": [step._asdict() for step in training.pruning_path]},
         "costs": None if model.costs is None else model.costs.tolist(),
+        **({} if model.combination == "sum" else {"combination": model.combination}),
+        **({} if model.default is None else {"default": model.default.tolist()}),
         "tree_weights": model.tree_weights,
         "trees": [_tree_entry(tree) for tree in model.trees],
     }
@@ -102,8 +118,27 @@ def _column_entry(column: Column) -> dict[str, Any]:
 
 
 def _tree_entry(tree: Tree) -> dict[str, Any]:
-    arrays = vars(tree) | tree.splits._asdict() | {"n_points": np.diff(tree.splits.start)}
-    return {name: arrays[name].ravel().tolist() for name in TreeEntry.model_fields}
+    entry = _entry(TreeEntry, vars(tree) | _split_arrays(tree.splits))
+    if tree.surrogates is not None:
+        arrays = tree.surrogates._asdict() | _split_arrays(tree.surrogates.splits)
+        entry["surrogates"] = _entry(
+            SurrogatesEntry, arrays | {"n_surrogates": np.diff(tree.surrogates.start)}
+        )
+    if tree.tests is not None:
+        entry["tests"] = _entry(TestsEntry, tree.tests._asdict())
+    if tree.equations is not None:
+        arrays = tree.equations._asdict() | {"n_terms": np.diff(tree.equations.start)}
+        entry["equations"] = _entry(EquationsEntry, arrays)
+    return entry
+
+
+def _split_arrays(splits: Splits) -> dict[str, Any]:
+    return splits._asdict() | {"n_points": np.diff(splits.start)}
+
+
+def _entry(kind: type[Entry], arrays: dict[str, Any]) -> dict[str, Any]:
+    names = (name for name in kind.model_fields if isinstance(arrays[name], np.ndarray))
+    return {name: arrays[name].ravel().tolist() for name in names}
 
 
 def _from_file(file: ModelFile) -> Model:
@@ -117,26 +152,60 @@ def _from_file(file: ModelFile) -> Model:
         Training(**training),
         tuple(file.tree_weights),
         None if file.costs is None else np.array(file.costs),
+        file.combination,
+        None if file.default is None else np.array(file.default),
     )
 
 
 def _from_entry(entry: TreeEntry, schema: Schema) -> Tree:
-    column = np.array(entry.column, np.int64)
-    splits = Splits(
+    surrogates = tests = equations = None
+    if (own := entry.surrogates) is not None:
+        figures = map(_floats, (own.agreement, own.adjusted, own.improvement))
+        surrogates = Surrogates(starts_of(_ints(own.n_surrogates)), _splits(own, schema), *figures)
+    if entry.tests is not None:
+        tests = Tests(*(_floats(values) for _, values in entry.tests))
+    if (linear := entry.equations) is not None:
+        equations = Equations(
+            _floats(linear.intercept),
+            starts_of(_ints(linear.n_terms)),
+            _ints(linear.column),
+            _ints(linear.least_rank),
+            _floats(linear.coefficient),
+            _floats(linear.fill),
+            starts_of(_ints([len(column.labels) for column in schema.columns])),
+            _ints(linear.rank),
+        )
+    return Tree(
+        _ints(entry.n_children),
+        _splits(entry, schema),
+        _ints(entry.n_rows),
+        _floats(entry.weight),
+        _floats(entry.impurity),
+        _floats(entry.value).reshape(len(entry.n_children), -1),
+        surrogates,
+        tests,
+        equations,
+        None if entry.is_forced is None else np.array(entry.is_forced, bool),
+    )
+
+
+def _splits(entry: SplitsEntry, schema: Schema) -> Splits:
+    column = _ints(entry.column)
+    return Splits(
         column,
         np.array([*(known.is_nominal for known in schema.columns), False])[column],
         np.array(entry.is_strict, bool),
-        np.array(entry.other_branch, np.int64),
-        np.array(entry.missing_branch, np.int64),
-        starts_of(np.array(entry.n_points, np.int64)),
-        np.array(entry.points, np.float64),
-        np.array(entry.point_branch, np.int64),
+        _ints(entry.other_branch),
+        _ints(entry.missing_branch),
+        starts_of(_ints(entry.n_points)),
+        _floats(entry.points),
+        _ints(entry.point_branch),
     )
-    return Tree(
-        np.array(entry.n_children, np.int64),
-        splits,
-        np.array(entry.n_rows, np.int64),
-        np.array(entry.weight, np.float64),
-        np.array(entry.impurity, np.float64),
-        np.array(entry.value, np.float64).reshape(len(column), -1),
-    )
+
+
+def _ints(values: list[int]) -> Ints:
+    return np.array(values, np.int64)
+
+
+def _floats(values: list[float]) -> Floats:
+    return np.array(values, np.float64)

@@ -57,3 +57,12 @@ def _width(text: str) -> int:
         0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
         for c in text
     )
+
+
+def p_value(log_p: float) -> str:
+    """Return a p-value, given its natural logarithm, however small it is."""
+    if log_p > math.log(1e-4):
+        return f"{math.exp(log_p):.2g}"
+    exponent, rest = divmod(log_p / math.log(10), 1)
+    digits, carry = f"{10**rest:.1e}".split("e")
+    return f"{digits}e{int(exponent) + int(carry)}"

@@ -1,0 +1,39 @@
+"""`branchwise steps`"""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from branchwise.cli import studying
+from branchwise.cli.gathering import gathers
+from branchwise.cli.options import AsJson, reads_tables
+from branchwise.cli.terminal import print_json, showing_progress
+
+if TYPE_CHECKING:
+    from branchwise.data.reading.options import ReadOptions
+
+
+@reads_tables
+@gathers(subject=studying.subject, method=studying.method)
+def steps(
+    subject: studying.Subject,
+    method: studying.Method,
+    depth: Annotated[
+        int, Option(metavar="N", min=0, help="Show the working down to this depth.")
+    ] = 4,
+    as_json: AsJson = False,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Show the working at each node: the counts, every column's score, and the choice."""
+    import branchwise as bw
+
+    study = subject.study(reading)
+    with showing_progress("Learning"):
+        working = bw.steps(
+            study.learner(*method), study.X, study.y, max_depth=depth, **study.by_row
+        )
+    if as_json:
+        print_json({"candidates": working.candidates.to_dicts(), "text": working})
+    else:
+        print(working)

@@ -1,0 +1,127 @@
+"""The gains table of a tree's segments, and the complexity table of its pruning."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from branchwise.data.encoding import match_labels
+from branchwise.data.labelled import labelled_rows
+from branchwise.data.schema import Label
+from branchwise.errors import BranchwiseError, listed
+from branchwise.explanation.rules import leaf_conditions
+from branchwise.model.model import Model, as_model
+from branchwise.model.routing import Router
+from branchwise.runtime.threads import Team
+
+
+def gains(
+    model: object,
+    X: Any = None,
+    y: Any = None,
+    *,
+    label: Label | None = None,
+    sample_weight: Any = None,
+) -> pl.DataFrame:
+    """Return the leaves as segments, ranked by their training rate of a class, or by their mean.
+
+    >>> import branchwise as bw
+    >>> table = bw.read("example:penguins")
+    >>> tree = bw.CHAIDClassifier().fit(table.drop("species"), table["species"])
+    >>> bw.gains(tree, label="Gentoo")["cumulative_gain"][-1]
+    1.0
+
+    `label` is the class of interest: by default the rarest. With `X` and `y`, the figures are for
+    those rows, though the ranking is still that of training.
+
+    `weight` and `share` are a segment's size. `response` is its weight in the class, or its total.
+    `gain` is its share of all response, `rate` its response for each row, and `lift` that rate over
+    the whole table's. Each has a `cumulative_` twin, for all the segments down to it.
+    """
+    model = as_model(model)
+    tree, slot = model.tree, _slot(model, label)
+    leaves, rules = map(np.array, zip(*leaf_conditions(tree, model.schema), strict=True))
+    weight, response = tree.weight, tree.weight * tree.value[:, slot]
+    order = np.argsort(-tree.value[leaves, slot], kind="stable")
+    if (X is None) != (y is None):
+        raise BranchwiseError("A gains table for other rows needs both X and y.")
+    if X is not None:
+        rows = labelled_rows(model.schema, model.encode(X), y, sample_weight)
+        members, router = rows.members, Router.of(tree)
+        amounts = (
+            rows.target[members] == slot if model.schema.is_classification else rows.target[members]
+        )
+        weight, response = (
+            router.totals(
+                rows.matrix, Team(1), members, 0 * members, rows.weights_of(members) * factor, 1
+            )[:, 0]
+            for factor in (1.0, amounts)
+        )
+    leaves = leaves[order]
+    frame = pl.DataFrame(
+        {
+            "node": leaves,
+            "rule": rules[order],
+            "weight": weight[leaves],
+            "response": response[leaves],
+        }
+    )
+    frame = frame.filter(pl.col("weight") > 0)
+    all_weight, all_response = (frame[name].cum_sum()[-1] for name in ("weight", "response"))
+
+    def figures(prefix: str, weight: pl.Expr, response: pl.Expr) -> list[pl.Expr]:
+        rate = response / weight
+        named = {
+            "share": weight / all_weight,
+            "gain": response / all_response,
+            "rate": rate,
+            "lift": rate * all_weight / all_response,
+        }
+        return [figure.fill_nan(None).alias(prefix + name) for name, figure in named.items()]
+
+    own = pl.col("weight"), pl.col("response")
+    return frame.with_columns(
+        *figures("", *own), *figures("cumulative_", *(each.cum_sum() for each in own))
+    )
+
+
+def _slot(model: Model, label: Label | None) -> int:
+    labels = model.schema.target.labels
+    if label is None:
+        return int(model.tree.value[0].argmin())
+    if (slot := match_labels([label], labels)[0]) is None:
+        known = f"The classes are {listed(labels, 12)}." if labels else "The target is a number."
+        raise BranchwiseError(f"There is no class {label!r}. {known}")
+    return slot
+
+
+def complexity(model: object) -> pl.DataFrame:
+    """Return the subtrees that CART chose among, from the root up, as rpart's `cptable` does.
+
+    >>> import branchwise as bw
+    >>> table = bw.read("example:cpu")
+    >>> tree = bw.CARTRegressor(cp=0.01).fit(table.drop("performance"), table["performance"])
+    >>> bw.complexity(tree).select("n_splits", "relative_risk").row(0)
+    (0, 1.0)
+
+    `cp` is the least price of a leaf at which the subtree is best. It and the risks are shares of
+    the root's. `held_out_loss` and `standard_error` are there if the tree was cross-validated.
+    """
+    steps = as_model(model).training.pruning_path[::-1]
+    if not steps:
+        raise BranchwiseError("This model was not pruned along a cost-complexity path.")
+    frame, root = (
+        pl.DataFrame([step._asdict() for step in steps], infer_schema_length=None),
+        steps[0],
+    )
+    held_out = (
+        [pl.col("held_out_loss", "standard_error") / root.held_out_loss]
+        if root.held_out_loss
+        else []
+    )
+    return frame.select(
+        (pl.col("alpha") / (root.risk or 1)).alias("cp"),
+        (pl.col("n_leaves") - 1).alias("n_splits"),
+        (pl.col("risk") / (root.risk or 1)).alias("relative_risk"),
+        *held_out,
+    )
