@@ -9,6 +9,9 @@ from branchwise.errors import BranchwiseWarning as BranchwiseWarning
 if TYPE_CHECKING:
     from branchwise import decide as decide
     from branchwise.data.reading import read as read
+    from branchwise.drawing import charts as charts
+    from branchwise.drawing.picture import plot as plot
+    from branchwise.explanation.explaining import explain as explain
     from branchwise.explanation.nodes import nodes as nodes
     from branchwise.explanation.rules import rules as rules
     from branchwise.explanation.steps import steps as steps
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
     from branchwise.model.model import Model as Model
     from branchwise.model.saving import load as load
     from branchwise.model.saving import save as save
+    from branchwise.reports.reporting import report as report
 
 # Each name is imported on first use, so that `import branchwise` loads nothing heavy.
 _MODULE_OF = {
@@ -50,6 +54,9 @@ _MODULE_OF = {
     "gains": "explanation.tables",
     "complexity": "explanation.tables",
     "evaluate": "learners.evaluation",
+    "explain": "explanation.explaining",
+    "plot": "drawing.picture",
+    "report": "reports.reporting",
     "load": "model.saving",
     "nodes": "explanation.nodes",
     "prune": "learners.trimming",
@@ -58,6 +65,7 @@ _MODULE_OF = {
     "save": "model.saving",
     "text": "explanation.text",
 }
+_PACKAGES = {"decide": "decide", "charts": "drawing.charts"}
 
 __all__ = ["BranchwiseError", "BranchwiseWarning"]
 __all__ += _MODULE_OF
@@ -68,8 +76,8 @@ def __getattr__(name: str) -> object:
         from importlib.metadata import version
 
         return version(__name__)
-    if name == "decide":
-        return import_module(f"{__name__}.decide")
+    if name in _PACKAGES:
+        return import_module(f"{__name__}.{_PACKAGES[name]}")
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

@@ -8,8 +8,11 @@ import typer
 from branchwise.cli import (
     compare,
     examples,
+    explain,
     fit,
+    plot,
     predict,
+    report,
     sensitivity,
     show,
     simulate,
@@ -30,7 +33,8 @@ app = typer.Typer(
 )
 _LEARNING = (fit.fit, predict.predict, show.show, steps.steps, compare.compare)
 _DECIDING = (solve.solve, sensitivity.sensitivity, simulate.simulate)
-for command in (*_LEARNING, *_DECIDING, examples.examples):
+_SHOWING = (plot.plot, report.report, explain.explain)
+for command in (*_LEARNING, *_DECIDING, *_SHOWING, examples.examples):
     app.command()(command)
 
 

@@ -95,6 +95,12 @@ EXAMPLES = {
         "solve {} --evpi Site --evsi Reading",
         "After H. Raiffa, Decision Analysis (1968).",
     ),
+    "clinic": Example(
+        "clinic.yaml",
+        "a problem tree: the causes and effects of missed appointments",
+        "plot {} --out clinic.svg",
+        "An illustrative case.",
+    ),
 }
 
 

@@ -1,0 +1,57 @@
+"""`branchwise report`"""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from branchwise.cli import studying, subjects
+from branchwise.cli.options import AsJson, reads_tables
+from branchwise.cli.terminal import check_output, print_json, showing_progress, tell
+from branchwise.errors import BranchwiseError
+
+if TYPE_CHECKING:
+    from branchwise.data.reading.options import ReadOptions
+
+
+@reads_tables
+def report(
+    file: subjects.SubjectFile,
+    data: subjects.Data = None,
+    out: Annotated[str | None, Option(metavar="FILE", help="Write .html, not to the screen.")] = None,
+    title: subjects.Title = None,
+    weight: Annotated[str | None, Option(metavar="COLUMN", help="How often each row counts.")] = None,
+    group: Annotated[str | None, Option(metavar="COLUMN", help="Hold out its groups whole.")] = None,
+    time: Annotated[str | None, Option(metavar="COLUMN", help="Test only on later rows.")] = None,
+    folds: studying.Folds = None,
+    settings: subjects.Settings = None,
+    as_json: AsJson = False,
+    *,
+    reading: "ReadOptions",
+) -> None:
+    """Write one HTML page about a model or a problem."""
+    import branchwise as bw
+    from branchwise.reports.page import check_name
+
+    check_output(out, file, data)
+    if out is not None:
+        check_name(out)
+    if time and (group or folds):
+        raise BranchwiseError("--time makes its own folds, so it cannot go with --group or --folds.")
+    if data is None and (weight or group or time or folds):
+        raise BranchwiseError("--weight, --group, --time and --folds need a model and a table.")
+    if not subjects.is_model(file):
+        page = bw.report(subjects.open_problem(file, data, settings, reading), title=title)
+    elif settings:
+        raise BranchwiseError("--set changes a problem's variables, but this is a model.")
+    else:
+        model = subjects.open_model(file)
+        rows = subjects.read_rows(model, data, reading, weight, group or time) if data else {}
+        with showing_progress("Scoring"):
+            page = bw.report(model, **rows, title=title, cv="time" if time else folds)
+    if out is not None:
+        page.save(out)
+        tell(f"Wrote {out}.")
+    if as_json:
+        print_json({"html": page.html} if out is None else {"out": out})
+    elif out is None:
+        print(page.html)

@@ -1,0 +1,109 @@
+"""Problem trees: one core problem, with its causes below and its effects above."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from branchwise.decide.faults import Faults, Place, no_such
+from branchwise.decide.walking import post_order
+from branchwise.errors import listed
+
+MOST_STATEMENTS, MOST_LINKS, MOST_LEVELS = 1_000, 3_000, 50
+
+Links = Mapping[str, Sequence[str]]
+
+
+@dataclass(frozen=True)
+class ProblemTree:
+    """`causes` maps a statement to its direct causes, and `effects` to its direct effects.
+
+    Statements with the same words are the same, so a cause can be shared. `objectives` restates
+    each as an achieved, positive condition.
+
+    >>> from branchwise.decide import ProblemTree
+    >>> late = ProblemTree("Buses run late", {"Buses run late": ["Roads are jammed"]})
+    >>> late.links
+    [('Roads are jammed', 'Buses run late')]
+    """
+
+    core: str
+    causes: Links = field(default_factory=dict)
+    effects: Links = field(default_factory=dict)
+    objectives: Mapping[str, str] = field(default_factory=dict)
+    title: str = ""
+    is_objective_tree: bool = False
+    source: str | None = field(default=None, compare=False)  # Its file, for messages.
+
+    def __post_init__(self) -> None:
+        file, faults = Place(self.source), Faults()
+        for links in (self.causes, self.effects):
+            if any(isinstance(further, str) for further in links.values()):
+                raise file.error("each statement's causes or effects must be a list.")
+        if not all(isinstance(text, str) and text.strip() for text in self.statements):
+            raise file.error("each statement must be some words.")
+        if len(self.statements) > MOST_STATEMENTS or len(self.links) > MOST_LINKS:
+            raise file.error(
+                f"a problem tree has at most {MOST_STATEMENTS:,} statements"
+                f" and {MOST_LINKS:,} links."
+            )
+        causes, effects = (self._check(links, faults) for links in (self.causes, self.effects))
+        for text in effects:
+            if text in causes and text != self.core:
+                faults.add(file.at(text), f"{text!r} is both a cause and an effect. Choose one.")
+        for text in set(self.objectives).difference(self.statements):
+            faults.add(file.at(text), no_such("statement", text, self.statements))
+        faults.stop_if_any()
+        if max(max(self.depths(side).values()) for side in (self.causes, self.effects)) > MOST_LEVELS:
+            raise file.error(f"a chain of causes or effects has at most {MOST_LEVELS} links.")
+
+    def _check(self, links: Links, faults: Faults) -> dict[str, None]:
+        """Return the statements that the core leads to, and report loops and strays."""
+        file = Place(self.source)
+
+        def report(loop: list[str]) -> None:
+            faults.add(file.at(loop[-1]), f"these form a loop: {' → '.join(map(repr, loop))}.")
+
+        reached = dict.fromkeys(post_order([self.core], lambda text: links.get(text, ()), report))
+        for text in links:
+            if text not in reached:
+                faults.add(file.at(text), f"{text!r} is not connected to the core problem.")
+        return reached
+
+    @property
+    def links(self) -> list[tuple[str, str]]:
+        """Each (cause, effect) pair."""
+        below = [(cause, text) for text, causes in self.causes.items() for cause in causes]
+        above = [(text, effect) for text, effects in self.effects.items() for effect in effects]
+        return list(dict.fromkeys(below + above))
+
+    @property
+    def statements(self) -> list[str]:
+        """The core, and then its causes and effects."""
+        return list(dict.fromkeys([self.core, *(text for link in self.links for text in link)]))
+
+    def depths(self, links: Links) -> dict[str, int]:
+        """Return the longest way from the core to each of `causes` or `effects`, nearest first."""
+        order = list(post_order([self.core], lambda text: reversed(links.get(text, ()))))[::-1]
+        depths = dict.fromkeys(order, 0)
+        for text in order:
+            for further in links.get(text, ()):
+                depths[further] = max(depths[further], depths[text] + 1)
+        return dict(sorted(depths.items(), key=lambda item: item[1]))
+
+    def objective_tree(self) -> "ProblemTree":
+        """Return the same links between the `objectives`: means, the purpose and ends."""
+        if self.is_objective_tree:
+            return self
+        file, said = Place(self.source), self.objectives
+        if lacking := [text for text in self.statements if text not in said]:
+            raise file.error(
+                f"under 'objectives', restate {listed(lacking)} as an achieved, positive condition."
+            )
+        first_with: dict[str, str] = {}
+        for text, objective in said.items():
+            if (other := first_with.setdefault(objective, text)) != text:
+                raise file.at(text).error(f"{other!r} and {text!r} need different objectives.")
+        causes, effects = (
+            {said[text]: [said[each] for each in further] for text, further in links.items()}
+            for links in (self.causes, self.effects)
+        )
+        return ProblemTree(said[self.core], causes, effects, {}, self.title, True, self.source)

@@ -1,0 +1,83 @@
+"""How the nodes of a learned tree look."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from branchwise.drawing.lettering import Stack, wrap
+from branchwise.drawing.palette import INK, MUTED, PAPER, RULE, series_colour
+from branchwise.drawing.scene import Block, Rect, Shape
+
+_LEAST_WIDTH, _TEXT_WIDTH, _EQUATION_WIDTH, _PADDING = 64, 136, 210, 9
+_BAR_HEIGHT, _THINNEST_PART = 7, 0.4
+
+Gauge = Callable[[float, float, float], list[Shape]]  # Draws a strip at x and y, so wide.
+
+
+def card(
+    title: str,
+    terms: Sequence[str],
+    gauge: Gauge,
+    facts: Sequence[str],
+    fill: str,
+    stroke: str,
+    is_marked: bool,
+) -> Block:
+    """Return a box with its origin at the middle of its top."""
+    stack = Stack(_PADDING - 2).write(wrap(title, 13, _TEXT_WIDTH + 14, True), 13, is_bold=True)
+    for term in terms:
+        stack.write(wrap(term, 11, _EQUATION_WIDTH, most=2), 11)
+    gauge_y = stack.y + 4
+    stack.y = gauge_y + _BAR_HEIGHT + 4
+    colour = MUTED if fill == PAPER else INK
+    for fact in facts:
+        stack.write(wrap(fact, 10.5, _TEXT_WIDTH + 14), 10.5, colour)
+    inner = max(stack.width, _LEAST_WIDTH)
+    half, height = inner / 2 + _PADDING, stack.y + _PADDING - 3
+    box = Rect(-half, 0, 2 * half, height, fill, INK if is_marked else stroke, 7, 1 + 1.4 * is_marked)
+    return Block([box, *gauge(-inner / 2, gauge_y, inner), *stack.shapes], -half, 0, half, height)
+
+
+@lru_cache(maxsize=1024)
+def answer_label(answers: tuple[str, ...], aside: str, is_marked: bool) -> Block:
+    """Return what is written across an edge, with a little of the edge left below it."""
+    stack = Stack(2)
+    for answer in answers:
+        stack.write(wrap(answer, 12, _TEXT_WIDTH, is_marked, most=5), 12, is_bold=is_marked)
+    stack.write(wrap(aside, 10, _TEXT_WIDTH), 10, MUTED)
+    if not stack.shapes:
+        return Block()
+    half, height = max(stack.width / 2 + 4, 14), stack.y + 2
+    backing = Rect(-half, 0, 2 * half, height, PAPER, None, 4)
+    return Block([backing, *stack.shapes], -half, 0, half, height + 9)
+
+
+def class_mix(shares: Sequence[float]) -> Gauge:
+    def gauge(x: float, y: float, width: float) -> list[Shape]:
+        parts: list[Shape] = []
+        for index, share in enumerate(shares):
+            if share * width >= _THINNEST_PART:
+                parts.append(Rect(x, y, share * width, _BAR_HEIGHT, series_colour(index)))
+            x += share * width
+        return parts
+
+    return gauge
+
+
+def spread(low: float, centre: float, high: float, colour: str) -> Gauge:
+    """Return a gauge with a band and a dot, all three as shares of its length."""
+
+    def gauge(x: float, y: float, width: float) -> list[Shape]:
+        dot = x + centre * (width - _BAR_HEIGHT)
+        start = x + low * (width - _BAR_HEIGHT)
+        length = (high - low) * (width - _BAR_HEIGHT) + _BAR_HEIGHT
+        return [
+            Rect(x, y + 2.5, width, 2, RULE, None, 1),
+            Rect(start, y + 1, length, 5, colour, None, 2.5),
+            Rect(dot, y, _BAR_HEIGHT, _BAR_HEIGHT, INK, PAPER, _BAR_HEIGHT / 2),
+        ]
+
+    return gauge
+
+
+def swatch(colour: str) -> Block:
+    return Block([Rect(-6, -6, 12, 12, colour, None, 3)], -6, -6, 6, 6)

@@ -1,0 +1,92 @@
+"""A problem tree: effects above the core, causes below it, and arrows that run up."""
+
+from collections.abc import Mapping, Sequence
+
+from branchwise.decide.causes import ProblemTree
+from branchwise.drawing.cards import swatch
+from branchwise.drawing.lettering import Stack, wrap
+from branchwise.drawing.outline import Heading
+from branchwise.drawing.page import caption, framed
+from branchwise.drawing.palette import BLUE, GREEN, INK, MUTED, ORANGE, PAPER, SKY, tint
+from branchwise.drawing.scene import Block, Graph, Link, Path, Placed, Rect, Scene, Vertex
+from branchwise.drawing.tidy import Extent, arrange, route
+
+_WIDTH, _CORE_WIDTH, _PADDING, _ARROW, _MOST_LINES = 150, 280, 10, 7, 12
+
+
+def draw_causes(tree: ProblemTree, title: str | None) -> tuple[Scene, Graph]:
+    is_positive = tree.is_objective_tree
+    roles = ("ends", "purpose", "means") if is_positive else ("effects", "core problem", "causes")
+    above, centre, below = (GREEN, BLUE, SKY) if is_positive else (ORANGE, INK, BLUE)
+    core = _box(tree.core, _CORE_WIDTH, centre, is_core=True)
+    parts, edges = [Placed(0, 0, core, tree.core)], list[Path]()
+    vertices = {tree.core: Vertex([tree.core], "box", tint(centre, 0.35))}
+    for links, colour, sign in ((tree.effects, above, -1), (tree.causes, below, 1)):
+        depths = tree.depths(links)
+        boxes = {text: _box(text, _WIDTH, colour) for text in depths} | {tree.core: core}
+        vertices |= {t: Vertex([t], "box", tint(colour, 0.15)) for t in depths if t != tree.core}
+        _place_side(links, depths, boxes, sign, parts, edges)
+    kind = "Objective tree" if is_positive else "Problem tree"
+    key = [(swatch(c), role) for c, role in zip((above, centre, below), roles, strict=True)]
+    title = tree.title if title is None else title
+    heading = Heading(title or kind, kind * bool(title), key)
+    number = {text: place for place, text in enumerate(vertices)}
+    arrows = [Link(number[cause], number[effect]) for cause, effect in tree.links]
+    graph = Graph(list(vertices.values()), arrows, "BT", caption(heading))
+    return framed(edges, parts, heading), graph
+
+
+def _box(text: str, width: float, colour: str, is_core: bool = False) -> Block:
+    """Return a statement in a box that is centred on its origin."""
+    size = 15 if is_core else 12.5
+    lines = wrap(text, size, width - 2 * _PADDING, is_core, _MOST_LINES)
+    half = Stack().write(lines, size).y / 2 + _PADDING
+    words = Stack(_PADDING - half).write(lines, size, PAPER if is_core else INK, is_core)
+    box = Rect(-width / 2, -half, width, 2 * half, colour if is_core else tint(colour, 0.14), colour, 7)
+    return Block([box, *words.shapes], -width / 2, -half, width / 2, half)
+
+
+def _place_side(
+    links: Mapping[str, Sequence[str]],
+    depths: Mapping[str, int],
+    boxes: Mapping[str, Block],
+    sign: int,
+    parts: list[Placed],
+    edges: list[Path],
+) -> None:
+    """Lay out the causes downwards (`sign` 1), or the effects upwards.
+
+    A shared statement hangs from the first that names it. A link that skips levels passes through
+    an empty node on each, which keeps its lane clear.
+    """
+    core = next(iter(depths))
+    texts: list[str | None] = [core]
+    parents, places, steps = [-1], {core: 0}, list[tuple[int, int]]()
+    for text in depths:
+        for further in links.get(text, ()):
+            last = places[text]
+            n_new = depths[further] - depths[text] - (further in places)
+            for level in range(depths[text] + 1, depths[text] + 1 + n_new):
+                texts.append(further if level == depths[further] else None)
+                parents.append(last)
+                steps.append((last, len(parents) - 1))
+                last = len(parents) - 1
+            if further in places:
+                steps.append((last, places[further]))
+            else:
+                places[further] = last
+    blocks = [Block() if text is None else boxes[text] for text in texts]
+    spots = arrange(parents, [Extent(-b.top + 4, b.bottom + 4, b.left, b.right) for b in blocks], False)
+    zero = spots[0].origin
+    for near, far in steps:
+        *way, (x, along) = route(spots[near], spots[far], blocks[near].bottom)
+        way.append((x, along + blocks[far].top))
+        way = [tuple(sign * (v - zero) if i % 2 else v for i, v in enumerate(s)) for s in way]
+        edges.append(Path(way, MUTED, 1.3))
+        if texts[near if sign > 0 else far] is not None:
+            x, y = way[0 if sign > 0 else -1]
+            head = [(x, y + 1), (x - 4, y + _ARROW), (x + 4, y + _ARROW), (x, y + 1)]
+            edges.append(Path(head, MUTED, 1, MUTED))
+    for said, spot, block in zip(texts[1:], spots[1:], blocks[1:], strict=True):
+        if said is not None:
+            parts.append(Placed(spot.across, sign * (spot.origin - zero), block, said))

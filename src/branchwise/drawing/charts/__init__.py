@@ -1,0 +1,35 @@
+"""Charts, as Matplotlib figures. Those of a problem load nothing that learning needs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from branchwise.drawing.charts.deciding import risk_profile as risk_profile
+    from branchwise.drawing.charts.deciding import sweep as sweep
+    from branchwise.drawing.charts.deciding import tornado as tornado
+    from branchwise.drawing.charts.deciding import two_way as two_way
+    from branchwise.drawing.charts.regions import partition as partition
+    from branchwise.drawing.charts.scoring import confusion as confusion
+    from branchwise.drawing.charts.scoring import gains as gains
+    from branchwise.drawing.charts.scoring import roc as roc
+    from branchwise.drawing.charts.structure import importance as importance
+    from branchwise.drawing.charts.structure import score_by_size as score_by_size
+
+_MODULE_OF = {
+    **dict.fromkeys(("risk_profile", "tornado", "sweep", "two_way"), "deciding"),
+    **dict.fromkeys(("confusion", "roc", "gains"), "scoring"),
+    **dict.fromkeys(("importance", "score_by_size"), "structure"),
+    "partition": "regions",
+}
+__all__ = []
+__all__ += _MODULE_OF
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

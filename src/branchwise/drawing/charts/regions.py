@@ -1,0 +1,130 @@
+"""How a model parts the plane of two columns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axis import Axis
+from matplotlib.colors import LinearSegmentedColormap, ListedColormap, Normalize
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from branchwise.data.encoding import encode
+from branchwise.data.labelled import labelled_rows
+from branchwise.data.matrix import DenseMatrix
+from branchwise.data.schema import Column
+from branchwise.data.tables import as_table
+from branchwise.drawing.charts.style import Chart, add_key, charting, plain
+from branchwise.drawing.palette import BLUE, INK, PAPER, series_colour, tint
+from branchwise.errors import BranchwiseError, suggestion
+from branchwise.explanation.changes import cuts_of
+from branchwise.explanation.cuts import cut_text
+from branchwise.model.model import Model, as_model
+from branchwise.runtime.arrays import Floats
+
+_MOST_DOTS, _MOST_CELLS_A_SIDE, _MOST_LABELS, _MOST_IN_KEY = 1500, 300, 30, 20
+_MARKERS = "os^Dv"
+
+
+def partition(model: object, X: Any, y: Any = None, columns: Sequence[str] | None = None) -> Chart:
+    """Return the model's answer over two columns, by default its most important, under the rows.
+
+    Any other column that it uses is held at its median or commonest label in X.
+    """
+    model = as_model(model)
+    schema, pair = model.schema, _pair(model, columns)
+    needed = sorted({*model.used_columns, *pair})
+    matrix = encode(as_table(X), schema, needed, model.training.learner)
+    cells = matrix.array()
+    edges = [_edges(model, index, cells[:, index]) for index in pair]
+    mesh = np.meshgrid(*(each[:-1] / 2 + each[1:] / 2 for each in edges))
+    probes = np.full((mesh[0].size, len(schema.columns)), np.nan, order="F")
+    for index in needed:
+        is_axis = index in pair
+        probes[:, index] = mesh[pair.index(index)].ravel() if is_axis else _typical(schema.columns[index], cells[:, index])
+    answers = model.answers(DenseMatrix.of(probes), None, None).reshape(mesh[0].shape)
+    labelled = None if y is None else labelled_rows(schema, matrix, y, None)
+    rows = np.arange(matrix.n_rows) if labelled is None else labelled.members
+    rows, random = rows[np.isfinite(cells[rows][:, pair]).all(axis=1)], np.random.default_rng(0)
+    subtitle = "Shading is the model's answer"
+    subtitle += ", with its other columns at their typical values." if len(needed) > 2 else "."
+    subtitle += f" Marks are {_MOST_DOTS:,} of the rows." if len(rows) > _MOST_DOTS else " Marks are rows."
+    rows = random.permutation(rows)[:_MOST_DOTS]
+    dots = [
+        cells[rows, index] + random.uniform(-0.32, 0.32, len(rows)) * bool(schema.columns[index].labels)
+        for index in pair
+    ]
+    truths = None if labelled is None else labelled.target[rows]
+    with charting(f"Partition: {schema.target.name}", subtitle, 4.4) as (chart, axes):
+        look: dict[str, Any] = {"s": 16, "edgecolors": PAPER, "linewidths": 0.4}
+        if labels := schema.target.labels:
+            shades = ListedColormap([tint(series_colour(k), 0.22) for k in range(len(labels))])
+            axes.pcolormesh(*edges, answers, cmap=shades, vmin=-0.5, vmax=len(labels) - 0.5, rasterized=True)
+            seen = np.unique(answers if truths is None else np.append(answers, truths)).tolist()
+            styles = {k: (series_colour(k), _MARKERS[k % len(_MARKERS)]) for k in seen if k < len(labels)}
+            for k, (colour, marker) in styles.items() if truths is not None else ():
+                axes.scatter(*(each[truths == k] for each in dots), c=colour, marker=marker, **look)
+            samples = [Line2D([], [], color=c, marker=m, ls="") for c, m in styles.values()]
+            add_key(chart, samples[:_MOST_IN_KEY], [labels[k] for k in styles][:_MOST_IN_KEY])
+        else:
+            ramp = LinearSegmentedColormap.from_list("", [tint(BLUE, 0.06), BLUE])
+            scale = Normalize(answers.min(), answers.max())
+            shading = axes.pcolormesh(*edges, answers, cmap=ramp, norm=scale, rasterized=True)
+            chart.colorbar(shading, label=plain(schema.target.name, 300)).outline.set_visible(False)
+            if truths is not None:
+                axes.scatter(*dots, c=truths, cmap=ramp, norm=scale, **look | {"edgecolors": INK})
+        if truths is None:
+            axes.scatter(*dots, c=INK, **look)
+        for axis, index in zip((axes.xaxis, axes.yaxis), pair, strict=True):
+            _name_axis(axis, schema.columns[index], axis is axes.xaxis)
+        axes.set(xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
+    return chart
+
+
+def _pair(model: Model, names: Sequence[str] | None) -> list[int]:
+    columns, used, worth = model.schema.columns, set(model.used_columns), model.importances
+    usable = {c.name: i for i, c in enumerate(columns) if c.kind != "unused" and len(c.labels) <= _MOST_LABELS}
+    if names is None:
+        pair = sorted(usable.values(), key=lambda index: (index not in used, -worth[index]))[:2]
+    elif wrong := [name for name in names if name not in usable]:
+        raise BranchwiseError(f"{wrong[0]!r} cannot be an axis. {suggestion(wrong[0], usable)}")
+    else:
+        pair = [usable[name] for name in names]
+    if len(pair) != 2 or pair[0] == pair[1]:
+        raise BranchwiseError(f"A partition needs two columns, each with at most {_MOST_LABELS} labels.")
+    return pair
+
+
+def _edges(model: Model, index: int, values: Floats) -> Floats:
+    """Return the edges of cells, within each of which the answer is constant or nearly so."""
+    column, known = model.schema.columns[index], values[np.isfinite(values)]
+    if column.labels:
+        return np.arange(len(column.labels) + 1) - 0.5
+    if not len(known):
+        raise BranchwiseError(f"Column {column.name!r} has no values to draw.")
+    margin = (float(np.ptp(known)) or abs(float(known[0])) or 1) * 0.04
+    low, high, cuts = float(known.min()) - margin, float(known.max()) + margin, cuts_of(model, index)
+    cuts = cuts[(low < cuts) & (cuts < high)]
+    if len(cuts) > _MOST_CELLS_A_SIDE:
+        return np.linspace(low, high, _MOST_CELLS_A_SIDE)
+    is_sloped = any(tree.equations is not None for tree in model.trees)
+    return np.union1d(cuts, np.linspace(low, high, 100 if is_sloped else 2))
+
+
+def _typical(column: Column, values: Floats) -> float:
+    known = values[np.isfinite(values) & ((values >= 0) | (not column.labels))]
+    if not len(known):
+        return np.nan
+    return float(np.bincount(known.astype(np.int64)).argmax() if column.labels else np.median(known))
+
+
+def _name_axis(axis: Axis, column: Column, is_across: bool) -> None:
+    axis.set_label_text(plain(column.name, 320))
+    if n_labels := len(column.labels):
+        is_turned = is_across and n_labels > 6
+        width = 480 / n_labels if is_across and not is_turned else 130
+        names = [plain(label, width, 1 if n_labels > 6 else 2) for label in column.labels]
+        axis.set_ticks(range(n_labels), names, rotation=90 * is_turned)
+    elif column.kind != "numeric" or column.origin:
+        axis.set_major_locator(MaxNLocator(3, integer=True))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: cut_text(column, float(value))))

@@ -1,0 +1,170 @@
+"""The outline of a solved decision problem."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from branchwise.decide.nodes import SolvedBranch, SolvedNode
+from branchwise.decide.solution import Solution
+from branchwise.decide.steps import figure
+from branchwise.decide.summaries import about, either
+from branchwise.decide.walking import post_order
+from branchwise.drawing.lettering import Stack, height_of, text_width, wrap
+from branchwise.drawing.outline import Cell, Edge, Heading
+from branchwise.drawing.palette import BLUE, FAINT, GREEN, INK, MUTED, ORANGE, tint
+from branchwise.drawing.scene import Block, Path, Rect, Shape, Vertex
+from branchwise.runtime.wording import amount
+
+_SHAPES: dict[str, Literal["square", "circle", "triangle"]] = {
+    "decision": "square",
+    "chance": "circle",
+    "end": "triangle",
+}
+_COLOURS = {"decision": BLUE, "chance": ORANGE, "end": GREEN}
+_RADIUS, _HEAVY, _LIGHT = 9, 3.2, 1.2
+_LABEL_WIDTH, _NAME_WIDTH, _INDENT = 170, 110, 4
+
+
+class Arrival(NamedTuple):
+    """A node by one path. A shared subtree is drawn each time that it is reached."""
+
+    node: SolvedNode
+    branch: SolvedBranch | None
+    before: float  # The payoffs so far.
+    chance: float  # Of the outcomes so far.
+    is_policy: bool
+    is_possible: bool
+    depth: int
+
+
+class DecisionOutline:
+    is_sideways, most_leaves, leaf_nouns = True, 36, ("path", "paths")
+
+    def __init__(self, solution: Solution, is_policy_only: bool = False) -> None:
+        self._solution, self._is_policy_only = solution, is_policy_only
+        root = solution.node()
+        self.arrivals = [Arrival(root, None, root.before, 1.0, True, True, 0)]
+        self._children: dict[int, range] = {}
+        self._n_paths: dict[SolvedNode, int] = {}
+        for node in post_order([root], lambda node: (b.node for b in self._branches(node))):
+            self._n_paths[node] = sum(self._n_paths[b.node] for b in self._branches(node)) or 1
+
+    def _branches(self, node: SolvedNode) -> list[SolvedBranch]:
+        if not self._is_policy_only:
+            return node.branches
+        if node.kind == "decision":
+            return [branch for branch in node.branches if branch.is_best][:1]
+        return [branch for branch in node.branches if branch.probability]
+
+    def children(self, node: int) -> Sequence[int]:
+        if node not in self._children:
+            here, first = self.arrivals[node], len(self.arrivals)
+            chosen = next((branch for branch in here.node.branches if branch.is_best), None)
+            for branch in self._branches(here.node):
+                p = 1.0 if branch.probability is None else branch.probability
+                is_policy = here.is_policy and (branch is chosen or bool(branch.probability))
+                before, is_possible = here.before + branch.payoff, here.is_possible and p > 0
+                facts = (before, here.chance * p, is_policy, is_possible, here.depth + 1)
+                self.arrivals.append(Arrival(branch.node, branch, *facts))
+            self._children[node] = range(first, len(self.arrivals))
+        return self._children[node]
+
+    def n_leaves(self, node: int) -> int:
+        return self._n_paths[self.arrivals[node].node]
+
+    def urgency(self, node: int) -> float:
+        here = self.arrivals[node]
+        return 1.5 * here.is_policy - here.depth
+
+    def cell(self, node: int) -> Cell:
+        here = self.arrivals[node]
+        kind, branch = here.node.kind, here.branch
+        value = _signed(here.before + here.node.value) if here.is_possible else "impossible"
+        if kind == "end":
+            chance = f"p = {amount(here.chance, 3)}" * here.is_policy
+            body, lines = _end(value, chance, here.is_policy), [value, chance]
+        else:
+            body, lines = _fork(kind, here.node.name, value, here.is_policy), [here.node.name, value]
+        vertex = Vertex([line for line in lines if line], _SHAPES[kind], tint(_COLOURS[kind], 0.3))
+        colour, width = (INK, _HEAVY) if here.is_policy else (FAINT, _LIGHT)
+        if branch is None:
+            return Cell(Block(), body, 0, Edge((), colour, width), vertex)
+        odds = "" if branch.probability is None else f"p = {amount(branch.probability, 3)}"
+        odds *= self.arrivals[node].is_possible or branch.probability == 0
+        payoff = "+" * (branch.payoff > 0) + _signed(branch.payoff) if branch.payoff else ""
+        is_rejected = branch.is_best is False and here.is_possible
+        words = [line for line in (branch.label, odds, payoff) if line]
+        edge = Edge(words, colour, width, 0, here.is_policy, is_rejected)
+        label = _label(branch.label, odds, payoff, here.is_policy, is_rejected)
+        return Cell(label, body, 0, edge, vertex)
+
+    def heading(self) -> Heading:
+        solution = self._solution
+        measure = about(solution.problem)["measure"]
+        worth = f"{measure} {_signed(solution.certainty_equivalent)}"
+        tie = " (a tie)" * (len(solution.choices) > 1)
+        best = f"Best choice: {either(solution.choices)}{tie} · " if solution.choices else ""
+        key = [
+            (Block([_glyph(kind, True, 6)], -6, -6, 6, 6), kind)
+            for kind in ("decision", "chance", "end")
+        ]
+        if not self._is_policy_only:
+            key.append((Block([Path([(-11, 0), (11, 0)], INK, _HEAVY)], -11, -6, 11, 6), "best policy"))
+            struck = [Path([(-11, 0), (11, 0)], FAINT, _LIGHT), *_strike(-5)]
+            key.append((Block(struck, -11, -6, 11, 6), "rejected"))
+        noun = "cost" if solution.problem.objective == "minimize" else "payoff"
+        note = (
+            f"Under a branch: its probability and {noun}. Under a node: the {measure} of the"
+            f" whole path. At an end: the total {noun}, and its chance under the best policy."
+        )
+        subtitle = best + worth if best else worth.capitalize()
+        return Heading(solution.problem.title or "Decision tree", subtitle, key, [note])
+
+
+def _signed(value: float) -> str:
+    return figure(value).replace("-", "−")
+
+
+def _glyph(kind: str, is_strong: bool, radius: float = _RADIUS) -> Shape:
+    colour = _COLOURS[kind]
+    fill, stroke = (tint(colour, 0.4), colour) if is_strong else (tint(colour, 0.12), tint(colour, 0.6))
+    if kind == "end":
+        corners = [(-radius, 0), (radius, -radius), (radius, radius), (-radius, 0)]
+        return Path(corners, stroke, 1.4, fill)
+    rounding = radius if kind == "chance" else 1.5
+    return Rect(-radius, -radius, 2 * radius, 2 * radius, fill, stroke, rounding, 1.6)
+
+
+def _fork(kind: str, name: str, value: str, is_policy: bool) -> Block:
+    lines, colour = wrap(name, 11.5, _NAME_WIDTH, True), INK if is_policy else MUTED
+    top = -_RADIUS - 3 - height_of(lines, 11.5)
+    stack = Stack(top).write(lines, 11.5, _COLOURS["decision"] if is_policy else MUTED, True)
+    stack.y = _RADIUS + 3
+    stack.write([value], 12, colour, True)
+    half = max(stack.width / 2, _RADIUS)
+    return Block([_glyph(kind, is_policy), *stack.shapes], -half, top, half, stack.y)
+
+
+def _end(total: str, chance: str, is_policy: bool) -> Block:
+    stack = Stack(-8, "start", 14).write([total], 12.5, INK if is_policy else MUTED, is_policy)
+    x = 14 + max(stack.width + 10, 56)
+    odds = Stack(-7, "start", x).write([chance] * bool(chance), 11, MUTED)
+    right = x + odds.width if chance else 14 + stack.width
+    return Block([_glyph("end", is_policy, 7), *stack.shapes, *odds.shapes], -7, -8, right, 8)
+
+
+def _label(name: str, odds: str, payoff: str, is_policy: bool, is_rejected: bool) -> Block:
+    lines, x = wrap(name, 12.5, _LABEL_WIDTH), _INDENT + 14 * is_rejected
+    top = -3 - height_of(lines, 12.5)
+    above = Stack(top, "start", x).write(lines, 12.5, INK if is_policy else MUTED)
+    shapes, right = [*above.shapes, *(_strike(2) if is_rejected else ())], x + above.width
+    if odds:
+        shapes += Stack(3, "start", x).write([odds], 10.5, MUTED).shapes
+        x += max(text_width(odds, 10.5), 46) + 8
+    if payoff:
+        shapes += Stack(3, "start", x).write([payoff], 10.5, INK if is_policy else MUTED).shapes
+        x += text_width(payoff, 10.5)
+    return Block(shapes, 0, top, max(right, x) + 8, 14 if odds or payoff else 6)
+
+
+def _strike(x: float) -> list[Shape]:
+    return [Path([(x + step, 6), (x + step + 5, -6)], INK, 1.4) for step in (0, 4.5)]

@@ -1,0 +1,245 @@
+"""The outline of a learned tree, or of a set of rules."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from branchwise.data.schema import Column
+from branchwise.drawing.cards import Gauge, answer_label, card, class_mix, spread, swatch
+from branchwise.drawing.outline import Cell, Edge, Heading
+from branchwise.drawing.palette import BLUE, FAINT, INK, ORANGE, PAPER, RULE, series_colour, tint
+from branchwise.drawing.scene import Block, Vertex
+from branchwise.errors import BranchwiseError, counted
+from branchwise.explanation.answers import Answers
+from branchwise.explanation.conditions import Condition, routing_notes, surrogate_words, walk
+from branchwise.explanation.tracing import Case
+from branchwise.model.model import Model
+from branchwise.model.tree import SHARED
+from branchwise.runtime.wording import amount, label_text, percent
+
+_WIDEST_EDGE, _THINNEST_EDGE = 20.0, 1.2
+_MOST_LABELS, _MOST_TERMS, _MOST_CLASSES_IN_KEY = 6, 8, 30
+
+
+def outline_of(model: Model, number: int = 1, case: Case | None = None) -> "TreeOutline | RulesOutline":
+    """Return the outline of one of a model's trees, counted from 1, or of all its rules."""
+    n_outlines = count_outlines(model)
+    if not isinstance(number, int | np.integer) or not 1 <= number <= n_outlines:
+        raise BranchwiseError(
+            f"There is no tree {number!r}: the model has {counted(n_outlines, 'tree')}, from 1."
+        )
+    if model.combination == "rules":
+        return RulesOutline(model, case)
+    return TreeOutline(model, number - 1, case)
+
+
+def count_outlines(model: Model) -> int:
+    return 1 if model.combination == "rules" else len(model.trees)
+
+
+def answer_words(condition: Condition, column: Column) -> tuple[str, str]:
+    """Return a condition without its column's name, and apart from that, the gaps that it takes."""
+    words = condition.words(replace(column, name="x"), _MOST_LABELS)
+    aside = next(
+        (a for a in ("or missing or unseen", "or missing", "or unseen") if words.endswith(f"({a})")),
+        "",
+    )
+    words = words.removesuffix(f" ({aside})")
+    if column.kind != "categorical":
+        low, _, high = words.partition("x ")
+        above = [f"{'≥' if '=' in low else '>'} {low.rstrip('<= ')}"] if low else []
+        return _typeset(", ".join([*above, high.removeprefix("is ")])), aside
+    for opening, closing, said in (("x in {", "}", ""), ("x not in {", "}", "not ")):
+        if words.startswith(opening):
+            return said + words.removeprefix(opening).removesuffix(closing), aside
+    return words.removeprefix("x is " if words.startswith("x is ") else "x = "), aside
+
+
+def _typeset(words: str) -> str:
+    return words.replace("<=", "≤").replace(">=", "≥")
+
+
+def _class_key(model: Model, shares: Sequence[float]) -> list[tuple[Block, str]]:
+    labels = model.schema.target.labels
+    commonest = sorted(sorted(range(len(labels)), key=lambda k: -shares[k])[:_MOST_CLASSES_IN_KEY])
+    key = [(swatch(series_colour(k)), label_text(labels[k])) for k in commonest]
+    n_more = len(labels) - len(key)
+    return key + [(Block(), f"and {n_more:,} more")] * (n_more > 0)
+
+
+def _case_notes(case: Case | None) -> list[str]:
+    return [f"The heavy path is the given row's. Its answer is {case.answer}."] if case else []
+
+
+def _learner(model: Model) -> str:
+    name = model.training.learner.removesuffix("Classifier").removesuffix("Regressor")
+    return {"C45": "C4.5", "C50": "C5.0"}.get(name, name)
+
+
+class TreeOutline:
+    is_sideways, most_leaves, leaf_nouns = False, 12, ("leaf", "leaves")
+
+    def __init__(self, model: Model, index: int, case: Case | None) -> None:
+        tree = self._tree = model.trees[index]
+        self._model, self._index, self._case = model, index, case
+        self._answers, self._choices = Answers(model, tree), model.decide(tree.value).tolist()
+        self._arrivals = {v.node: (v.column, v.condition) for v in walk(tree, model.schema)}
+        self._n_leaves = tree.totals_from_leaves(tree.is_leaf).astype(np.int64).tolist()
+        self._marked = set(np.flatnonzero(case.shares[index]).tolist()) if case else set()
+        shares = tree.weight / (tree.weight[0] or 1)
+        earlier = shares.cumsum() - shares
+        parents = np.maximum(tree.parent, 0)
+        in_parent = earlier - earlier[np.minimum(tree.first_child[parents], tree.n_nodes - 1)]
+        self._offsets = ((in_parent + (shares - shares[parents]) / 2) * _WIDEST_EDGE).tolist()
+        self._shares = shares.tolist()
+        if not model.schema.is_classification:
+            self._measure_spreads()
+
+    def _measure_spreads(self) -> None:
+        tree, kind = self._tree, self._model.training.impurity
+        self._spread_name = {"squared_error": "sd", "absolute_error": "mean deviation"}.get(kind)
+        spreads = np.sqrt(tree.impurity) if kind == "squared_error" else tree.impurity
+        spreads, centres = spreads * bool(self._spread_name), tree.value[:, 0]
+        bands = np.column_stack([centres - spreads, centres, centres + spreads])
+        self._range = float(centres.min()), float(centres.max())
+        self._bands = ((bands - centres.min()) / (np.ptp(centres) or 1)).clip(0, 1).tolist()
+
+    def children(self, node: int) -> Sequence[int]:
+        return self._tree.children(node)
+
+    def n_leaves(self, node: int) -> int:
+        return int(self._n_leaves[node])
+
+    def urgency(self, node: int) -> float:
+        return math.inf if node in self._marked else float(self._shares[node])
+
+    def cell(self, node: int) -> Cell:
+        tree, is_marked = self._tree, node in self._marked
+        gauge, colour, strength = self._look(node)
+        if tree.is_leaf[node]:
+            title, terms = self._answer(node)
+            facts, fill, stroke = [self._answers.evidence(node)], tint(colour, strength), colour
+        else:
+            name = self._model.schema.names[tree.splits.column[node]]
+            title, terms = name.removesuffix("?") + "?", []
+            facts, fill, stroke = self._grounds(node), PAPER, FAINT
+        answer, aside = self._arrival(node)
+        line = tint(colour, 0.2 + strength) if not self._case else INK if is_marked else RULE
+        width = max(self._shares[node] * _WIDEST_EDGE, _THINNEST_EDGE * (1 + is_marked))
+        edge = Edge([w for w in (answer, aside) if w], line, width, self._offsets[node], is_marked)
+        body = card(title, terms, gauge, facts, fill, stroke, is_marked)
+        label = answer_label((answer,), aside, is_marked)
+        return Cell(label, body, body.bottom, edge, Vertex([title, *terms, *facts], "box", fill))
+
+    def _look(self, node: int) -> tuple[Gauge, str, float]:
+        """Return a node's gauge and colour, and how strong a tint its answer deserves."""
+        if self._model.schema.is_classification:
+            shares, choice = self._tree.value[node].tolist(), self._choices[node]
+            return class_mix(shares), series_colour(choice), 0.04 + 0.22 * shares[choice] ** 2
+        low, centre, high = self._bands[node]
+        return spread(low, centre, high, ORANGE), BLUE, 0.05 + 0.4 * centre
+
+    def _answer(self, node: int) -> tuple[str, list[str]]:
+        if labels := self._model.schema.target.labels:
+            return label_text(labels[self._choices[node]]), []
+        title, *terms = self._answers.equation(node, _MOST_LABELS)
+        if len(terms) > _MOST_TERMS:
+            terms[_MOST_TERMS - 1 :] = [f"and {len(terms) - _MOST_TERMS + 1} more terms"]
+        return title, terms
+
+    def _grounds(self, node: int) -> list[str]:
+        facts = [self._answers.size(node), *self._answers.grounds(node).split("; ")[1:]]
+        if not self._model.schema.is_classification:
+            facts[0] += f" · {self._answers.answer(node)}"
+        if surrogates := surrogate_words(self._tree, self._model.schema, node, 3):
+            more = f", +{len(surrogates) - 1} more" * (len(surrogates) > 1)
+            facts.append(f"if missing, left when {surrogates[0]}{more}")
+        elif self._tree.splits.missing_branch[node] == SHARED:
+            facts.append("missing: every branch")
+        return facts
+
+    def _arrival(self, node: int) -> tuple[str, str]:
+        column, condition = self._arrivals[node]
+        if column is None:
+            return "", ""
+        return answer_words(condition, self._model.schema.columns[column])
+
+    def heading(self) -> Heading:
+        model, tree = self._model, self._tree
+        facts = [_learner(model), self._answers.size(0), counted(tree.n_leaves, *self.leaf_nouns)]
+        if not model.is_single_tree:
+            facts.insert(1, f"tree {self._index + 1} of {len(model.trees)}, which vote")
+        if model.schema.is_classification:
+            key = _class_key(model, tree.value[0].tolist())
+            legend = "Bars show the class mix, and a leaf's percentage is the share of its class."
+        else:
+            key, (low, high) = [], map(amount, self._range)
+            centre = "median" if model.training.impurity == "absolute_error" else "mean"
+            band = f" ± 1 {self._spread_name}" if self._spread_name else ""
+            legend = f"Gauges show the {centre}{band}, on a scale from {low} to {high}."
+        notes = [*_case_notes(self._case), legend, *routing_notes([tree])]
+        return Heading(model.schema.target.name, " · ".join(facts), key, notes)
+
+
+class RulesOutline:
+    """The rules hang side by side from one root, and the default comes last."""
+
+    is_sideways, most_leaves, leaf_nouns = False, 10, ("rule", "rules")
+
+    def __init__(self, model: Model, case: Case | None) -> None:
+        self._model, self._case, self._last = model, case, len(model.trees) + 1
+        self._ends = [tree.n_nodes - 2 for tree in model.trees]  # The one leaf that answers.
+        assert model.default is not None
+        self._default = model.default
+        self._marked = set()
+        if case:
+            held = [n for n, end in enumerate(self._ends, 1) if case.shares[n - 1][end]]
+            self._marked = {0, *(held or [self._last])}
+
+    def children(self, node: int) -> Sequence[int]:
+        return () if node else range(1, self._last + 1)
+
+    def n_leaves(self, node: int) -> int:
+        return 1 if node else self._last
+
+    def urgency(self, node: int) -> float:
+        return math.inf if node in self._marked or node == self._last else self._share(node)
+
+    def _share(self, node: int) -> float:
+        if node in (0, self._last):
+            return 0.0
+        weight = self._model.trees[node - 1].weight
+        return float(weight[-2] / weight[0])
+
+    def cell(self, node: int) -> Cell:
+        model, is_marked = self._model, node in self._marked
+        values, tests, facts = self._default, ["otherwise"] * bool(node), ["the default"]
+        if 0 < node < self._last:
+            tree, end = model.trees[node - 1], self._ends[node - 1]
+            path = next(v.path for v in walk(tree, model.schema) if v.node == end)
+            words = [c.words(model.schema.columns[i], _MOST_LABELS) for i, c in path.items()]
+            tests = [f"{'and' if place else 'if'} {test}" for place, test in enumerate(words)]
+            values, facts = tree.value[end], [Answers(model, tree).evidence(end)]
+        choice = int(model.decide(values[None])[0])
+        colour, title = series_colour(choice), label_text(model.schema.target.labels[choice])
+        fill, stroke = tint(colour, 0.2), colour
+        if not node:
+            values = model.trees[0].value[0] if model.trees else values
+            title, facts, fill, stroke = "Which rules hold?", ["those that do, vote"], PAPER, FAINT
+        elif node < self._last:
+            facts.append(f"rule {node}, covers {percent(min(self._share(node), 1))}")
+        body = card(title, [], class_mix(values.tolist()), facts, fill, stroke, is_marked)
+        line = tint(colour, 0.45) if not self._case else INK if is_marked else RULE
+        width = max(self._share(node) * _WIDEST_EDGE, _THINNEST_EDGE * (1 + is_marked))
+        edge = Edge(tests, line, width, 0, is_marked)
+        label = answer_label(tuple(tests), "", is_marked)
+        return Cell(label, body, body.bottom, edge, Vertex([title, *facts], "box", fill))
+
+    def heading(self) -> Heading:
+        model = self._model
+        subtitle = f"{_learner(model)} · {counted(len(model.trees), 'rule')} and a default"
+        legend = "A rule votes with its confidence. None holds for a missing value that it tests."
+        key = _class_key(model, self._default.tolist())
+        return Heading(model.schema.target.name, subtitle, key, [*_case_notes(self._case), legend])

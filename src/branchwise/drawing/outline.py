@@ -1,0 +1,57 @@
+"""A tree as the layout needs it, whatever it is a tree of."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from branchwise.drawing.scene import Block, Vertex
+
+
+class Edge(NamedTuple):
+    """The line into a node."""
+
+    lines: Sequence[str]
+    colour: str
+    width: float
+    offset: float = 0  # Where it leaves its parent, from the middle.
+    is_heavy: bool = False
+    is_rejected: bool = False
+
+
+class Cell(NamedTuple):
+    """A node. Its edge runs through the origins of its `label` and then its `body`."""
+
+    label: Block
+    body: Block
+    exit: float  # How far past the body's origin the edges to its children start.
+    edge: Edge
+    vertex: Vertex
+
+    @property
+    def tip(self) -> str:
+        return "\n".join([*self.edge.lines, *self.vertex.lines])
+
+
+class Heading(NamedTuple):
+    title: str
+    subtitle: str = ""
+    key: Sequence[tuple[Block, str]] = ()  # Each sample, centred on its origin, and its meaning.
+    notes: Sequence[str] = ()
+
+
+class Outline(Protocol):
+    """Nodes are numbers, and the root is 0."""
+
+    is_sideways: bool  # Left to right with the ends in one column, or else top down.
+    most_leaves: int  # As many as stay readable.
+    leaf_nouns: tuple[str, str]
+
+    def children(self, node: int) -> Sequence[int]: ...
+
+    def n_leaves(self, node: int) -> int: ...
+
+    def urgency(self, node: int) -> float:
+        """Return how much a reader wants this node unfolded. Infinity: always."""
+
+    def cell(self, node: int) -> Cell: ...
+
+    def heading(self) -> Heading: ...

@@ -1,0 +1,130 @@
+"""`plot`, and the picture that it returns."""
+
+from collections.abc import Callable
+from numbers import Integral
+from pathlib import PurePath
+from typing import Any
+
+from branchwise.decide import Problem, Solution, solve
+from branchwise.decide.causes import ProblemTree
+from branchwise.drawing.causes import draw_causes
+from branchwise.drawing.decisions import DecisionOutline
+from branchwise.drawing.folding import fold
+from branchwise.drawing.formats import graphs, svg
+from branchwise.drawing.outline import Outline
+from branchwise.drawing.page import draw
+from branchwise.drawing.scene import Graph, Scene
+from branchwise.errors import BranchwiseError, option
+from branchwise.runtime.files import FilePath, write_bytes
+
+_FORMATS = {name: name for name in ("svg", "png", "pdf", "dot", "mermaid")}
+_FORMATS |= {"gv": "dot", "mmd": "mermaid"}
+
+
+class Picture:
+    """A drawn tree. It shows itself in a notebook, and `save` writes it to a file."""
+
+    def __init__(self, scene: Scene, graph: Graph) -> None:
+        self._scene, self._graph = scene, graph
+
+    def svg(self) -> str:
+        return svg.svg(self._scene)
+
+    def png(self, scale: float = 2) -> bytes:
+        """Return a PNG with `scale` pixels to each of the SVG's."""
+        from branchwise.drawing.formats.painted import paint
+
+        return paint(self._scene, "png", scale)
+
+    def pdf(self) -> bytes:
+        from branchwise.drawing.formats.painted import paint
+
+        return paint(self._scene, "pdf")
+
+    def dot(self) -> str:
+        return graphs.dot(self._graph)
+
+    def mermaid(self) -> str:
+        return graphs.mermaid(self._graph)
+
+    def save(self, path: FilePath, *, scale: float = 2) -> None:
+        """Write .svg, .png, .pdf, .dot or .gv (Graphviz), or .mmd (Mermaid), by the suffix."""
+        kind = picture_format(path)
+        render: Callable[[], str | bytes] = getattr(self, kind)
+        content = self.png(scale) if kind == "png" else render()
+        write_bytes(path, content.encode() if isinstance(content, str) else content)
+
+    def _repr_svg_(self) -> str:
+        return self.svg()
+
+    def __repr__(self) -> str:
+        scene = self._scene
+        return f"<Picture {scene.title!r}, {scene.width:.0f} × {scene.height:.0f}: use .save(path)>"
+
+
+def picture_format(path: FilePath) -> str:
+    suffix = PurePath(path).suffix.lower().removeprefix(".")
+    if suffix not in _FORMATS:
+        raise BranchwiseError(
+            f"Cannot tell a format from {path}. End the name in .svg, .png, .pdf, .dot or .mmd."
+        )
+    return _FORMATS[suffix]
+
+
+def plot(
+    subject: object,
+    *,
+    row: Any = None,
+    tree: int | None = None,
+    policy_only: bool = False,
+    objectives: bool = False,
+    max_leaves: int | None = None,
+    max_depth: int | None = None,
+    title: str | None = None,
+) -> Picture:
+    """Return the picture of a model or fitted estimator, a problem or solution, or a problem tree.
+
+    >>> import branchwise as bw
+    >>> "Best choice: Survey" in bw.plot(bw.decide.load("example:oil")).svg()
+    True
+
+    For a model, `row` highlights one row's path, and `tree` chooses among several, from 1. For a
+    problem, `policy_only` leaves out what the best policy never reaches. For a problem tree,
+    `objectives` draws its objective tree. A tree is folded to `max_leaves` tips (by default 12 for
+    a model and 36 for a problem) and to `max_depth` levels, and then says so.
+    """
+    for name, value, least in (("max_leaves", max_leaves, 2), ("max_depth", max_depth, 0)):
+        if value is not None and (not isinstance(value, Integral) or value < least):
+            raise BranchwiseError(f"{name} must be a whole number from {least}, not {value!r}.")
+    if isinstance(subject, ProblemTree):
+        _refuse("a problem tree", row=row, tree=tree, policy_only=policy_only or None)
+        _refuse("a problem tree", max_leaves=max_leaves, max_depth=max_depth)
+        return Picture(*draw_causes(subject.objective_tree() if objectives else subject, title))
+    outline: Outline
+    if isinstance(subject, Problem | Solution):
+        _refuse("a decision problem", row=row, tree=tree, objectives=objectives or None)
+        outline = DecisionOutline(as_solution(subject), policy_only)
+    else:
+        # Models need Numba, which a problem must not wait for.
+        from branchwise.drawing.learned import outline_of
+        from branchwise.explanation.tracing import Case
+        from branchwise.model.model import as_model
+
+        model = as_model(subject)
+        _refuse("a model", policy_only=policy_only or None, objectives=objectives or None)
+        case = None if row is None else Case(model, row)
+        outline = outline_of(model, 1 if tree is None else tree, case)
+    heading = outline.heading()
+    heading = heading if title is None else heading._replace(title=title)
+    shown = fold(outline, max_leaves or outline.most_leaves, max_depth)
+    return Picture(*draw(outline, shown, heading))
+
+
+def as_solution(subject: Problem | Solution) -> Solution:
+    return subject if isinstance(subject, Solution) else solve(subject)
+
+
+def _refuse(kind: str, **settings: object) -> None:
+    for name, value in settings.items():
+        if value is not None:
+            raise BranchwiseError(f"{option(name)} does not apply to {kind}.")

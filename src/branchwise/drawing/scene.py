@@ -1,0 +1,89 @@
+"""What a picture is made of. Units are CSS pixels, and y runs down."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from branchwise.drawing.palette import INK
+
+Align = Literal["start", "middle", "end"]
+Steps = Sequence[tuple[float, ...]]
+
+
+class Rect(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+    fill: str | None
+    stroke: str | None = None
+    radius: float = 0
+    line_width: float = 1
+
+
+class Path(NamedTuple):
+    """From the first step, a line to each pair of numbers and a cubic curve through each six."""
+
+    steps: Steps
+    stroke: str | None
+    line_width: float = 1
+    fill: str | None = None
+
+
+class Text(NamedTuple):
+    x: float
+    y: float  # Of the baseline.
+    text: str
+    size: float
+    colour: str = INK
+    is_bold: bool = False
+    align: Align = "middle"
+
+
+Shape = Rect | Path | Text
+
+
+class Block(NamedTuple):
+    """Shapes around an origin, and how far they reach from it."""
+
+    shapes: Sequence[Shape] = ()
+    left: float = 0
+    top: float = 0
+    right: float = 0
+    bottom: float = 0
+
+
+class Placed(NamedTuple):
+    x: float
+    y: float
+    block: Block
+    tip: str = ""  # In full, what the block may have had to shorten.
+
+
+class Scene(NamedTuple):
+    width: float
+    height: float
+    parts: Sequence[Placed]  # From back to front.
+    title: str = ""
+
+
+class Vertex(NamedTuple):
+    lines: Sequence[str]
+    shape: Literal["box", "square", "circle", "triangle"]
+    fill: str
+
+
+class Link(NamedTuple):
+    source: int
+    target: int
+    lines: Sequence[str] = ()
+    width: float = 1.5
+    is_rejected: bool = False
+
+
+class Graph(NamedTuple):
+    """The same picture without its geometry, for programs that lay it out themselves."""
+
+    vertices: Sequence[Vertex]
+    links: Sequence[Link]
+    direction: Literal["TB", "LR", "BT"]
+    caption: Sequence[str]

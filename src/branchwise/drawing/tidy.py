@@ -1,0 +1,104 @@
+"""The one layout: a tidy tree in levels, after Reingold and Tilford, for nodes of any size.
+
+It speaks of `along` (from the root to the leaves) and `across`, so it serves any direction. The
+report's tree-view.js repeats it, to fold in the browser; a test holds the two together.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from branchwise.drawing.outline import Cell
+from branchwise.drawing.scene import Steps
+
+# Between neighbours; the least and most between levels; and the slope that widens that.
+SPACING = {"across": 14.0, "least": 30.0, "most": 84.0, "slope": 0.16}
+
+
+class Extent(NamedTuple):
+    before: float  # Along, from the start of the label to the body's origin.
+    after: float
+    low: float  # Across, from the origin.
+    high: float
+
+    @staticmethod
+    def of(cell: Cell, is_sideways: bool) -> "Extent":
+        label, body = cell.label, cell.body
+        if is_sideways:
+            low, high = min(label.top, body.top), max(label.bottom, body.bottom)
+            return Extent(label.right - body.left, body.right, low, high)
+        low, high = min(label.left, body.left), max(label.right, body.right)
+        return Extent(label.bottom - body.top, body.bottom, low, high)
+
+
+class Spot(NamedTuple):
+    across: float
+    start: float  # Where its level, and so its label, starts.
+    origin: float
+    end: float  # Where its level ends. Edges bend only between levels, so they cross no node.
+
+
+def arrange(parents: Sequence[int], extents: Sequence[Extent], aligns_ends: bool) -> list[Spot]:
+    """Place nodes that come after their parents. The root is at 0 across, and starts at 0."""
+    children: list[list[int]] = [[] for _ in parents]
+    depths = [0] * len(parents)
+    for node, parent in enumerate(parents[1:], 1):
+        children[parent].append(node)
+        depths[node] = depths[parent] + 1
+    last = max(depths)
+    spans = [last - depth + 1 if aligns_ends else 1 for depth in depths]
+    shifts = _shifts(children, extents, spans)
+    before, after, reach = ([0.0] * (last + 1) for _ in range(3))
+    body_levels = [
+        last if aligns_ends and not below else depth
+        for depth, below in zip(depths, children, strict=True)
+    ]
+    for depth, level, extent, shift in zip(depths, body_levels, extents, shifts, strict=True):
+        before[depth] = max(before[depth], extent.before)
+        after[level] = max(after[level], extent.after)
+        reach[depth] = max(reach[depth], abs(shift))
+    starts = [0.0]
+    for depth in range(last):
+        gap = min(max(reach[depth + 1] * SPACING["slope"], SPACING["least"]), SPACING["most"])
+        starts.append(starts[-1] + before[depth] + after[depth] + gap)
+    spots: list[Spot] = []
+    for parent, depth, level, shift in zip(parents, depths, body_levels, shifts, strict=True):
+        across = spots[parent].across + shift if spots else 0.0
+        origin = starts[level] + before[level]
+        spots.append(Spot(across, starts[depth], origin, origin + after[level]))
+    return spots
+
+
+def _shifts(children: list[list[int]], extents: Sequence[Extent], spans: list[int]) -> list[float]:
+    """Return how far across from its parent each node is. A leaf fills `spans` levels."""
+    shifts = [0.0] * len(children)
+    contours: dict[int, list[tuple[float, float]]] = {}  # A subtree's low and high, by level.
+    for node in reversed(range(len(children))):
+        own, below = (extents[node].low, extents[node].high), children[node]
+        if not below:
+            contours[node] = [own] * spans[node]
+            continue
+        merged = contours.pop(below[0])
+        for child in below[1:]:
+            contour = contours.pop(child)
+            overlaps = (left[1] - right[0] for left, right in zip(merged, contour, strict=False))
+            shift = shifts[child] = max(overlaps) + SPACING["across"]
+            merged[: len(contour)] = [
+                (merged[level][0] if level < len(merged) else low + shift, high + shift)
+                for level, (low, high) in enumerate(contour)
+            ]
+        middle = shifts[below[-1]] / 2
+        for child in below:
+            shifts[child] -= middle
+        contours[node] = [own, *((low - middle, high - middle) for low, high in merged)]
+    return shifts
+
+
+def route(parent: Spot, child: Spot, exit: float, offset: float = 0) -> Steps:
+    """Return the edge from a parent to its child, as steps of (across, along) pairs."""
+    across, middle = parent.across + offset, (parent.end + child.start) / 2
+    return [
+        (across, parent.origin + exit),
+        (across, parent.end),
+        (across, middle, child.across, middle, child.across, child.start),
+        (child.across, child.origin),
+    ]

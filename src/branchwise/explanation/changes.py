@@ -1,0 +1,161 @@
+"""The smallest changes to a row that alter its answer."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from branchwise.data.matrix import DenseMatrix
+from branchwise.data.schema import Column, Label
+from branchwise.explanation.conditions import Condition, walk
+from branchwise.explanation.tracing import Case, answer_text, holds, value_text
+from branchwise.model.model import Model
+from branchwise.runtime.arrays import Floats
+from branchwise.runtime.wording import quoted
+
+_CANDIDATES_AT_ONCE = 2048
+
+
+class Edit(NamedTuple):
+    column: str
+    value: Label | None  # The nearest that will do. A time is ISO text, and None is a gap.
+    words: str
+
+
+class Change(NamedTuple):
+    edits: tuple[Edit, ...]
+    prediction: Label
+    answer: str  # The prediction, in words.
+
+    def __str__(self) -> str:
+        return f"If {' and '.join(e.words for e in self.edits)}, the answer would be {self.answer}."
+
+
+class _Move(NamedTuple):
+    column: int
+    cell: float
+    cut: float | None = None  # The one that it just clears, if it cannot be on it.
+
+
+def nearest_changes(model: Model, case: Case, most: int) -> list[Change]:
+    """Return changes that the model confirms: fewest columns first, and then the shortest way.
+
+    A candidate moves the row just inside some leaf. Each change alters a different set of columns,
+    and none contains an earlier one.
+    """
+    spans = _spans(model, case.cells)
+
+    def distance(moves: tuple[_Move, ...]) -> tuple[int, float]:
+        steps = (abs(m.cell - case.cells[m.column]) / spans[m.column] for m in moves)
+        return len(moves), sum(step if math.isfinite(step) else 1.0 for step in steps)
+
+    with np.errstate(all="ignore"):
+        candidates = sorted(dict.fromkeys(_candidates(model, case.cells)), key=distance)
+    found: dict[frozenset[int], Change] = {}
+    for moves, values in _confirmed(model, case, candidates):
+        columns = frozenset(move.column for move in moves)
+        if len(found) == most or (found and len(columns) > len(next(iter(found)))):
+            break
+        edits = (_edit(model.schema.columns[m.column], case.cells[m.column], m) for m in moves)
+        if columns not in found:
+            found[columns] = Change(tuple(edits), prediction(model, values), answer_text(model, values))
+    return list(found.values())
+
+
+def prediction(model: Model, values: Floats) -> Label:
+    answer, labels = model.decide(values[None])[0], model.schema.target.labels
+    return labels[answer] if labels else float(answer)
+
+
+def cuts_of(model: Model, column: int) -> Floats:
+    """Return the finite cuts that the model makes in an ordered column, ascending."""
+    tables = [tree.splits for tree in model.trees]
+    tables += [tree.surrogates.splits for tree in model.trees if tree.surrogates]
+    cuts = np.concatenate([[], *(t.points[t.column[t.owners()] == column] for t in tables)])
+    return np.unique(cuts[np.isfinite(cuts)])
+
+
+def _spans(model: Model, cells: Floats) -> dict[int, float]:
+    """Return the yardstick of each column: the range of its cuts, or the size of its only one.
+
+    A change of label has none, and counts as one whole yardstick.
+    """
+    spans = {}
+    for index in model.used_columns:
+        column, cuts = model.schema.columns[index], cuts_of(model, index)
+        if column.kind == "categorical":
+            spans[index] = float(len(column.labels)) if column.is_ordered else math.nan
+        else:
+            size = np.nanmax(abs(np.array([*cuts[:1], cells[index], 0.0])))
+            spans[index] = float(np.ptp(cuts) if len(cuts) > 1 else size)
+    return spans
+
+
+def _candidates(model: Model, cells: Floats) -> Iterator[tuple[_Move, ...]]:
+    columns = model.schema.columns
+    for tree in model.trees:
+        for visit in walk(tree, model.schema):
+            if not tree.is_leaf[visit.node]:
+                continue
+            unmet = [(i, c) for i, c in visit.path.items() if not holds(c, columns[i], cells[i])]
+            moves = [_move_into(condition, columns[i], i, cells[i]) for i, condition in unmet]
+            possible = sorted(move for move in moves if move)
+            if possible and len(possible) == len(moves):
+                yield tuple(possible)
+            # Gaps may be shared or stood in for, and votes add up, so a part may be enough.
+            yield from ((move,) for move in possible)
+            if filled := tuple(move for move in possible if not math.isnan(cells[move.column])):
+                yield filled
+
+
+def _move_into(condition: Condition, column: Column, index: int, cell: float) -> _Move | None:
+    """Return the nearest value that meets a condition, if any does."""
+    if column.kind == "categorical":
+        codes = (code for code in range(len(column.labels)) if holds(condition, column, code))
+        if column.is_ordered and not math.isnan(cell):
+            codes = (code for code in sorted(codes, key=lambda code: abs(code - cell)))
+        if (code := next(codes, None)) is not None:
+            return _Move(index, float(code))
+    elif condition.low < condition.high:
+        is_rising = math.isfinite(condition.low.value) and not cell >= condition.high.value
+        cut, is_after = condition.low if is_rising else condition.high
+        if not math.isfinite(cut):
+            return _Move(index, 0.0)
+        if column.kind != "numeric" or column.origin:
+            first_above = math.floor(cut) + 1 if is_after else math.ceil(cut)
+            return _Move(index, float(first_above - (not is_rising)))
+        if is_after != is_rising:
+            return _Move(index, cut)
+        return _Move(index, math.nextafter(cut, math.inf if is_rising else -math.inf), cut)
+    return _Move(index, math.nan) if condition.takes_missing else None
+
+
+def _confirmed(
+    model: Model, case: Case, candidates: list[tuple[_Move, ...]]
+) -> Iterator[tuple[tuple[_Move, ...], Floats]]:
+    answer = model.decide(case.values[None])[0]
+    for start in range(0, len(candidates), _CANDIDATES_AT_ONCE):
+        batch = candidates[start : start + _CANDIDATES_AT_ONCE]
+        rows = np.tile(case.cells, (len(batch), 1))
+        for row, moves in zip(rows, batch, strict=True):
+            for move in moves:
+                row[move.column] = move.cell
+        values = model.values(DenseMatrix.of(rows), 1)
+        for place in np.flatnonzero(model.decide(values) != answer):
+            yield batch[place], values[place]
+
+
+def _edit(column: Column, now: float, move: _Move) -> Edit:
+    said = value_text(column, move.cell)
+    value: Label | None = said
+    if math.isnan(move.cell):
+        value = None
+    elif column.kind == "categorical":
+        value = column.labels[int(move.cell)]
+    elif column.kind == "numeric":
+        value = column.origin + int(move.cell) if column.origin else move.cell
+    if move.cut is not None:
+        said = f"just {'over' if move.cell > move.cut else 'under'} {value_text(column, move.cut)}"
+    words = f"{quoted(column.name)} were {said} (it is {value_text(column, now)})"
+    return Edit(column.name, value, words)

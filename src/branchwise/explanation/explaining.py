@@ -1,0 +1,191 @@
+"""Why one row got its answer."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from branchwise.data.schema import Label
+from branchwise.explanation.answers import Answers
+from branchwise.explanation.changes import Change, nearest_changes, prediction
+from branchwise.explanation.conditions import Condition, branch_conditions, node_conditions
+from branchwise.explanation.tracing import Case, answer_text, holds, value_text
+from branchwise.model.model import Model, as_model
+from branchwise.model.tree import Tree
+from branchwise.runtime.arrays import Floats
+from branchwise.runtime.wording import amount, label_text, percent, quoted
+
+_MOST_CHANGES, _MOST_LABELS, _MOST_STEPS_PRINTED = 3, 8, 40
+
+
+class Step(NamedTuple):
+    condition: str  # It holds for the row.
+    contribution: float
+    column: str | None  # None for an equation, a rule or a tree that votes.
+    words: str
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """Print it for sentences. `baseline` plus the steps' contributions is `value`.
+
+    `value` is the probability of the predicted class, or the predicted number.
+    """
+
+    target: str
+    prediction: Label
+    value: float
+    baseline: float
+    steps: tuple[Step, ...]
+    changes: tuple[Change, ...]  # The smallest first.
+    probabilities: dict[Label, float]  # Empty for a number.
+    _answer: str
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            **{name: getattr(self, name) for name in ("target", "prediction", "value", "baseline")},
+            "probabilities": {label_text(k): p for k, p in self.probabilities.items()},
+            "steps": [step._asdict() for step in self.steps],
+            "changes": [
+                {"edits": [edit._asdict() for edit in c.edits], "prediction": c.prediction}
+                for c in self.changes
+            ],
+        }
+
+    def __repr__(self) -> str:
+        lines = [f"{quoted(self.target)} is predicted to be {self._answer}."]
+        if self.probabilities:
+            lines[0] = f"{lines[0][:-1]}, with probability {percent(self.value)}."
+            if self.value < max(self.probabilities.values()) - 1e-9:
+                lines.append("Another class is likelier, but this one has the least expected cost.")
+            start = f"the chance of {self._answer} is {percent(self.baseline)}"
+        else:
+            start = f"the prediction is {amount(self.baseline, 6)}"
+        lines += ["", f"Before any question, {start}."]
+        running = self.baseline
+        for number, step in enumerate(self.steps[:_MOST_STEPS_PRINTED], 1):
+            running += step.contribution
+            lines.append(f"  {number}. {step.words}. {self._effect(step.contribution, running)}")
+        if len(self.steps) > _MOST_STEPS_PRINTED:
+            lines.append(f"  And {len(self.steps) - _MOST_STEPS_PRINTED:,} more steps.")
+        if not self.changes:
+            return "\n".join([*lines, "", "No change was found that leads to another answer."])
+        heading = "The smallest change that alters the answer" + ", and the next" * (len(self.changes) > 1)
+        return "\n".join([*lines, "", f"{heading}:", *(f"  {change}" for change in self.changes)])
+
+    def _effect(self, contribution: float, running: float) -> str:
+        if abs(contribution) <= 1e-12 * abs(running):
+            return "That leaves it as it was."
+        reached = percent(round(running, 12)) if self.probabilities else amount(running, 6)
+        return f"That {'raises' if contribution > 0 else 'lowers'} it to {reached}."
+
+
+def explain(model: object, row: Any) -> Explanation:
+    """Return why a row gets its answer, and the smallest change that would alter it.
+
+    >>> import branchwise as bw
+    >>> days = bw.read("example:weather")
+    >>> tree = bw.CARTClassifier(max_leaf_nodes=2).fit(days.drop("play"), days["play"])
+    >>> print(bw.explain(tree, {"outlook": "overcast"}).changes[0])
+    If outlook were rainy (it is overcast), the answer would be no.
+
+    `row` is a dict, a table of one row, a pandas Series, or a list of values in training order.
+    """
+    model = as_model(model)
+    case, labels = Case(model, row), model.schema.target.labels
+    slot = int(model.decide(case.values[None])[0]) if labels else 0
+    baseline = float((model.trees[0].value[0] if model.trees else case.values)[slot])
+    steps = _path(model, case, slot) if model.is_single_tree else _votes(model, case, slot, baseline)
+    return Explanation(
+        model.schema.target.name,
+        prediction(model, case.values),
+        float(case.values[slot]),
+        baseline,
+        tuple(steps),
+        tuple(nearest_changes(model, case, _MOST_CHANGES)),
+        dict(zip(labels, case.values.tolist(), strict=False)),
+        case.answer,
+    )
+
+
+def _path(model: Model, case: Case, slot: int) -> Iterator[Step]:
+    tree, shares = model.tree, case.shares[0]
+    values = tree.value[:, slot]
+    for node, reached in _forks(tree, shares):
+        column = model.schema.names[tree.splits.column[node]]
+        condition, words = _reason(model, tree, node, reached, case.cells)
+        if shares[node] < 1 - 1e-12:
+            words = f"For {percent(shares[node])} of the row: {words}"
+        gain = sum(shares[child] * (values[child] - values[node]) for child in reached)
+        yield Step(condition, float(gain), column, words)
+    if tree.equations is not None:
+        leaf = int(np.flatnonzero(shares * tree.is_leaf)[0])
+        equation = " ".join(Answers(model, tree).equation(leaf, _MOST_LABELS))
+        condition = f"{quoted(model.schema.target.name)} = {equation}"
+        gain = case.values[0] - values[leaf]
+        yield Step(condition, float(gain), None, f"The equation of its leaf is {equation}")
+
+
+def _forks(tree: Tree, shares: Floats) -> Iterator[tuple[int, list[int]]]:
+    """Yield each split that the row meets, in reading order, with the children that it reaches."""
+    waiting = [0]
+    while waiting:
+        node = waiting.pop()
+        if reached := [child for child in tree.children(node) if shares[child]]:
+            yield node, reached
+            waiting += reached[::-1]
+
+
+def _reason(model: Model, tree: Tree, node: int, reached: list[int], cells: Floats) -> tuple[str, str]:
+    """Return a condition that holds and that sent the row on, and a sentence about it."""
+    index, branch = tree.splits.column[node], reached[0] - tree.first_child[node]
+    column, cell = model.schema.columns[index], cells[index]
+    fact = f"{quoted(column.name)} is {value_text(column, cell)}"
+    if len(reached) > 1:
+        return fact, f"{fact}, so the row is shared among {len(reached)} branches"
+    condition = node_conditions(tree, node)[branch]
+    if not math.isnan(cell) and holds(condition, column, cell):
+        if column.is_nominal and cell >= 0:
+            labels = range(len(column.labels))
+            alike = frozenset(code for code in labels if holds(condition, column, code))
+            condition = Condition(codes=alike, excludes_codes=False)
+        words = condition._replace(takes_missing=False).words(column, _MOST_LABELS)
+        is_plain = words == f"{quoted(column.name)} = {value_text(column, cell)}"
+        return words, fact if is_plain else f"{fact}, so {words}"
+    if tree.surrogates is not None:
+        start, splits = tree.surrogates.start, tree.surrogates.splits
+        for place in range(start[node], start[node + 1]):
+            other, value = model.schema.columns[splits.column[place]], cells[splits.column[place]]
+            stand_in = branch_conditions(splits, place, 2, True)[branch]._replace(takes_missing=False)
+            if holds(stand_in, other, value):
+                words = stand_in.words(other, _MOST_LABELS)
+                return f"{fact} and {words}", f"{fact}, so its surrogate decides: {words}"
+    known = condition._replace(takes_missing=False)
+    if known.low >= known.high or not (known.codes or known.excludes_codes):
+        return fact, fact
+    return fact, f"{fact}, which goes with {known.words(column, _MOST_LABELS)}"
+
+
+def _votes(model: Model, case: Case, slot: int, baseline: float) -> Iterator[Step]:
+    """Each tree or rule that votes moves the answer by its share of the votes."""
+    is_rules = model.combination == "rules"
+    voters = [
+        index
+        for index, (tree, shares) in enumerate(zip(model.trees, case.shares, strict=True))
+        if (shares * tree.is_leaf) @ abs(tree.value).sum(axis=1) or not is_rules
+    ]
+    total = sum(model.tree_weights[index] for index in voters)
+    if not voters:
+        gain = float(case.values[slot] - baseline)
+        yield Step("no rule holds", gain, None, "No rule holds, so the default applies")
+    for index in voters:
+        tree, share = model.trees[index], model.tree_weights[index] / total
+        vote = replace(model, trees=(tree,), tree_weights=(1.0,)).values(case.matrix, 1)[0]
+        forks = _forks(tree, case.shares[index])
+        tests = dict.fromkeys(_reason(model, tree, *fork, case.cells)[0] for fork in forks)
+        condition = " and ".join(tests) or "always"
+        answer = answer_text(replace(model, costs=None), vote)
+        words = f"{'Rule' if is_rules else 'Tree'} {index + 1} votes for {answer}: {condition}"
+        yield Step(condition, float(share * (vote[slot] - baseline)), None, words)

@@ -1,0 +1,164 @@
+"""What a model says of rows that had no part in making it, for reports and charts."""
+
+import ast
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from branchwise.data.dataset import Dataset
+from branchwise.data.encoding import find_columns, match_labels
+from branchwise.data.labelled import labelled_rows
+from branchwise.data.schema import Label
+from branchwise.data.tables import as_table
+from branchwise.errors import BranchwiseError, repeating
+from branchwise.learners.base import Learner
+from branchwise.learners.evaluation import Trial
+from branchwise.learners.methods import METHODS
+from branchwise.learners.scores import Evaluation, score_model
+from branchwise.model.model import Model, as_model
+from branchwise.model.routing import Router
+from branchwise.runtime.arrays import Array, Floats, Ints
+from branchwise.runtime.threads import Team
+
+_GIVEN_ROWS = "the rows given"
+
+
+class CannotRefit(BranchwiseError):
+    """The rows trained the model, and its learning cannot be repeated without some of them."""
+
+
+class Rows(NamedTuple):
+    """A labelled table, and how to part it into folds if it must be."""
+
+    X: Any
+    y: Any
+    sample_weight: Any = None
+    groups: Any = None
+    cv: Any = None
+
+
+class HeldOut(NamedTuple):
+    evaluation: Evaluation
+    truths: Array  # Numbers, or indices into the model's classes.
+    weights: Floats
+    values: Floats  # For each row: the probabilities, or the one number.
+    learner: Learner | None  # If it was refitted by folds.
+    rows: Rows
+
+
+def held_out(fitted: object, rows: Rows) -> HeldOut:
+    """Score a model on the rows; or, if it was trained on them, its learner by folds."""
+    model = as_model(fitted)
+    if rows.X is None or rows.y is None:
+        raise BranchwiseError("Scores need both X and y.")
+    given = labelled_rows(model.schema, model.encode(rows.X), rows.y, rows.sample_weight)
+    with repeating():
+        own = rows._replace(X=_own_columns(model, rows.X))
+        if _has_fingerprint(model, own) or _fills_the_same_leaves(model, given):
+            return _by_folds(model, learner_of(fitted), own)
+        evaluation = score_model(model, rows.X, rows.y, rows.sample_weight, _GIVEN_ROWS)
+    members = given.members
+    values = model.values(given.matrix, None)[members]
+    return HeldOut(evaluation, given.target[members], given.weights_of(members), values, None, rows)
+
+
+def _own_columns(model: Model, X: Any) -> Any:
+    """Return the columns of training, in their order, if the table has them among others."""
+    table, names = as_table(X), model.schema.names
+    if table.names is None or table.names == names or not set(names) <= set(table.names):
+        return X
+    places = find_columns(table.names, model.schema, list(range(len(names))))
+    return {name: table.native_column(place) for name, place in zip(names, places, strict=True)}
+
+
+def _has_fingerprint(model: Model, rows: Rows) -> bool:
+    columns, table = model.schema.columns, as_table(rows.X)
+    if table.n_columns != len(columns):
+        return False
+    reader = METHODS["cart"]["classification" if model.schema.is_classification else "regression"]
+    codes = [index for index, column in enumerate(columns) if column.kind == "categorical"]
+    unused = frozenset(index for index, column in enumerate(columns) if column.kind == "unused")
+    dataset = reader(categorical_features=codes or None)._prepare(table, rows.y, None, unused)
+    return bool(dataset.fingerprint() == model.training.fingerprint)
+
+
+def _fills_the_same_leaves(model: Model, given: Dataset) -> bool:
+    """Recognise the training rows though a column was dropped or retyped."""
+    if not model.trees:
+        return False
+    tree, members = model.trees[0], given.members
+    counts = Router.of(tree).totals(given.matrix, Team(1), members, 0 * members, None, 1)[:, 1]
+    is_known = tree.n_rows > 0
+    return bool(is_known.any() and (abs(counts - tree.n_rows)[is_known] <= 0.5 + 1e-6).all())
+
+
+def learner_of(fitted: object) -> Learner:
+    """Return the estimator, or one with the settings that a model records."""
+    if isinstance(fitted, Learner):
+        return fitted
+    model = as_model(fitted)
+    name = model.training.learner
+    kinds = {kind.__name__: kind for by_task in METHODS.values() for kind in by_task.values()}
+    if name not in kinds:
+        raise CannotRefit(f"These rows trained the model, and {name} cannot be fitted again.")
+    known, settings = kinds[name]().get_params(), dict[str, Any]()
+    for key, value in model.training.parameters.items():
+        try:
+            is_written_out = isinstance(value, str) and any(mark in value for mark in "([{")
+            settings[key] = ast.literal_eval(str(value)) if is_written_out else value
+        except (SyntaxError, ValueError):
+            raise CannotRefit(
+                f"These rows trained the model, and its {key} was not saved in a form that can be"
+                " used again. Give the fitted estimator, or other rows."
+            ) from None
+    return kinds[name](**{key: value for key, value in settings.items() if key in known})
+
+
+class _RememberingTrial(Trial):
+    models: list[Model]
+
+    def fitted(self, estimator: Any, rows: Ints) -> Any:
+        learner = super().fitted(estimator, rows)
+        self.models.append(learner.model_)
+        return learner
+
+
+def _by_folds(model: Model, learner: Learner, rows: Rows) -> HeldOut:
+    if as_table(rows.X).n_columns != len(model.schema.columns):
+        raise CannotRefit("These rows trained the model. To refit by folds, give all its columns.")
+    trial = _RememberingTrial(learner, rows.X, rows.y, rows.cv, rows.groups, rows.sample_weight, 0)
+    trial.models = []
+    if not _is_alike(model, trial.fitted(learner, np.arange(trial.table.n_rows)).model_):
+        raise CannotRefit(
+            "These rows trained the model, but learning from them again gives another, so folds"
+            " would not score this one. Give the weights and groups that it was fitted with; or,"
+            " if it was pruned or changed afterwards, give other rows."
+        )
+    trial.models.clear()
+    evaluation, labels = trial.evaluate(learner), model.schema.target.labels
+    whole = labelled_rows(model.schema, model.encode(rows.X), rows.y, rows.sample_weight)
+    folds = [held for _, held in trial.folds.each()]
+    values = [
+        _by_class(each, trial.table.take(held), labels)
+        for each, held in zip(trial.models, folds, strict=True)
+    ]
+    held = np.concatenate(folds)
+    return HeldOut(evaluation, whole.target[held], whole.weights_of(held), np.vstack(values), learner, rows)
+
+
+def _is_alike(model: Model, other: Model) -> bool:
+    """Rows in another order make other folds, so the size may differ, but not how it was set."""
+    weights = [sum(tree.weight[0] for tree in each.trees[:1]) for each in (model, other)]
+    is_pruned_alike = model.training.pruning == other.training.pruning
+    return bool(np.isclose(*weights)) and (is_pruned_alike or model.n_leaves == other.n_leaves)
+
+
+def _by_class(model: Model, X: Any, labels: tuple[Label, ...]) -> Floats:
+    """Return a model's values in the columns of the given classes, some of which it may lack."""
+    values = model.values(model.encode(X), None)
+    if not labels:
+        return values
+    spread = np.zeros((len(values), len(labels) + 1))
+    places = match_labels(list(model.schema.target.labels), labels)
+    spread[:, [-1 if place is None else place for place in places]] = values
+    return spread[:, :-1]

@@ -1,0 +1,70 @@
+"""One row's way through a model."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from branchwise.data.matrix import DenseMatrix
+from branchwise.data.schema import Column
+from branchwise.data.series import is_instance
+from branchwise.errors import BranchwiseError, counted
+from branchwise.explanation.conditions import Condition
+from branchwise.explanation.cuts import cut_text
+from branchwise.model.model import Model
+from branchwise.model.routing import Router
+from branchwise.runtime.arrays import Floats
+from branchwise.runtime.threads import Team
+from branchwise.runtime.wording import amount, quoted
+
+
+class Case:
+    """A row, encoded, with what the model says of it."""
+
+    def __init__(self, model: Model, row: Any) -> None:
+        encoded = model.encode(_as_table(row))
+        if encoded.n_rows != 1:
+            raise BranchwiseError(f"Expected one row, not {counted(encoded.n_rows, 'row')}.")
+        self.cells: Floats = np.full(len(model.schema.columns), np.nan)
+        self.cells[model.used_columns] = encoded.array()[0, model.used_columns]
+        self.matrix = DenseMatrix.of(self.cells[None].copy())
+        self.values: Floats = model.values(self.matrix, 1)[0]
+        self.answer = answer_text(model, self.values)
+        first = np.zeros(1, np.int64)
+        # For each tree, the share of the row that reaches each node.
+        self.shares: list[Floats] = [
+            Router.of(tree).totals(self.matrix, Team(1), first, first, None, 1)[:, 0]
+            for tree in model.trees
+        ]
+
+
+def _as_table(row: Any) -> Any:
+    if is_instance(row, "pandas", "Series"):
+        return row.to_dict() if all(isinstance(name, str) for name in row.index) else [list(row)]
+    if isinstance(row, np.ndarray):
+        return row[None] if row.ndim == 1 and not row.dtype.names else row
+    if isinstance(row, list | tuple) and not any(isinstance(v, Mapping | list | tuple) for v in row):
+        return np.array([row], object)
+    return row
+
+
+def answer_text(model: Model, values: Floats) -> str:
+    answer, labels = model.decide(values[None])[0], model.schema.target.labels
+    return quoted(labels[answer]) if labels else amount(answer, 6)
+
+
+def value_text(column: Column, value: float) -> str:
+    if math.isnan(value):
+        return "missing"
+    if column.kind != "categorical":
+        return cut_text(column, float(value)) if math.isfinite(value) else str(value)
+    return "a label not seen in training" if value < 0 else quoted(column.labels[int(value)])
+
+
+def holds(condition: Condition, column: Column, value: float) -> bool:
+    if math.isnan(value):
+        return condition.takes_missing
+    if column.is_nominal:
+        return (int(value) in condition.codes) != condition.excludes_codes
+    return condition.low <= (value, False) and (value, True) <= condition.high

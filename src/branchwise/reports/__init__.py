@@ -1,0 +1,1 @@
+"""One HTML file for a model or a problem, which needs no network."""

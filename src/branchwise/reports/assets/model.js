@@ -1,0 +1,66 @@
+// The report of a model: its form, its choice of tree and the rest of its rules.
+
+const { model, views } = data;
+const view = new TreeView(byId("tree"), views[0]);
+const MOST_CLASSES_LISTED = 5;
+const RULES_AT_ONCE = 500;
+
+function percent(share) {
+  if (share > 0 && share < 0.001) return "<0.1%";
+  return share < 1 && share > 0.999 ? ">99.9%" : `${Number((100 * share).toFixed(1))}%`;
+}
+
+function shareLines(values) {
+  const ranked = [...values.keys()].sort((a, b) => values[b] - values[a]);
+  return ranked.slice(0, MOST_CLASSES_LISTED).map((k) => {
+    const bar = element("i", { style: `width: ${100 * values[k]}%; background: ${model.colours[k]}` });
+    const cells = [element("span", {}, model.classes[k]), bar, element("span", {}, percent(values[k]))];
+    return element("p", { className: "share" }, ...cells);
+  });
+}
+
+/** In the view of a set of rules, node n is rule n, and the default comes last. */
+function nodesReached(reached) {
+  if (model.combination !== "rules") return [...reached[views.indexOf(view.data)].keys()];
+  const held = model.trees.flatMap((tree, i) => (reached[i].has(tree.value.length - 2) ? [i + 1] : []));
+  return [0, ...(held.length ? held : [model.trees.length + 1])];
+}
+
+function walkCase() {
+  const [cells, fields] = [[], [...form.querySelectorAll("input, select")]];
+  for (const field of fields) {
+    cells[field.name] = encode(model.columns[field.name], field.value.trim());
+    field.setAttribute("aria-invalid", cells[field.name] === undefined);
+  }
+  const wrong = fields.find((field) => cells[field.name] === undefined);
+  if (wrong || (fields.length && fields.every((field) => !field.value))) {
+    const name = wrong?.previousElementSibling.textContent;
+    const words = wrong
+      ? `Cannot read ${name}. Type a value ${wrong.placeholder || "in plain digits"}.`
+      : "Fill in what you know, and watch the case go down the tree. A blank is a missing value.";
+    answer.replaceChildren(words);
+    delete answer.dataset.values;
+    view.mark([]);
+    return;
+  }
+  const { values, choice, reached } = predict(model, cells);
+  const number = values[0].toLocaleString("en", { maximumSignificantDigits: 6, maximumFractionDigits: 0, roundingPriority: "morePrecision" });
+  const isClass = model.classes.length > 0;
+  const said = element("strong", {}, isClass ? model.classes[choice] : number);
+  answer.replaceChildren("The answer", said, ...(isClass ? shareLines(values) : []));
+  answer.dataset.values = JSON.stringify(values);
+  view.mark(nodesReached(reached));
+}
+
+form.addEventListener("input", walkCase);
+byId("which")?.addEventListener("input", (event) => {
+  view.show(views[event.target.selectedIndex]);
+  walkCase();
+});
+byId("more")?.querySelector("button").addEventListener("click", () => {
+  for (const cells of data.rules.splice(0, RULES_AT_ONCE)) {
+    byId("rules").tBodies[0].append(element("tr", {}, ...cells.map((cell) => element("td", {}, cell))));
+  }
+  if (!data.rules.length) byId("more").remove();
+});
+walkCase();

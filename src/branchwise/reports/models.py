@@ -1,0 +1,165 @@
+"""The report of a learned model."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from branchwise.data.schema import Column
+from branchwise.data.tables import as_table
+from branchwise.drawing import charts
+from branchwise.drawing.charts import scoring
+from branchwise.drawing.charts.style import Chart
+from branchwise.drawing.folding import fold
+from branchwise.drawing.learned import count_outlines, outline_of
+from branchwise.drawing.palette import series_colour
+from branchwise.errors import counted, notice, repeating
+from branchwise.explanation.answers import Answers
+from branchwise.explanation.changes import cuts_of
+from branchwise.explanation.conditions import routing_notes
+from branchwise.explanation.cuts import cut_text
+from branchwise.explanation.held_out import CannotRefit, HeldOut, Rows, held_out
+from branchwise.explanation.rules import leaf_conditions
+from branchwise.learners.folds import TooFewToHoldOut
+from branchwise.learners.scores import Evaluation, score_table
+from branchwise.model.model import Model, as_model
+from branchwise.model.routing import Questions
+from branchwise.model.tree import Tree
+from branchwise.reports.page import Report, images, render, still
+from branchwise.reports.views import tree_view
+from branchwise.runtime.wording import label_text
+
+MOST_LEAVES, _RULES_IN_PAGE, _MOST_CELLS_FOR_SIZES = 20_000, 60, 50_000
+
+
+class RuleRow(NamedTuple):
+    tests: str
+    answer: str
+    evidence: str
+
+
+def model_report(fitted: object, rows: Rows, title: str | None) -> Report:
+    model = as_model(fitted)
+    held, why_no_scores = _scored(fitted, rows)
+    outlines = [outline_of(model, number + 1) for number in range(count_outlines(model))]
+    shown = [fold(outline, max(MOST_LEAVES // len(outlines), 50)) for outline in outlines]
+    rules = _rules(model)
+    data = {
+        "views": [tree_view(*pair) for pair in zip(outlines, shown, strict=True)],
+        "model": _routing(model),
+        "rules": rules[_RULES_IN_PAGE:],
+    }
+    with repeating():
+        figures = images(_charts(model, held, rows))
+    return render(
+        "model.html",
+        data,
+        title=title or f"What predicts {model.schema.target.name}",
+        model=model,
+        heading=outlines[0].heading(),
+        still=still(outlines[0]),
+        n_views=len(outlines),
+        is_cut=any(item.n_hidden for items in shown for item in items),
+        evaluation=held and held.evaluation,
+        scores=held and _score_rows(held.evaluation),
+        is_refitted=bool(held and held.learner),
+        why_no_scores=why_no_scores,
+        fields=[_field(model, index) for index in model.used_columns],
+        rules=rules[:_RULES_IN_PAGE],
+        n_rules=len(rules),
+        rule_notes=routing_notes(model.trees),
+        charts=figures,
+        counted=counted,
+    )
+
+
+def _scored(fitted: object, rows: Rows) -> tuple[HeldOut | None, str]:
+    if rows.X is None and rows.y is None:
+        return None, "No table was given, so there are no scores."
+    try:
+        return held_out(fitted, rows), ""
+    except (CannotRefit, TooFewToHoldOut) as error:
+        notice(reason := f"There are no scores. {error}")
+        return None, reason
+
+
+def _score_rows(evaluation: Evaluation) -> list[list[str]]:
+    """Return each score's name, the model's figure and the baseline's, as the text has them."""
+    lines = score_table({"model": evaluation}, evaluation).split("\n")[1:]
+    return [line.strip().rsplit(maxsplit=2) for line in lines]
+
+
+def _rules(model: Model) -> list[RuleRow]:
+    """Return the rules in reading order or, if the page starts with only some, largest first."""
+    rules: list[tuple[int, float, RuleRow]] = []
+    is_set = model.combination == "rules"
+    for number, tree in enumerate(model.trees, 1):
+        answers = Answers(model, tree)
+        owner = "" if model.is_single_tree or is_set else f"tree {number}: "
+        for leaf, tests in leaf_conditions(tree, model.schema):
+            if not is_set or tree.weight[leaf]:
+                answer, evidence = " ".join(answers.equation(leaf)), answers.evidence(leaf)
+                row = RuleRow(tests or "always", answer, owner + evidence)
+                rules.append((0 if is_set else number, -tree.weight[leaf], row))
+    ordered = [row for *_, row in (sorted(rules) if len(rules) > _RULES_IN_PAGE else rules)]
+    if model.default is not None:
+        label = model.schema.target.labels[model.decide(model.default[None])[0]]
+        ordered.append(RuleRow("no rule holds", label_text(label), "the default"))
+    return ordered
+
+
+def _charts(model: Model, held: HeldOut | None, rows: Rows) -> Iterator[Callable[[], Chart]]:
+    yield partial(charts.importance, model)
+    table = held and as_table(held.rows.X)
+    is_small = table and table.n_rows * table.n_columns <= _MOST_CELLS_FOR_SIZES
+    if held and held.learner and is_small and model.is_single_tree:
+        yield partial(charts.score_by_size, model, **held.rows._asdict())
+    else:
+        yield partial(charts.score_by_size, model)
+    if held:
+        yield partial(scoring.draw_confusion, held.evaluation)
+        yield partial(scoring.draw_roc, held, model.schema.target)
+        yield partial(scoring.draw_gains, held, model.schema.target)
+    if rows.X is not None and model.used_columns:
+        yield partial(charts.partition, model, rows.X, rows.y)
+
+
+def _field(model: Model, index: int) -> dict[str, Any]:
+    column, example = model.schema.columns[index], ""
+    if not column.labels and len(cuts := cuts_of(model, index)):
+        example = cut_text(column, float(cuts[len(cuts) // 2]))
+    labels = list(map(label_text, column.labels))
+    return {"index": index, "name": column.name, "labels": labels, "example": example, "is_nominal": column.is_nominal}
+
+
+def _routing(model: Model) -> dict[str, Any]:
+    """Return what predict.js needs to answer as the model does."""
+    target = model.schema.target
+    return {
+        "columns": {index: _encoding(model.schema.columns[index]) for index in model.used_columns},
+        "classes": list(map(label_text, target.labels)),
+        "colours": list(map(series_colour, range(len(target.labels)))),
+        "tieOrder": target.tie_order,
+        "combination": model.combination,
+        "weights": list(map(float, model.tree_weights)),
+        "costs": None if model.costs is None else model.costs.tolist(),
+        "default": None if model.default is None else model.default.tolist(),
+        "trees": list(map(_arrays, model.trees)),
+    }
+
+
+def _encoding(column: Column) -> dict[str, Any]:
+    origin = str(column.origin)  # It may be too large for a JavaScript number.
+    return {"kind": column.kind, "unit": column.unit, "hasZone": bool(column.zone), "origin": origin}
+
+
+def _arrays(tree: Tree) -> dict[str, Any]:
+    splits, first_surrogate = Questions.of(tree)
+    arrays = {name: array.tolist() for name, array in splits._asdict().items()}
+    arrays["points"] = [p if math.isfinite(p) else f"{'-' * (p < 0)}Infinity" for p in arrays["points"]]
+    own = {name: getattr(tree, name).tolist() for name in ("n_children", "first_child", "weight", "value")}
+    equations = tree.equations and {
+        name: [value if math.isfinite(value) else 0 for value in array.tolist()]
+        for name, array in tree.equations._asdict().items()
+    }
+    return {**own, "splits": arrays, "first_surrogate": first_surrogate.tolist(), "equations": equations}

@@ -1,0 +1,44 @@
+"""The data behind the page's tree view. Its nodes are drawn here, and only placed there."""
+
+import base64
+import gzip
+import json
+from typing import Any
+
+from branchwise.drawing.folding import Shown, cell_of, fold, leaf_count
+from branchwise.drawing.formats.svg import markup
+from branchwise.drawing.lettering import printable
+from branchwise.drawing.outline import Outline
+from branchwise.drawing.tidy import SPACING, Extent
+
+
+def tree_view(outline: Outline, shown: list[Shown]) -> dict[str, Any]:
+    """Return what `TreeView` in tree-view.js shows. It starts folded as the picture is."""
+    first = fold(outline, outline.most_leaves)
+    opened = {first[item.parent].node for item in first[1:]}
+    nodes = []
+    for item in shown:
+        cell = cell_of(outline, item)
+        edge, extent = cell.edge, Extent.of(cell, outline.is_sideways)
+        is_fork = not item.n_hidden and bool(outline.children(item.node))
+        nodes.append(
+            {
+                "id": item.node,
+                "parent": item.parent,
+                "label": markup(cell.label.shapes),
+                "body": markup(cell.body.shapes),
+                "extent": [round(value, 2) for value in extent],
+                "exit": round(cell.exit, 2),
+                "edge": [edge.colour, round(edge.width, 2), round(edge.offset, 2), edge.is_heavy],
+                "tip": "\n".join(map(printable, cell.tip.split("\n"))),
+                "badge": f"+ {leaf_count(outline, outline.n_leaves(item.node))}" if is_fork else "",
+                "isOpen": item.node in opened,
+            }
+        )
+    return {"nodes": nodes, "isSideways": outline.is_sideways, "spacing": SPACING}
+
+
+def packed(data: object) -> str:
+    """Return JSON, gzipped, in base 64: small, and safe anywhere in a page."""
+    text = json.dumps(data, separators=(",", ":"), allow_nan=False)
+    return base64.b64encode(gzip.compress(text.encode(), 3, mtime=0)).decode()
