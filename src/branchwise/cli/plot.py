@@ -24,16 +24,23 @@ class Format(StrEnum):
 def plot(
     file: subjects.SubjectFile,
     data: subjects.Data = None,
-    out: Annotated[str | None, Option(metavar="FILE", help="Write .svg, .png, .pdf, .dot or .mmd.")] = None,
+    out: Annotated[
+        str | None, Option(metavar="FILE", help="Write .svg, .png, .pdf, .dot or .mmd.")
+    ] = None,
     kind: Annotated[
-        Format | None, Option("--format", case_sensitive=False, help="What to print. By default, SVG.")
+        Format | None,
+        Option("--format", case_sensitive=False, help="What to print. By default, SVG."),
     ] = None,
     row: subjects.Row = None,
     settings: subjects.Settings = None,
     tree: Annotated[int | None, Option(metavar="N", min=1, help="Which of several trees.")] = None,
     policy_only: Annotated[bool, Option("--policy-only", help="Only the best policy.")] = False,
-    objectives: Annotated[bool, Option("--objectives", help="A problem tree's objective tree.")] = False,
-    max_leaves: Annotated[int | None, Option(metavar="N", min=2, help="Fold to so many tips.")] = None,
+    objectives: Annotated[
+        bool, Option("--objectives", help="A problem tree's objective tree.")
+    ] = False,
+    max_leaves: Annotated[
+        int | None, Option(metavar="N", min=2, help="Fold to so many tips.")
+    ] = None,
     max_depth: Annotated[int | None, Option(metavar="N", min=0, help="Fold deeper nodes.")] = None,
     title: subjects.Title = None,
     scale: Annotated[float, Option(metavar="X", help="A PNG's pixels to each of the SVG's.")] = 2,

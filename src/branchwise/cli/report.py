@@ -17,10 +17,16 @@ if TYPE_CHECKING:
 def report(
     file: subjects.SubjectFile,
     data: subjects.Data = None,
-    out: Annotated[str | None, Option(metavar="FILE", help="Write .html, not to the screen.")] = None,
+    out: Annotated[
+        str | None, Option(metavar="FILE", help="Write .html, not to the screen.")
+    ] = None,
     title: subjects.Title = None,
-    weight: Annotated[str | None, Option(metavar="COLUMN", help="How often each row counts.")] = None,
-    group: Annotated[str | None, Option(metavar="COLUMN", help="Hold out its groups whole.")] = None,
+    weight: Annotated[
+        str | None, Option(metavar="COLUMN", help="How often each row counts.")
+    ] = None,
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="Hold out its groups whole.")
+    ] = None,
     time: Annotated[str | None, Option(metavar="COLUMN", help="Test only on later rows.")] = None,
     folds: studying.Folds = None,
     settings: subjects.Settings = None,
@@ -36,7 +42,9 @@ def report(
     if out is not None:
         check_name(out)
     if time and (group or folds):
-        raise BranchwiseError("--time makes its own folds, so it cannot go with --group or --folds.")
+        raise BranchwiseError(
+            "--time makes its own folds, so it cannot go with --group or --folds."
+        )
     if data is None and (weight or group or time or folds):
         raise BranchwiseError("--weight, --group, --time and --folds need a model and a table.")
     if not subjects.is_model(file):

@@ -22,7 +22,11 @@ Data = Annotated[str | None, Argument(help="For a model: a table with its column
 Row = Annotated[int | None, Option(metavar="N", min=1, help="A row of the table, from 1.")]
 Settings = Annotated[
     list[str] | None,
-    Option("--set", metavar="NAME=VALUE", help="Set a row's column, or a problem's variable. Repeatable."),
+    Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="Set a row's column, or a problem's variable. Repeatable.",
+    ),
 ]
 Title = Annotated[str | None, Option(metavar="TEXT", help="Use this title.")]
 
@@ -40,7 +44,9 @@ def open_model(path: str) -> "Model":
     return load(path)
 
 
-def open_problem(path: str, data: str | None, settings: list[str] | None, reading: "ReadOptions") -> Any:
+def open_problem(
+    path: str, data: str | None, settings: list[str] | None, reading: "ReadOptions"
+) -> Any:
     """Return a decision problem or a problem tree."""
     from branchwise import decide
 
@@ -53,7 +59,9 @@ def open_problem(path: str, data: str | None, settings: list[str] | None, readin
     return problem.with_values(pairs(settings, "--set")) if settings else problem
 
 
-def read_rows(model: "Model", data: str, reading: "ReadOptions", *others: str | None) -> dict[str, Any]:
+def read_rows(
+    model: "Model", data: str, reading: "ReadOptions", *others: str | None
+) -> dict[str, Any]:
     """Return X and y; and the columns named, as weights and groups."""
     import polars as pl
 
@@ -61,7 +69,9 @@ def read_rows(model: "Model", data: str, reading: "ReadOptions", *others: str | 
 
     file, schema = TableFile(data, reading), model.schema
     # Refitting needs every column of training, though new rows may have only those in use.
-    present = [i for i, name in enumerate(schema.names) if file.find(name) or i in model.used_columns]
+    present = [
+        i for i, name in enumerate(schema.names) if file.find(name) or i in model.used_columns
+    ]
     whole, rows = file.read_for(schema, present, [schema.target])
     weights, groups = (whole[file.column(name)] if name else None for name in others)
     X = pl.DataFrame([rows[schema.names[index]] for index in present])
@@ -69,7 +79,11 @@ def read_rows(model: "Model", data: str, reading: "ReadOptions", *others: str | 
 
 
 def read_row(
-    model: "Model", data: str | None, number: int | None, settings: list[str] | None, reading: "ReadOptions"
+    model: "Model",
+    data: str | None,
+    number: int | None,
+    settings: list[str] | None,
+    reading: "ReadOptions",
 ) -> Any:
     """Return one row of a table, or one that is typed, or the first changed by the second."""
     row: dict[str, Any] = {}
@@ -85,7 +99,9 @@ def read_row(
         row[name] = [value or None]
     if lacking := [names[index] for index in model.used_columns if names[index] not in row]:
         wanted = " ".join(f"--set {name}=…" for name in lacking[:6])
-        raise BranchwiseError(f"The model also uses {counted(len(lacking), 'column')}: {wanted} Leave a value empty if it is missing.")
+        raise BranchwiseError(
+            f"The model also uses {counted(len(lacking), 'column')}: {wanted} Leave a value empty if it is missing."
+        )
     return {name: row.get(name, [None]) for name in names}
 
 

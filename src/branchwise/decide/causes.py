@@ -52,7 +52,10 @@ class ProblemTree:
         for text in set(self.objectives).difference(self.statements):
             faults.add(file.at(text), no_such("statement", text, self.statements))
         faults.stop_if_any()
-        if max(max(self.depths(side).values()) for side in (self.causes, self.effects)) > MOST_LEVELS:
+        if (
+            max(max(self.depths(side).values()) for side in (self.causes, self.effects))
+            > MOST_LEVELS
+        ):
             raise file.error(f"a chain of causes or effects has at most {MOST_LEVELS} links.")
 
     def _check(self, links: Links, faults: Faults) -> dict[str, None]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from branchwise.drawing.lettering import Stack, wrap
+from branchwise.drawing.lettering import Stack, text_width, wrap
 from branchwise.drawing.palette import INK, MUTED, PAPER, RULE, series_colour
 from branchwise.drawing.scene import Block, Rect, Shape
 
@@ -24,8 +24,11 @@ def card(
 ) -> Block:
     """Return a box with its origin at the middle of its top."""
     stack = Stack(_PADDING - 2).write(wrap(title, 13, _TEXT_WIDTH + 14, True), 13, is_bold=True)
-    for term in terms:
-        stack.write(wrap(term, 11, _EQUATION_WIDTH, most=2), 11)
+    if lines := [line for term in terms for line in wrap(term, 11, _EQUATION_WIDTH)]:
+        width = max(text_width(line, 11) for line in lines)
+        equation = Stack(stack.y + 2, "start", -width / 2).write(lines, 11)
+        stack.shapes += equation.shapes
+        stack.width, stack.y = max(stack.width, width), equation.y
     gauge_y = stack.y + 4
     stack.y = gauge_y + _BAR_HEIGHT + 4
     colour = MUTED if fill == PAPER else INK
@@ -33,16 +36,20 @@ def card(
         stack.write(wrap(fact, 10.5, _TEXT_WIDTH + 14), 10.5, colour)
     inner = max(stack.width, _LEAST_WIDTH)
     half, height = inner / 2 + _PADDING, stack.y + _PADDING - 3
-    box = Rect(-half, 0, 2 * half, height, fill, INK if is_marked else stroke, 7, 1 + 1.4 * is_marked)
+    box = Rect(
+        -half, 0, 2 * half, height, fill, INK if is_marked else stroke, 7, 1 + 1.4 * is_marked
+    )
     return Block([box, *gauge(-inner / 2, gauge_y, inner), *stack.shapes], -half, 0, half, height)
 
 
 @lru_cache(maxsize=1024)
-def answer_label(answers: tuple[str, ...], aside: str, is_marked: bool) -> Block:
+def answer_label(
+    answers: tuple[str, ...], aside: str, is_marked: bool, width: float = _TEXT_WIDTH
+) -> Block:
     """Return what is written across an edge, with a little of the edge left below it."""
     stack = Stack(2)
     for answer in answers:
-        stack.write(wrap(answer, 12, _TEXT_WIDTH, is_marked, most=5), 12, is_bold=is_marked)
+        stack.write(wrap(answer, 12, width, is_marked, most=5), 12, is_bold=is_marked)
     stack.write(wrap(aside, 10, _TEXT_WIDTH), 10, MUTED)
     if not stack.shapes:
         return Block()

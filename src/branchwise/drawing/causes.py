@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 
 from branchwise.decide.causes import ProblemTree
 from branchwise.drawing.cards import swatch
-from branchwise.drawing.lettering import Stack, wrap
+from branchwise.drawing.lettering import Stack, height_of, wrap
 from branchwise.drawing.outline import Heading
 from branchwise.drawing.page import caption, framed
 from branchwise.drawing.palette import BLUE, GREEN, INK, MUTED, ORANGE, PAPER, SKY, tint
 from branchwise.drawing.scene import Block, Graph, Link, Path, Placed, Rect, Scene, Vertex
-from branchwise.drawing.tidy import Extent, arrange, route
+from branchwise.drawing.tidy import Extent, Spacing, arrange, route
 
-_WIDTH, _CORE_WIDTH, _PADDING, _ARROW, _MOST_LINES = 150, 280, 10, 7, 12
+_WIDTH, _CORE_WIDTH, _PADDING, _ARROW, _MOST_LINES = 150, 340, 10, 7, 12
+_SPACING, _STEM = Spacing(14, 22, 60, 0.14, 0, False), 11
 
 
 def draw_causes(tree: ProblemTree, title: str | None) -> tuple[Scene, Graph]:
@@ -40,9 +41,13 @@ def _box(text: str, width: float, colour: str, is_core: bool = False) -> Block:
     """Return a statement in a box that is centred on its origin."""
     size = 15 if is_core else 12.5
     lines = wrap(text, size, width - 2 * _PADDING, is_core, _MOST_LINES)
-    half = Stack().write(lines, size).y / 2 + _PADDING
-    words = Stack(_PADDING - half).write(lines, size, PAPER if is_core else INK, is_core)
-    box = Rect(-width / 2, -half, width, 2 * half, colour if is_core else tint(colour, 0.14), colour, 7)
+    half = max(height_of(lines, size), 32) / 2 + _PADDING
+    words = Stack(-height_of(lines, size) / 2).write(
+        lines, size, PAPER if is_core else INK, is_core
+    )
+    box = Rect(
+        -width / 2, -half, width, 2 * half, colour if is_core else tint(colour, 0.14), colour, 7
+    )
     return Block([box, *words.shapes], -width / 2, -half, width / 2, half)
 
 
@@ -76,10 +81,14 @@ def _place_side(
             else:
                 places[further] = last
     blocks = [Block() if text is None else boxes[text] for text in texts]
-    spots = arrange(parents, [Extent(-b.top + 4, b.bottom + 4, b.left, b.right) for b in blocks], False)
+    spots = arrange(
+        parents,
+        [Extent(_STEM - b.top, _STEM + b.bottom, b.left, b.right) for b in blocks],
+        _SPACING,
+    )
     zero = spots[0].origin
     for near, far in steps:
-        *way, (x, along) = route(spots[near], spots[far], blocks[near].bottom)
+        *way, (x, along) = route(spots[near], spots[far], _SPACING, blocks[near].bottom)
         way.append((x, along + blocks[far].top))
         way = [tuple(sign * (v - zero) if i % 2 else v for i, v in enumerate(s)) for s in way]
         edges.append(Path(way, MUTED, 1.3))

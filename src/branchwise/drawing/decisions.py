@@ -83,14 +83,18 @@ class DecisionOutline:
             chance = f"p = {amount(here.chance, 3)}" * here.is_policy
             body, lines = _end(value, chance, here.is_policy), [value, chance]
         else:
-            body, lines = _fork(kind, here.node.name, value, here.is_policy), [here.node.name, value]
+            body, lines = (
+                _fork(kind, here.node.name, value, here.is_policy),
+                [here.node.name, value],
+            )
         vertex = Vertex([line for line in lines if line], _SHAPES[kind], tint(_COLOURS[kind], 0.3))
         colour, width = (INK, _HEAVY) if here.is_policy else (FAINT, _LIGHT)
         if branch is None:
             return Cell(Block(), body, 0, Edge((), colour, width), vertex)
         odds = "" if branch.probability is None else f"p = {amount(branch.probability, 3)}"
-        odds *= self.arrivals[node].is_possible or branch.probability == 0
-        payoff = "+" * (branch.payoff > 0) + _signed(branch.payoff) if branch.payoff else ""
+        odds *= here.is_possible or branch.probability == 0
+        payoff = figure(branch.payoff).replace("-", "−") * bool(branch.payoff)
+        payoff = "+" * (branch.payoff > 0) + payoff
         is_rejected = branch.is_best is False and here.is_possible
         words = [line for line in (branch.label, odds, payoff) if line]
         edge = Edge(words, colour, width, 0, here.is_policy, is_rejected)
@@ -108,7 +112,9 @@ class DecisionOutline:
             for kind in ("decision", "chance", "end")
         ]
         if not self._is_policy_only:
-            key.append((Block([Path([(-11, 0), (11, 0)], INK, _HEAVY)], -11, -6, 11, 6), "best policy"))
+            key.append(
+                (Block([Path([(-11, 0), (11, 0)], INK, _HEAVY)], -11, -6, 11, 6), "best policy")
+            )
             struck = [Path([(-11, 0), (11, 0)], FAINT, _LIGHT), *_strike(-5)]
             key.append((Block(struck, -11, -6, 11, 6), "rejected"))
         noun = "cost" if solution.problem.objective == "minimize" else "payoff"
@@ -121,12 +127,15 @@ class DecisionOutline:
 
 
 def _signed(value: float) -> str:
-    return figure(value).replace("-", "−")
+    """Return four figures of a small amount, and up to six of a large one."""
+    return figure(float(f"{value:.4g}") if abs(value) < 100 else round(value, 2)).replace("-", "−")
 
 
 def _glyph(kind: str, is_strong: bool, radius: float = _RADIUS) -> Shape:
     colour = _COLOURS[kind]
-    fill, stroke = (tint(colour, 0.4), colour) if is_strong else (tint(colour, 0.12), tint(colour, 0.6))
+    fill, stroke = (
+        (tint(colour, 0.4), colour) if is_strong else (tint(colour, 0.12), tint(colour, 0.6))
+    )
     if kind == "end":
         corners = [(-radius, 0), (radius, -radius), (radius, radius), (-radius, 0)]
         return Path(corners, stroke, 1.4, fill)
@@ -137,7 +146,7 @@ def _glyph(kind: str, is_strong: bool, radius: float = _RADIUS) -> Shape:
 def _fork(kind: str, name: str, value: str, is_policy: bool) -> Block:
     lines, colour = wrap(name, 11.5, _NAME_WIDTH, True), INK if is_policy else MUTED
     top = -_RADIUS - 3 - height_of(lines, 11.5)
-    stack = Stack(top).write(lines, 11.5, _COLOURS["decision"] if is_policy else MUTED, True)
+    stack = Stack(top).write(lines, 11.5, colour, True)
     stack.y = _RADIUS + 3
     stack.write([value], 12, colour, True)
     half = max(stack.width / 2, _RADIUS)
@@ -146,7 +155,7 @@ def _fork(kind: str, name: str, value: str, is_policy: bool) -> Block:
 
 def _end(total: str, chance: str, is_policy: bool) -> Block:
     stack = Stack(-8, "start", 14).write([total], 12.5, INK if is_policy else MUTED, is_policy)
-    x = 14 + max(stack.width + 10, 56)
+    x = 14 + max(stack.width + 10, 48)
     odds = Stack(-7, "start", x).write([chance] * bool(chance), 11, MUTED)
     right = x + odds.width if chance else 14 + stack.width
     return Block([_glyph("end", is_policy, 7), *stack.shapes, *odds.shapes], -7, -8, right, 8)
@@ -159,11 +168,11 @@ def _label(name: str, odds: str, payoff: str, is_policy: bool, is_rejected: bool
     shapes, right = [*above.shapes, *(_strike(2) if is_rejected else ())], x + above.width
     if odds:
         shapes += Stack(3, "start", x).write([odds], 10.5, MUTED).shapes
-        x += max(text_width(odds, 10.5), 46) + 8
+        x += max(text_width(odds, 10.5), 54) + 8
     if payoff:
         shapes += Stack(3, "start", x).write([payoff], 10.5, INK if is_policy else MUTED).shapes
         x += text_width(payoff, 10.5)
-    return Block(shapes, 0, top, max(right, x) + 8, 14 if odds or payoff else 6)
+    return Block(shapes, 0, top, max(right, x) + 16, 14 if odds or payoff else 6)
 
 
 def _strike(x: float) -> list[Shape]:

@@ -84,7 +84,9 @@ def leaf_count(outline: Outline, n: int) -> str:
 
 def _badge(body: Block, words: str, is_sideways: bool, gap: float) -> Block:
     width = text_width(words, _BADGE_TEXT) + 16
-    x, y = (body.right + gap, -_BADGE_HEIGHT / 2) if is_sideways else (-width / 2, body.bottom + gap)
+    x, y = (
+        (body.right + gap, -_BADGE_HEIGHT / 2) if is_sideways else (-width / 2, body.bottom + gap)
+    )
     pill = Rect(x, y, width, _BADGE_HEIGHT, WASH, FAINT, _BADGE_HEIGHT / 2)
     text = Stack(y + 2.3, x=x + width / 2).write([words], _BADGE_TEXT, MUTED)
     return Block(

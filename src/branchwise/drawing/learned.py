@@ -20,10 +20,13 @@ from branchwise.model.tree import SHARED
 from branchwise.runtime.wording import amount, label_text, percent
 
 _WIDEST_EDGE, _THINNEST_EDGE = 20.0, 1.2
+_DEPTH_DISCOUNT = 0.6  # A slide is wider than it is tall.
 _MOST_LABELS, _MOST_TERMS, _MOST_CLASSES_IN_KEY = 6, 8, 30
 
 
-def outline_of(model: Model, number: int = 1, case: Case | None = None) -> "TreeOutline | RulesOutline":
+def outline_of(
+    model: Model, number: int = 1, case: Case | None = None
+) -> "TreeOutline | RulesOutline":
     """Return the outline of one of a model's trees, counted from 1, or of all its rules."""
     n_outlines = count_outlines(model)
     if not isinstance(number, int | np.integer) or not 1 <= number <= n_outlines:
@@ -43,7 +46,11 @@ def answer_words(condition: Condition, column: Column) -> tuple[str, str]:
     """Return a condition without its column's name, and apart from that, the gaps that it takes."""
     words = condition.words(replace(column, name="x"), _MOST_LABELS)
     aside = next(
-        (a for a in ("or missing or unseen", "or missing", "or unseen") if words.endswith(f"({a})")),
+        (
+            a
+            for a in ("or missing or unseen", "or missing", "or unseen")
+            if words.endswith(f"({a})")
+        ),
         "",
     )
     words = words.removesuffix(f" ({aside})")
@@ -73,13 +80,17 @@ def _case_notes(case: Case | None) -> list[str]:
     return [f"The heavy path is the given row's. Its answer is {case.answer}."] if case else []
 
 
+def _title(model: Model) -> str:
+    return f"Predicting {model.schema.target.name}"
+
+
 def _learner(model: Model) -> str:
     name = model.training.learner.removesuffix("Classifier").removesuffix("Regressor")
     return {"C45": "C4.5", "C50": "C5.0"}.get(name, name)
 
 
 class TreeOutline:
-    is_sideways, most_leaves, leaf_nouns = False, 12, ("leaf", "leaves")
+    is_sideways, most_leaves, leaf_nouns = False, 20, ("leaf", "leaves")
 
     def __init__(self, model: Model, index: int, case: Case | None) -> None:
         tree = self._tree = model.trees[index]
@@ -100,6 +111,7 @@ class TreeOutline:
     def _measure_spreads(self) -> None:
         tree, kind = self._tree, self._model.training.impurity
         self._spread_name = {"squared_error": "sd", "absolute_error": "mean deviation"}.get(kind)
+        self._centre = "median" if kind == "absolute_error" else "mean"
         spreads = np.sqrt(tree.impurity) if kind == "squared_error" else tree.impurity
         spreads, centres = spreads * bool(self._spread_name), tree.value[:, 0]
         bands = np.column_stack([centres - spreads, centres, centres + spreads])
@@ -113,7 +125,11 @@ class TreeOutline:
         return int(self._n_leaves[node])
 
     def urgency(self, node: int) -> float:
-        return math.inf if node in self._marked else float(self._shares[node])
+        return (
+            math.inf
+            if node in self._marked
+            else float(self._shares[node] * _DEPTH_DISCOUNT ** self._tree.depth[node])
+        )
 
     def cell(self, node: int) -> Cell:
         tree, is_marked = self._tree, node in self._marked
@@ -131,7 +147,9 @@ class TreeOutline:
         edge = Edge([w for w in (answer, aside) if w], line, width, self._offsets[node], is_marked)
         body = card(title, terms, gauge, facts, fill, stroke, is_marked)
         label = answer_label((answer,), aside, is_marked)
-        return Cell(label, body, body.bottom, edge, Vertex([title, *terms, *facts], "box", fill))
+        stand_ins = surrogate_words(tree, self._model.schema, node, _MOST_LABELS)
+        lines = [title, *terms, *facts, *(f"first branch if {words}" for words in stand_ins)]
+        return Cell(label, body, body.bottom, edge, Vertex(lines, "box", fill))
 
     def _look(self, node: int) -> tuple[Gauge, str, float]:
         """Return a node's gauge and colour, and how strong a tint its answer deserves."""
@@ -145,17 +163,27 @@ class TreeOutline:
         if labels := self._model.schema.target.labels:
             return label_text(labels[self._choices[node]]), []
         title, *terms = self._answers.equation(node, _MOST_LABELS)
+        if not terms:
+            return title, []
+        # In bold, the intercept would be taken for the answer.
+        lines = [f"= {title}", *(f"−{term[1:]}" if term[0] == "-" else term for term in terms)]
         if len(terms) > _MOST_TERMS:
-            terms[_MOST_TERMS - 1 :] = [f"and {len(terms) - _MOST_TERMS + 1} more terms"]
-        return title, terms
+            lines[_MOST_TERMS:] = [f"and {len(terms) - _MOST_TERMS + 1} more terms"]
+        return f"mean {self._answers.answer(node)}", lines
 
     def _grounds(self, node: int) -> list[str]:
         facts = [self._answers.size(node), *self._answers.grounds(node).split("; ")[1:]]
         if not self._model.schema.is_classification:
-            facts[0] += f" · {self._answers.answer(node)}"
-        if surrogates := surrogate_words(self._tree, self._model.schema, node, 3):
-            more = f", +{len(surrogates) - 1} more" * (len(surrogates) > 1)
-            facts.append(f"if missing, left when {surrogates[0]}{more}")
+            facts[0] += f", {self._centre} {self._answers.answer(node)}"
+        if (surrogates := self._tree.surrogates) is not None:
+            columns = surrogates.splits.column[surrogates.start[node] : surrogates.start[node + 1]]
+            names = [self._model.schema.names[column] for column in columns]
+            facts += (
+                [f"missing: ask {names[0]}", *(f"then {name}" for name in names[1:2])]
+                if names
+                else []
+            )
+            facts[-1] += f", +{len(names) - 2}" * (len(names) > 2)
         elif self._tree.splits.missing_branch[node] == SHARED:
             facts.append("missing: every branch")
         return facts
@@ -176,17 +204,16 @@ class TreeOutline:
             legend = "Bars show the class mix, and a leaf's percentage is the share of its class."
         else:
             key, (low, high) = [], map(amount, self._range)
-            centre = "median" if model.training.impurity == "absolute_error" else "mean"
             band = f" ± 1 {self._spread_name}" if self._spread_name else ""
-            legend = f"Gauges show the {centre}{band}, on a scale from {low} to {high}."
+            legend = f"Gauges show the {self._centre}{band}, on a scale from {low} to {high}."
         notes = [*_case_notes(self._case), legend, *routing_notes([tree])]
-        return Heading(model.schema.target.name, " · ".join(facts), key, notes)
+        return Heading(_title(model), " · ".join(facts), key, notes)
 
 
 class RulesOutline:
     """The rules hang side by side from one root, and the default comes last."""
 
-    is_sideways, most_leaves, leaf_nouns = False, 10, ("rule", "rules")
+    is_sideways, most_leaves, leaf_nouns = False, 8, ("rule", "rules")
 
     def __init__(self, model: Model, case: Case | None) -> None:
         self._model, self._case, self._last = model, case, len(model.trees) + 1
@@ -219,7 +246,11 @@ class RulesOutline:
         if 0 < node < self._last:
             tree, end = model.trees[node - 1], self._ends[node - 1]
             path = next(v.path for v in walk(tree, model.schema) if v.node == end)
-            words = [c.words(model.schema.columns[i], _MOST_LABELS) for i, c in path.items()]
+            asked = ((model.schema.columns[index], each) for index, each in path.items())
+            words = [
+                f"{column.name}{' is' * bool(column.labels)} {answer_words(each, column)[0]}"
+                for column, each in asked
+            ]
             tests = [f"{'and' if place else 'if'} {test}" for place, test in enumerate(words)]
             values, facts = tree.value[end], [Answers(model, tree).evidence(end)]
         choice = int(model.decide(values[None])[0])
@@ -234,7 +265,7 @@ class RulesOutline:
         line = tint(colour, 0.45) if not self._case else INK if is_marked else RULE
         width = max(self._share(node) * _WIDEST_EDGE, _THINNEST_EDGE * (1 + is_marked))
         edge = Edge(tests, line, width, 0, is_marked)
-        label = answer_label(tuple(tests), "", is_marked)
+        label = answer_label(tuple(tests), "", is_marked, 200)
         return Cell(label, body, body.bottom, edge, Vertex([title, *facts], "box", fill))
 
     def heading(self) -> Heading:
@@ -242,4 +273,4 @@ class RulesOutline:
         subtitle = f"{_learner(model)} · {counted(len(model.trees), 'rule')} and a default"
         legend = "A rule votes with its confidence. None holds for a missing value that it tests."
         key = _class_key(model, self._default.tolist())
-        return Heading(model.schema.target.name, subtitle, key, [*_case_notes(self._case), legend])
+        return Heading(_title(model), subtitle, key, [*_case_notes(self._case), legend])

@@ -75,6 +75,17 @@ def wrap(text: str, size: float, width: float, is_bold: bool = False, most: int 
     text = printable(text)
     if text_width(text, size, is_bold) <= width:
         return [text] if text else []
+    lines = _filled(text, size, width, is_bold, most)
+    # Lines of like length read better than a full one over a stray word.
+    even = text_width(text, size, is_bold) / len(lines) + 2 * size
+    longest_piece = max(text_width(piece, size, is_bold) for piece in _PIECES.findall(text))
+    if longest_piece <= even < width and not lines[-1].endswith("…"):
+        balanced = _filled(text, size, even, is_bold, most + 1)
+        return balanced if len(balanced) == len(lines) else lines
+    return lines
+
+
+def _filled(text: str, size: float, width: float, is_bold: bool, most: int) -> list[str]:
     lines = [""]
     for piece in _PIECES.findall(text):
         is_too_long = text_width(piece.rstrip(), size, is_bold) > width

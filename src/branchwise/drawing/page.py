@@ -7,7 +7,7 @@ from branchwise.drawing.lettering import Stack, wrap
 from branchwise.drawing.outline import Heading, Outline
 from branchwise.drawing.palette import MUTED
 from branchwise.drawing.scene import Block, Graph, Link, Path, Placed, Scene, Steps
-from branchwise.drawing.tidy import Extent, arrange, route
+from branchwise.drawing.tidy import SIDEWAYS, TOP_DOWN, Extent, arrange, route
 
 _MARGIN, _LEAST_WIDTH, _WIDEST_PROSE = 24, 440, 900
 _KEY_LINE, _KEY_TEXT = 20, 12
@@ -15,8 +15,8 @@ _KEY_LINE, _KEY_TEXT = 20, 12
 
 def draw(outline: Outline, shown: Sequence[Shown], heading: Heading) -> tuple[Scene, Graph]:
     cells, is_sideways = [cell_of(outline, item) for item in shown], outline.is_sideways
-    parents = [item.parent for item in shown]
-    spots = arrange(parents, [Extent.of(cell, is_sideways) for cell in cells], is_sideways)
+    parents, spacing = [item.parent for item in shown], SIDEWAYS if is_sideways else TOP_DOWN
+    spots = arrange(parents, [Extent.of(cell, is_sideways) for cell in cells], spacing)
 
     def turned(steps: Steps) -> Steps:
         if not is_sideways:
@@ -26,7 +26,7 @@ def draw(outline: Outline, shown: Sequence[Shown], heading: Heading) -> tuple[Sc
     edges, links, parts = [], [], []
     for place in sorted(range(1, len(cells)), key=lambda place: cells[place].edge.is_heavy):
         parent, edge = parents[place], cells[place].edge
-        steps = route(spots[parent], spots[place], cells[parent].exit, edge.offset)
+        steps = route(spots[parent], spots[place], spacing, cells[parent].exit, edge.offset)
         edges.append(Path(turned(steps), edge.colour, edge.width))
         links.append(Link(parent, place, edge.lines, edge.width, edge.is_rejected))
     for cell, spot in zip(cells, spots, strict=True):

@@ -10,8 +10,17 @@ from typing import NamedTuple
 from branchwise.drawing.outline import Cell
 from branchwise.drawing.scene import Steps
 
-# Between neighbours; the least and most between levels; and the slope that widens that.
-SPACING = {"across": 14.0, "least": 30.0, "most": 84.0, "slope": 0.16}
+
+class Spacing(NamedTuple):
+    across: float  # Between neighbours.
+    least: float  # Between levels. The further the edges reach across, the wider the gap.
+    most: float
+    slope: float
+    straight: float  # How far before its level an edge stops bending.
+    aligns_ends: bool
+
+
+TOP_DOWN, SIDEWAYS = Spacing(14, 38, 90, 0.2, 7, False), Spacing(11, 46, 100, 0.36, 4, True)
 
 
 class Extent(NamedTuple):
@@ -37,7 +46,7 @@ class Spot(NamedTuple):
     end: float  # Where its level ends. Edges bend only between levels, so they cross no node.
 
 
-def arrange(parents: Sequence[int], extents: Sequence[Extent], aligns_ends: bool) -> list[Spot]:
+def arrange(parents: Sequence[int], extents: Sequence[Extent], spacing: Spacing) -> list[Spot]:
     """Place nodes that come after their parents. The root is at 0 across, and starts at 0."""
     children: list[list[int]] = [[] for _ in parents]
     depths = [0] * len(parents)
@@ -45,11 +54,11 @@ def arrange(parents: Sequence[int], extents: Sequence[Extent], aligns_ends: bool
         children[parent].append(node)
         depths[node] = depths[parent] + 1
     last = max(depths)
-    spans = [last - depth + 1 if aligns_ends else 1 for depth in depths]
-    shifts = _shifts(children, extents, spans)
+    spans = [last - depth + 1 if spacing.aligns_ends else 1 for depth in depths]
+    shifts = _shifts(children, extents, spans, spacing.across)
     before, after, reach = ([0.0] * (last + 1) for _ in range(3))
     body_levels = [
-        last if aligns_ends and not below else depth
+        last if spacing.aligns_ends and not below else depth
         for depth, below in zip(depths, children, strict=True)
     ]
     for depth, level, extent, shift in zip(depths, body_levels, extents, shifts, strict=True):
@@ -58,7 +67,7 @@ def arrange(parents: Sequence[int], extents: Sequence[Extent], aligns_ends: bool
         reach[depth] = max(reach[depth], abs(shift))
     starts = [0.0]
     for depth in range(last):
-        gap = min(max(reach[depth + 1] * SPACING["slope"], SPACING["least"]), SPACING["most"])
+        gap = min(max(reach[depth + 1] * spacing.slope, spacing.least), spacing.most)
         starts.append(starts[-1] + before[depth] + after[depth] + gap)
     spots: list[Spot] = []
     for parent, depth, level, shift in zip(parents, depths, body_levels, shifts, strict=True):
@@ -68,7 +77,9 @@ def arrange(parents: Sequence[int], extents: Sequence[Extent], aligns_ends: bool
     return spots
 
 
-def _shifts(children: list[list[int]], extents: Sequence[Extent], spans: list[int]) -> list[float]:
+def _shifts(
+    children: list[list[int]], extents: Sequence[Extent], spans: list[int], gap: float
+) -> list[float]:
     """Return how far across from its parent each node is. A leaf fills `spans` levels."""
     shifts = [0.0] * len(children)
     contours: dict[int, list[tuple[float, float]]] = {}  # A subtree's low and high, by level.
@@ -81,7 +92,7 @@ def _shifts(children: list[list[int]], extents: Sequence[Extent], spans: list[in
         for child in below[1:]:
             contour = contours.pop(child)
             overlaps = (left[1] - right[0] for left, right in zip(merged, contour, strict=False))
-            shift = shifts[child] = max(overlaps) + SPACING["across"]
+            shift = shifts[child] = max(overlaps) + gap
             merged[: len(contour)] = [
                 (merged[level][0] if level < len(merged) else low + shift, high + shift)
                 for level, (low, high) in enumerate(contour)
@@ -93,12 +104,13 @@ def _shifts(children: list[list[int]], extents: Sequence[Extent], spans: list[in
     return shifts
 
 
-def route(parent: Spot, child: Spot, exit: float, offset: float = 0) -> Steps:
+def route(parent: Spot, child: Spot, spacing: Spacing, exit: float, offset: float = 0) -> Steps:
     """Return the edge from a parent to its child, as steps of (across, along) pairs."""
-    across, middle = parent.across + offset, (parent.end + child.start) / 2
+    across, straightened = parent.across + offset, child.start - spacing.straight
+    middle = (parent.end + straightened) / 2
     return [
         (across, parent.origin + exit),
         (across, parent.end),
-        (across, middle, child.across, middle, child.across, child.start),
+        (across, middle, child.across, middle, child.across, straightened),
         (child.across, child.origin),
     ]

@@ -11,7 +11,9 @@ from branchwise.data.schema import Column, Label
 from branchwise.explanation.conditions import Condition, walk
 from branchwise.explanation.tracing import Case, answer_text, holds, value_text
 from branchwise.model.model import Model
+from branchwise.model.routing import Router
 from branchwise.runtime.arrays import Floats
+from branchwise.runtime.threads import Team
 from branchwise.runtime.wording import quoted
 
 _CANDIDATES_AT_ONCE = 2048
@@ -59,7 +61,9 @@ def nearest_changes(model: Model, case: Case, most: int) -> list[Change]:
             break
         edits = (_edit(model.schema.columns[m.column], case.cells[m.column], m) for m in moves)
         if columns not in found:
-            found[columns] = Change(tuple(edits), prediction(model, values), answer_text(model, values))
+            found[columns] = Change(
+                tuple(edits), prediction(model, values), answer_text(model, values)
+            )
     return list(found.values())
 
 
@@ -142,7 +146,12 @@ def _confirmed(
             for move in moves:
                 row[move.column] = move.cell
         values = model.values(DenseMatrix.of(rows), 1)
-        for place in np.flatnonzero(model.decide(values) != answer):
+        is_altered = model.decide(values) != answer
+        if model.is_single_tree and model.tree.equations is not None:
+            # Any change at all moves a linear answer, so only another leaf counts.
+            leaves = Router.of(model.tree).leaves(DenseMatrix.of(rows), Team(1))
+            is_altered &= case.shares[0].take(leaves, mode="clip") == 0
+        for place in np.flatnonzero(is_altered):
             yield batch[place], values[place]
 
 

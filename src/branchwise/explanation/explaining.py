@@ -72,7 +72,9 @@ class Explanation:
             lines.append(f"  And {len(self.steps) - _MOST_STEPS_PRINTED:,} more steps.")
         if not self.changes:
             return "\n".join([*lines, "", "No change was found that leads to another answer."])
-        heading = "The smallest change that alters the answer" + ", and the next" * (len(self.changes) > 1)
+        is_linear = not self.probabilities and self.steps[-1].column is None
+        effect = "leads to another equation" if is_linear else "alters the answer"
+        heading = f"The smallest change that {effect}" + ", and the next" * (len(self.changes) > 1)
         return "\n".join([*lines, "", f"{heading}:", *(f"  {change}" for change in self.changes)])
 
     def _effect(self, contribution: float, running: float) -> str:
@@ -97,7 +99,9 @@ def explain(model: object, row: Any) -> Explanation:
     case, labels = Case(model, row), model.schema.target.labels
     slot = int(model.decide(case.values[None])[0]) if labels else 0
     baseline = float((model.trees[0].value[0] if model.trees else case.values)[slot])
-    steps = _path(model, case, slot) if model.is_single_tree else _votes(model, case, slot, baseline)
+    steps = (
+        _path(model, case, slot) if model.is_single_tree else _votes(model, case, slot, baseline)
+    )
     return Explanation(
         model.schema.target.name,
         prediction(model, case.values),
@@ -138,7 +142,9 @@ def _forks(tree: Tree, shares: Floats) -> Iterator[tuple[int, list[int]]]:
             waiting += reached[::-1]
 
 
-def _reason(model: Model, tree: Tree, node: int, reached: list[int], cells: Floats) -> tuple[str, str]:
+def _reason(
+    model: Model, tree: Tree, node: int, reached: list[int], cells: Floats
+) -> tuple[str, str]:
     """Return a condition that holds and that sent the row on, and a sentence about it."""
     index, branch = tree.splits.column[node], reached[0] - tree.first_child[node]
     column, cell = model.schema.columns[index], cells[index]
@@ -158,7 +164,9 @@ def _reason(model: Model, tree: Tree, node: int, reached: list[int], cells: Floa
         start, splits = tree.surrogates.start, tree.surrogates.splits
         for place in range(start[node], start[node + 1]):
             other, value = model.schema.columns[splits.column[place]], cells[splits.column[place]]
-            stand_in = branch_conditions(splits, place, 2, True)[branch]._replace(takes_missing=False)
+            stand_in = branch_conditions(splits, place, 2, True)[branch]._replace(
+                takes_missing=False
+            )
             if holds(stand_in, other, value):
                 words = stand_in.words(other, _MOST_LABELS)
                 return f"{fact} and {words}", f"{fact}, so its surrogate decides: {words}"

@@ -143,7 +143,9 @@ def _by_folds(model: Model, learner: Learner, rows: Rows) -> HeldOut:
         for each, held in zip(trial.models, folds, strict=True)
     ]
     held = np.concatenate(folds)
-    return HeldOut(evaluation, whole.target[held], whole.weights_of(held), np.vstack(values), learner, rows)
+    return HeldOut(
+        evaluation, whole.target[held], whole.weights_of(held), np.vstack(values), learner, rows
+    )
 
 
 def _is_alike(model: Model, other: Model) -> bool:

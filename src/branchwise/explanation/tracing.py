@@ -44,7 +44,9 @@ def _as_table(row: Any) -> Any:
         return row.to_dict() if all(isinstance(name, str) for name in row.index) else [list(row)]
     if isinstance(row, np.ndarray):
         return row[None] if row.ndim == 1 and not row.dtype.names else row
-    if isinstance(row, list | tuple) and not any(isinstance(v, Mapping | list | tuple) for v in row):
+    if isinstance(row, list | tuple) and not any(
+        isinstance(v, Mapping | list | tuple) for v in row
+    ):
         return np.array([row], object)
     return row
 

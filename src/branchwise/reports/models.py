@@ -29,7 +29,7 @@ from branchwise.reports.page import Report, images, render, still
 from branchwise.reports.views import tree_view
 from branchwise.runtime.wording import label_text
 
-MOST_LEAVES, _RULES_IN_PAGE, _MOST_CELLS_FOR_SIZES = 20_000, 60, 50_000
+MOST_LEAVES, _RULES_IN_PAGE, _MOST_CELLS_FOR_SIZES = 20_000, 40, 50_000
 
 
 class RuleRow(NamedTuple):
@@ -54,7 +54,7 @@ def model_report(fitted: object, rows: Rows, title: str | None) -> Report:
     return render(
         "model.html",
         data,
-        title=title or f"What predicts {model.schema.target.name}",
+        title=title or outlines[0].heading().title,
         model=model,
         heading=outlines[0].heading(),
         still=still(outlines[0]),
@@ -95,7 +95,7 @@ def _rules(model: Model) -> list[RuleRow]:
     is_set = model.combination == "rules"
     for number, tree in enumerate(model.trees, 1):
         answers = Answers(model, tree)
-        owner = "" if model.is_single_tree or is_set else f"tree {number}: "
+        owner = "" if model.is_single_tree else f"{'rule' if is_set else 'tree'} {number}: "
         for leaf, tests in leaf_conditions(tree, model.schema):
             if not is_set or tree.weight[leaf]:
                 answer, evidence = " ".join(answers.equation(leaf)), answers.evidence(leaf)
@@ -129,7 +129,13 @@ def _field(model: Model, index: int) -> dict[str, Any]:
     if not column.labels and len(cuts := cuts_of(model, index)):
         example = cut_text(column, float(cuts[len(cuts) // 2]))
     labels = list(map(label_text, column.labels))
-    return {"index": index, "name": column.name, "labels": labels, "example": example, "is_nominal": column.is_nominal}
+    return {
+        "index": index,
+        "name": column.name,
+        "labels": labels,
+        "example": example,
+        "is_nominal": column.is_nominal,
+    }
 
 
 def _routing(model: Model) -> dict[str, Any]:
@@ -150,16 +156,31 @@ def _routing(model: Model) -> dict[str, Any]:
 
 def _encoding(column: Column) -> dict[str, Any]:
     origin = str(column.origin)  # It may be too large for a JavaScript number.
-    return {"kind": column.kind, "unit": column.unit, "hasZone": bool(column.zone), "origin": origin}
+    return {
+        "kind": column.kind,
+        "unit": column.unit,
+        "hasZone": bool(column.zone),
+        "origin": origin,
+    }
 
 
 def _arrays(tree: Tree) -> dict[str, Any]:
     splits, first_surrogate = Questions.of(tree)
     arrays = {name: array.tolist() for name, array in splits._asdict().items()}
-    arrays["points"] = [p if math.isfinite(p) else f"{'-' * (p < 0)}Infinity" for p in arrays["points"]]
-    own = {name: getattr(tree, name).tolist() for name in ("n_children", "first_child", "weight", "value")}
+    arrays["points"] = [
+        p if math.isfinite(p) else f"{'-' * (p < 0)}Infinity" for p in arrays["points"]
+    ]
+    own = {
+        name: getattr(tree, name).tolist()
+        for name in ("n_children", "first_child", "weight", "value")
+    }
     equations = tree.equations and {
         name: [value if math.isfinite(value) else 0 for value in array.tolist()]
         for name, array in tree.equations._asdict().items()
     }
-    return {**own, "splits": arrays, "first_surrogate": first_surrogate.tolist(), "equations": equations}
+    return {
+        **own,
+        "splits": arrays,
+        "first_surrogate": first_surrogate.tolist(),
+        "equations": equations,
+    }

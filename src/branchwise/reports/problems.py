@@ -32,7 +32,8 @@ def problem_report(solution: Solution, title: str | None) -> Report:
     shown = fold(outline, MOST_PATHS)
     arrivals = [outline.arrivals[item.node] if item.node >= 0 else None for item in shown]
     steps = [
-        here and {
+        here
+        and {
             "kind": here.node.kind,
             "name": here.node.name,
             "label": here.branch and here.branch.label,

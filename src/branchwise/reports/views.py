@@ -9,7 +9,7 @@ from branchwise.drawing.folding import Shown, cell_of, fold, leaf_count
 from branchwise.drawing.formats.svg import markup
 from branchwise.drawing.lettering import printable
 from branchwise.drawing.outline import Outline
-from branchwise.drawing.tidy import SPACING, Extent
+from branchwise.drawing.tidy import SIDEWAYS, TOP_DOWN, Extent
 
 
 def tree_view(outline: Outline, shown: list[Shown]) -> dict[str, Any]:
@@ -35,7 +35,8 @@ def tree_view(outline: Outline, shown: list[Shown]) -> dict[str, Any]:
                 "isOpen": item.node in opened,
             }
         )
-    return {"nodes": nodes, "isSideways": outline.is_sideways, "spacing": SPACING}
+    spacing = SIDEWAYS if outline.is_sideways else TOP_DOWN
+    return {"nodes": nodes, "isSideways": outline.is_sideways, "spacing": spacing._asdict()}
 
 
 def packed(data: object) -> str:

@@ -27,19 +27,28 @@ def risk_profile(problem: Problem | Solution) -> Chart:
     solution = as_solution(problem)
     is_cost = solution.problem.objective == "minimize"
     options = solution.options or {"the best policy": solution}
-    ranked = sorted(options, key=lambda label: options[label].certainty_equivalent, reverse=not is_cost)
-    shown = {label: options[label].risk_profile for label in options if label in ranked[:_MOST_OPTIONS]}
+    ranked = sorted(
+        options, key=lambda label: options[label].certainty_equivalent, reverse=not is_cost
+    )
+    shown = {
+        label: options[label].risk_profile for label in options if label in ranked[:_MOST_OPTIONS]
+    }
     low, high = min(map(min, shown.values())), max(map(max, shown.values()))
     margin = (high - low or abs(high) or 1) * 0.06
     better = f"Further {'left' if is_cost else 'right'} is better."
     which = f" The best {len(shown)} of {len(options):,} choices." * (len(shown) < len(options))
-    with charting("Risk profile", f"The chance of each total or less. {better}{which}") as (chart, axes):
+    with charting("Risk profile", f"The chance of each total or less. {better}{which}") as (
+        chart,
+        axes,
+    ):
         for place, (label, profile) in enumerate(shown.items()):
             chances = np.cumsum([0, *profile.values(), 0])
             width = 2.8 if label == ranked[0] else 1.7
             style = {"color": series_colour(place), "ls": DASHES[place % len(DASHES)], "lw": width}
             axes.step([low - margin, *profile, high + margin], chances, where="post", **style)
-        axes.set(xlabel="total cost" if is_cost else "total payoff", xlim=(low - margin, high + margin))
+        axes.set(
+            xlabel="total cost" if is_cost else "total payoff", xlim=(low - margin, high + margin)
+        )
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.grid()
         add_key(chart, axes.lines, [f"{k} (mean {figure(p.mean)})" for k, p in shown.items()])
@@ -68,7 +77,15 @@ def tornado(problem: Problem | Solution, inputs: Sequence[Span] | None = None) -
                 is_right = value > centre if value != centre else (other, turn) < (centre, 0.5)
                 words = amount(setting) + " *" * (choices != base.choices)
                 offset, side = ((4, 0), "left") if is_right else ((-4, 0), "right")
-                axes.annotate(words, (value, y), offset, textcoords="offset points", ha=side, va="center", size=8.5)
+                axes.annotate(
+                    words,
+                    (value, y),
+                    offset,
+                    textcoords="offset points",
+                    ha=side,
+                    va="center",
+                    size=8.5,
+                )
         axes.axvline(centre, color=INK, lw=1)
         axes.use_sticky_edges = False
         axes.margins(x=0.16)
@@ -97,7 +114,9 @@ def sweep(
     with charting(f"As {line.names[0]} varies", subtitle) as (chart, axes):
         axes.plot(points, line.value, color=tint(INK, 0.13), lw=9, solid_capstyle="butt")
         for place, label in enumerate(shown):
-            axes.plot(points, options[label], color=series_colour(place), ls=DASHES[place % len(DASHES)])
+            axes.plot(
+                points, options[label], color=series_colour(place), ls=DASHES[place % len(DASHES)]
+            )
         add_key(chart, list(axes.lines), ["the best", *shown])
         for point in switches:
             axes.axvline(point, color=MUTED, lw=0.8, ls=DASHES[2])
@@ -111,14 +130,25 @@ def two_way(problem: Problem | Solution, first: Span, second: Span) -> Chart:
     """Return a map of the best first choice, as two inputs vary."""
     grid = decide.two_way(as_solution(problem).problem, first, second, n_points=2 * _N_POINTS - 1)
     if not grid.is_best:
-        raise BranchwiseError("This problem starts with chance, so there is no first choice to map.")
+        raise BranchwiseError(
+            "This problem starts with chance, so there is no first choice to map."
+        )
     labels, winners = list(grid.is_best), np.argmax(list(grid.is_best.values()), axis=0).T
     colours = [tint(series_colour(place), 0.4) for place in range(len(labels))]
     (x, y), present = grid.points, np.unique(winners).tolist()
     subtitle = "The best first choice at each setting. Of choices that tie, the first."
     with charting("Strategy regions", subtitle, 4.4) as (chart, axes):
         extent = (x[0], x[-1], y[0], y[-1])
-        axes.imshow(winners, ListedColormap(colours), vmin=-0.5, vmax=len(labels) - 0.5, origin="lower", extent=extent, aspect="auto", interpolation="nearest")
+        axes.imshow(
+            winners,
+            ListedColormap(colours),
+            vmin=-0.5,
+            vmax=len(labels) - 0.5,
+            origin="lower",
+            extent=extent,
+            aspect="auto",
+            interpolation="nearest",
+        )
         for place in present:
             rows, columns = np.nonzero(winners == place)
             if len(present) > 1:
@@ -126,7 +156,14 @@ def two_way(problem: Problem | Solution, first: Span, second: Span) -> Chart:
             if len(rows) > winners.size / 25:
                 middle = np.hypot(rows - rows.mean(), columns - columns.mean()).argmin()
                 words = plain(either([labels[place]]), 110)
-                axes.text(x[columns[middle]], y[rows[middle]], words, ha="center", va="center", weight="bold")
+                axes.text(
+                    x[columns[middle]],
+                    y[rows[middle]],
+                    words,
+                    ha="center",
+                    va="center",
+                    weight="bold",
+                )
         axes.set(xlabel=plain(grid.names[0], 500), ylabel=plain(grid.names[1], 300))
         add_key(chart, [Patch(color=colours[p]) for p in present], [labels[p] for p in present])
     return chart

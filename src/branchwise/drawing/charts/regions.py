@@ -19,6 +19,7 @@ from branchwise.drawing.palette import BLUE, INK, PAPER, series_colour, tint
 from branchwise.errors import BranchwiseError, suggestion
 from branchwise.explanation.changes import cuts_of
 from branchwise.explanation.cuts import cut_text
+from branchwise.explanation.tracing import value_text
 from branchwise.model.model import Model, as_model
 from branchwise.runtime.arrays import Floats
 
@@ -41,17 +42,30 @@ def partition(model: object, X: Any, y: Any = None, columns: Sequence[str] | Non
     probes = np.full((mesh[0].size, len(schema.columns)), np.nan, order="F")
     for index in needed:
         is_axis = index in pair
-        probes[:, index] = mesh[pair.index(index)].ravel() if is_axis else _typical(schema.columns[index], cells[:, index])
+        probes[:, index] = (
+            mesh[pair.index(index)].ravel()
+            if is_axis
+            else _typical(schema.columns[index], cells[:, index])
+        )
     answers = model.answers(DenseMatrix.of(probes), None, None).reshape(mesh[0].shape)
     labelled = None if y is None else labelled_rows(schema, matrix, y, None)
     rows = np.arange(matrix.n_rows) if labelled is None else labelled.members
     rows, random = rows[np.isfinite(cells[rows][:, pair]).all(axis=1)], np.random.default_rng(0)
     subtitle = "Shading is the model's answer"
-    subtitle += ", with its other columns at their typical values." if len(needed) > 2 else "."
-    subtitle += f" Marks are {_MOST_DOTS:,} of the rows." if len(rows) > _MOST_DOTS else " Marks are rows."
+    fixed = [
+        f"{schema.names[i]} is {value_text(schema.columns[i], probes[0, i])}"
+        for i in needed
+        if i not in pair
+    ]
+    fixed[3:] = ["the rest are typical too"] * (len(fixed) > 3)
+    subtitle += f" where {' and '.join(fixed)}." if fixed else "."
+    subtitle += (
+        f" Marks are {_MOST_DOTS:,} of the rows." if len(rows) > _MOST_DOTS else " Marks are rows."
+    )
     rows = random.permutation(rows)[:_MOST_DOTS]
     dots = [
-        cells[rows, index] + random.uniform(-0.32, 0.32, len(rows)) * bool(schema.columns[index].labels)
+        cells[rows, index]
+        + random.uniform(-0.32, 0.32, len(rows)) * bool(schema.columns[index].labels)
         for index in pair
     ]
     truths = None if labelled is None else labelled.target[rows]
@@ -59,9 +73,13 @@ def partition(model: object, X: Any, y: Any = None, columns: Sequence[str] | Non
         look: dict[str, Any] = {"s": 16, "edgecolors": PAPER, "linewidths": 0.4}
         if labels := schema.target.labels:
             shades = ListedColormap([tint(series_colour(k), 0.22) for k in range(len(labels))])
-            axes.pcolormesh(*edges, answers, cmap=shades, vmin=-0.5, vmax=len(labels) - 0.5, rasterized=True)
+            axes.pcolormesh(
+                *edges, answers, cmap=shades, vmin=-0.5, vmax=len(labels) - 0.5, rasterized=True
+            )
             seen = np.unique(answers if truths is None else np.append(answers, truths)).tolist()
-            styles = {k: (series_colour(k), _MARKERS[k % len(_MARKERS)]) for k in seen if k < len(labels)}
+            styles = {
+                k: (series_colour(k), _MARKERS[k % len(_MARKERS)]) for k in seen if k < len(labels)
+            }
             for k, (colour, marker) in styles.items() if truths is not None else ():
                 axes.scatter(*(each[truths == k] for each in dots), c=colour, marker=marker, **look)
             samples = [Line2D([], [], color=c, marker=m, ls="") for c, m in styles.values()]
@@ -83,7 +101,11 @@ def partition(model: object, X: Any, y: Any = None, columns: Sequence[str] | Non
 
 def _pair(model: Model, names: Sequence[str] | None) -> list[int]:
     columns, used, worth = model.schema.columns, set(model.used_columns), model.importances
-    usable = {c.name: i for i, c in enumerate(columns) if c.kind != "unused" and len(c.labels) <= _MOST_LABELS}
+    usable = {
+        c.name: i
+        for i, c in enumerate(columns)
+        if c.kind != "unused" and len(c.labels) <= _MOST_LABELS
+    }
     if names is None:
         pair = sorted(usable.values(), key=lambda index: (index not in used, -worth[index]))[:2]
     elif wrong := [name for name in names if name not in usable]:
@@ -91,7 +113,9 @@ def _pair(model: Model, names: Sequence[str] | None) -> list[int]:
     else:
         pair = [usable[name] for name in names]
     if len(pair) != 2 or pair[0] == pair[1]:
-        raise BranchwiseError(f"A partition needs two columns, each with at most {_MOST_LABELS} labels.")
+        raise BranchwiseError(
+            f"A partition needs two columns, each with at most {_MOST_LABELS} labels."
+        )
     return pair
 
 
@@ -103,7 +127,11 @@ def _edges(model: Model, index: int, values: Floats) -> Floats:
     if not len(known):
         raise BranchwiseError(f"Column {column.name!r} has no values to draw.")
     margin = (float(np.ptp(known)) or abs(float(known[0])) or 1) * 0.04
-    low, high, cuts = float(known.min()) - margin, float(known.max()) + margin, cuts_of(model, index)
+    low, high, cuts = (
+        float(known.min()) - margin,
+        float(known.max()) + margin,
+        cuts_of(model, index),
+    )
     cuts = cuts[(low < cuts) & (cuts < high)]
     if len(cuts) > _MOST_CELLS_A_SIDE:
         return np.linspace(low, high, _MOST_CELLS_A_SIDE)
@@ -115,7 +143,11 @@ def _typical(column: Column, values: Floats) -> float:
     known = values[np.isfinite(values) & ((values >= 0) | (not column.labels))]
     if not len(known):
         return np.nan
-    return float(np.bincount(known.astype(np.int64)).argmax() if column.labels else np.median(known))
+    return float(
+        np.bincount(known.astype(np.int64)).argmax()
+        if column.labels
+        else np.quantile(known, 0.5, method="lower")
+    )
 
 
 def _name_axis(axis: Axis, column: Column, is_across: bool) -> None:

@@ -58,8 +58,19 @@ def draw_confusion(evaluation: Evaluation) -> Chart:
         axes.pcolormesh(shares, cmap=ramp, vmin=0, vmax=1, edgecolors="#e6eaee", linewidth=0.5)
         for (true, said), count in np.ndenumerate(counts):
             if count or not is_crowded:
-                colour, size = PAPER if shares[true, said] > 0.7 else INK, 7 if n > 10 else 11 - n // 3
-                axes.text(said + 0.5, true + 0.5, amount(count, 3), color=colour, size=size, ha="center", va="center")
+                colour, size = (
+                    PAPER if shares[true, said] > 0.7 else INK,
+                    7 if n > 10 else 11 - n // 3,
+                )
+                axes.text(
+                    said + 0.5,
+                    true + 0.5,
+                    amount(count, 3),
+                    color=colour,
+                    size=size,
+                    ha="center",
+                    va="center",
+                )
         labels, middles = [evaluation.classes[k] for k in kept], np.arange(n) + 0.5
         across = [plain(c, 170, 1) if is_crowded else plain(c, 440 / n) for c in labels]
         axes.set_xticks(middles, across, rotation=90 * is_crowded)
@@ -103,7 +114,9 @@ def draw_roc(held: HeldOut, target: Column, label: Label | None = None) -> Chart
         for place, slot in enumerate(slots):
             is_in = held.truths == slot
             x, y = cumulative(held.values[:, slot], held.weights * ~is_in, held.weights * is_in)
-            axes.plot(x, y, color=series_colour(slot), ls=DASHES[place % len(DASHES)], clip_on=False)
+            axes.plot(
+                x, y, color=series_colour(slot), ls=DASHES[place % len(DASHES)], clip_on=False
+            )
             names.append(f"{label_text(target.labels[slot])} (AUC {np.trapezoid(y, x):.3f})")
         _square(axes, "false positive rate", "true positive rate")
         add_key(chart, axes.lines, [*names, "chance"])

@@ -66,8 +66,12 @@ def _pruning_path(model: Model) -> Chart:
     steps = [step for step in model.training.pruning_path if step.held_out_loss is not None]
     if not steps:
         raise BranchwiseError("This model was not pruned on held-out rows, so give X and y.")
-    sizes, losses, errors = np.array([(s.n_leaves, s.held_out_loss, s.standard_error or 0) for s in steps]).T
-    subtitle = "The loss that chose the size, ± 1 standard error. It is no score of the chosen tree."
+    sizes, losses, errors = np.array(
+        [(s.n_leaves, s.held_out_loss, s.standard_error or 0) for s in steps]
+    ).T
+    subtitle = (
+        "The loss that chose the size, ± 1 standard error. It is no score of the chosen tree."
+    )
     with charting("Loss against size", subtitle) as (chart, axes):
         _held_out_line(axes, sizes, losses, errors)
         axes.set_ylabel("loss (lower is better)")

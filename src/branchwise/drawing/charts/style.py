@@ -76,14 +76,18 @@ def charting(title: str, subtitle: str, height: float = 4) -> Iterator[tuple[Cha
     with _styled():
         chart = Chart((_WIDTH, height), layout="constrained", label=title)
         chart.set_layout_engine("constrained", w_pad=0.12, h_pad=0.08)
-        lines = plain(subtitle, 620, 2)
+        lines = plain(subtitle, 590, 3)
         heading = plain(title, 400, 1) + "\n" * len(lines.splitlines())
         top = chart.suptitle(heading, x=0.02, ha="left", size=12.5, weight="bold")
         axes = chart.add_subplot()
-        below = axes.annotate(lines, (0, 0), (0, 1), top, "offset points", size=9, color=MUTED, va="bottom")
+        below = axes.annotate(
+            lines, (0, 0), (0, 1), top, "offset points", size=9, color=MUTED, va="bottom"
+        )
         below.set_in_layout(False)
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(FuncFormatter(lambda value, _: amount(float(f"{value:.12g}"), 12)))
+            axis.set_major_formatter(
+                FuncFormatter(lambda value, _: amount(float(f"{value:.12g}"), 12))
+            )
         yield chart, axes
         texts = chart.findobj(Text)
         families = families_for("".join(text.get_text() for text in texts))

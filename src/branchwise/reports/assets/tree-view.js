@@ -13,12 +13,12 @@ function svgElement(name, attributes, parent) {
 }
 
 // As `arrange` in drawing/tidy.py. Items come after their parents, and each gets its spot.
-function arrange(items, alignsEnds, spacing) {
+function arrange(items, spacing) {
   const last = items.at(-1).depth;
   for (const item of items.toReversed()) {
     const own = [item.low, item.high];
     item.shift = 0;
-    item.level = alignsEnds && !item.below.length ? last : item.depth;
+    item.level = spacing.aligns_ends && !item.below.length ? last : item.depth;
     if (!item.below.length) {
       item.contour = Array(item.level - item.depth + 1).fill(own);
       continue;
@@ -184,7 +184,7 @@ class TreeView {
       item.below = this.children[item.place].map((place) => this.#item(place, item));
       for (const child of item.below) items.push(child);
     }
-    arrange(items, this.data.isSideways, this.data.spacing);
+    arrange(items, this.data.spacing);
     this.canvas.replaceChildren();
     this.canvas.classList.toggle("is-tracing", this.marked.size > 1);
     const weight = (item) => 2 * this.marked.has(item.place) + item.node.edge[3];
@@ -201,11 +201,12 @@ class TreeView {
   // As `route` in drawing/tidy.py.
   #drawEdge({ above, node, place, across, start, origin }) {
     const [stroke, width, offset] = node.edge;
-    const [from, middle] = [above.across + offset, (above.end + start) / 2];
+    const [from, straightened] = [above.across + offset, start - this.data.spacing.straight];
+    const middle = (above.end + straightened) / 2;
     const at = (x, y) => this.#turned(x, y).join(" ");
     const d =
       `M${at(from, above.origin + above.node.exit)}L${at(from, above.end)}` +
-      `C${at(from, middle)} ${at(across, middle)} ${at(across, start)}L${at(across, origin)}`;
+      `C${at(from, middle)} ${at(across, middle)} ${at(across, straightened)}L${at(across, origin)}`;
     const isMarked = this.marked.has(place);
     const look = { fill: "none", stroke, "stroke-width": isMarked ? Math.max(width, 2.6) : width };
     svgElement("path", { d, ...look, class: isMarked ? "edge is-marked" : "edge" }, this.canvas);

@@ -1,0 +1,203 @@
+"""Reports and pictures in headless Chromium."""
+
+import datetime as dt
+import json
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+from playwright.sync_api import sync_playwright
+
+import branchwise as bw
+from branchwise.explanation.cuts import cut_text
+from tests.drawing.test_layout import count_overlaps
+from tests.pictured import (
+    HOSTILE,
+    LEARNERS,
+    fitted,
+    hostile_model,
+    hostile_problem,
+    program,
+    quietly,
+    random_model,
+    random_problem,
+)
+
+BOXES = (
+    "all => all.map(e => e.getBoundingClientRect()).map(r => [r.left, r.top, r.right, r.bottom])"
+)
+FILL = """rows => rows.map(row => {
+    for (const field of document.querySelectorAll("#case [name]")) {
+        const text = row[field.previousElementSibling.textContent] ?? "";
+        field.value = field.options ? [...field.options].find(o => o.text === text)?.value ?? (text && "-1") : text;
+    }
+    document.querySelector("#case").dispatchEvent(new Event("input"));
+    const answer = document.querySelector("#answer");
+    return [answer.querySelector("strong")?.textContent, answer.dataset.values];
+})"""
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Open a report from a file. Any message in the console, or any other request, is a fault."""
+    page, faults = browser.new_page(viewport={"width": 1280, "height": 900}), []
+    page.on("pageerror", faults.append)
+    page.on("console", lambda message: faults.append(message.text))
+    page.on(
+        "request",
+        lambda r: r.url.startswith(("data:", "blob:", tmp_path.as_uri())) or faults.append(r.url),
+    )
+
+    def open_page(report):
+        report.save(tmp_path / "report.html")
+        page.goto((tmp_path / "report.html").as_uri())
+        page.wait_for_selector("body[data-ready]")
+        return page
+
+    yield open_page
+    page.close()
+    assert faults == []
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_the_form_answers_as_the_model_does(name, visit):
+    model, X, _ = fitted(name)
+    rows = X.head(70).with_columns(pl.col("colour").replace("grey", "mauve"))
+    said, values = zip(
+        *visit(bw.report(model)).evaluate(FILL, rows.cast(pl.String).to_dicts()), strict=True
+    )
+    kept = [index for index, each in enumerate(values) if each]  # A blank form has no answer.
+    assert len(kept) > 50
+    values, rows = np.array([json.loads(values[index]) for index in kept]), rows[kept]
+    if hasattr(model, "classes_"):
+        assert [said[index] for index in kept] == quietly(model.predict, rows).tolist()
+        assert values == pytest.approx(quietly(model.predict_proba, rows), abs=1e-12)
+    else:
+        assert values[:, 0] == pytest.approx(quietly(model.predict, rows), abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pl.Series([2**60 + step for step in range(4)]),
+        pl.Series([dt.time(9, 30, step) for step in range(4)]),
+        pl.Series([dt.timedelta(days=step - 2, microseconds=5) for step in range(4)]),
+        pl.Series([1_700_000_000_000_000_000 + step for step in range(4)]).cast(pl.Datetime("ns")),
+        pl.Series(
+            [dt.datetime(2024, 3, 30, 9) + dt.timedelta(step) for step in range(4)]
+        ).dt.replace_time_zone("Europe/Paris"),
+    ],
+    ids=lambda column: str(column.dtype),
+)
+def test_the_form_reads_times_and_huge_numbers_exactly(column, visit):
+    X = pl.DataFrame({"x": pl.concat([column] * 5)})
+    model = quietly(bw.CARTClassifier(prune=None).fit, X, list("abcd") * 5).model_
+    typed = [
+        cut_text(model.schema.columns[0], float(cell)) for cell in model.encode(X).array()[:4, 0]
+    ]
+    page = visit(bw.report(model))
+    assert [said for said, _ in page.evaluate(FILL, [{"x": text} for text in typed])] == list(
+        "abcd"
+    )
+    page.fill("#case input", "1,5 or so")
+    assert page.inner_text("#answer").startswith("Cannot read x")
+
+
+def test_the_tree_folds_pans_zooms_and_marks_a_case(visit):
+    model, X, _ = fitted("cart")
+    page = visit(bw.report(model))
+    nodes, root = page.locator(".node"), page.locator('[data-place="0"]')
+    n_at_first = nodes.count()
+    root.click()
+    assert (nodes.count(), root.get_attribute("aria-expanded")) == (1, "false")
+    page.keyboard.press("Enter")
+    assert nodes.count() == n_at_first
+    page.get_by_text("Fit", exact=True).click()
+    before = root.bounding_box()
+    page.mouse.move(before["x"] + 9, before["y"] + 9)
+    page.mouse.down()
+    page.mouse.move(before["x"] + 59, before["y"] + 39, steps=3)
+    page.mouse.up()
+    assert nodes.count() == n_at_first
+    assert root.bounding_box()["x"] == pytest.approx(before["x"] + 50, abs=1)
+    page.get_by_label("Zoom in", exact=True).click()
+    assert root.bounding_box()["width"] == pytest.approx(1.4 * before["width"], rel=0.02)
+    for _ in range(6):
+        page.get_by_text("Unfold more").click()
+    assert nodes.count() == model.model_.tree.n_nodes
+    assert count_overlaps(page.eval_on_selector_all(".node, .label > rect", BOXES)) == 0
+    page.get_by_text("Reset").click()
+    page.evaluate(FILL, X[:1].cast(pl.String).to_dicts())
+    assert (
+        page.locator(".node.is-marked").count()
+        == model.model_.tree.depth[model.apply(X[:1])[0]] + 1
+    )
+    page.get_by_text("Show more").click()
+    assert page.locator("#rules tbody tr").count() == model.get_n_leaves()
+
+
+def test_the_browser_places_nodes_where_the_picture_does(visit):
+    for subject in (fitted("costs")[0], fitted("m5")[0], bw.decide.load("example:oil")):
+        page = visit(bw.report(subject))
+        moves = page.eval_on_selector_all(
+            ".node", "all => all.map(e => e.getAttribute('transform'))"
+        )
+        theirs = np.array([re.findall(r"[-\d.e]+", move[10:]) for move in moves], float)
+        picture = bw.plot(subject)
+        parts = iter(picture._scene.parts[1:])
+        ours = []
+        for place in range(len(picture._graph.vertices)):
+            ours.append(next(parts)[:2])
+            place and next(parts)  # Its label.
+        assert theirs - theirs[0] == pytest.approx(np.array(ours) - ours[0], abs=0.1)
+
+
+def test_a_problems_form_follows_a_path(visit):
+    page = visit(bw.report(bw.decide.load("example:oil")))
+    for depth, label in enumerate(["Survey (best)", "closed", "Drill (best)", "soaking"]):
+        page.locator("#case select").nth(depth).select_option(label=label)
+    assert page.inner_text("#answer strong") == "190"
+    assert page.locator(".node.is-marked").count() == 5
+    assert page.eval_on_selector_all("img", "all => all.map(e => e.naturalWidth > 0)") == [True] * 5
+
+
+def test_users_words_stay_text(visit):
+    for arguments in (hostile_model(), [hostile_problem()]):
+        page = visit(bw.report(*arguments, title=HOSTILE[0]))
+        page.locator("#case select").first.select_option(index=1)
+        assert page.title() == page.inner_text("h1") == HOSTILE[0]
+        assert all(words in page.text_content("#tree") for words in HOSTILE)
+        assert page.evaluate("window.hacked") is None
+        assert page.locator("img[src=x]").count() == 0
+
+
+def test_it_prints_the_whole_tree_without_its_controls(visit):
+    page = visit(bw.report(*fitted("costs")))
+    for _ in range(4):
+        page.get_by_label("Zoom in", exact=True).click()
+    page.emulate_media(media="print")
+    assert not page.is_visible("#case")
+    assert not page.is_visible(".tools")
+    frame, *nodes = np.array(page.eval_on_selector_all("#tree > svg, .node", BOXES))
+    assert all((node[:2] >= frame[:2]).all() and (node[2:] <= frame[2:]).all() for node in nodes)
+
+
+def test_as_a_browser_sets_them_no_words_overlap_or_leave_their_box(browser):
+    page, random = browser.new_page(), np.random.default_rng(0)
+    for _ in range(5):
+        for subject in (random_model(random)[0], random_problem(random)):
+            page.set_content(bw.plot(subject).svg())
+            boxes = np.array(page.eval_on_selector_all("text", BOXES))
+            # The box of a line in a fallback font is taller than its letters.
+            assert count_overlaps(boxes + np.array([0, 3, 0, -3])) == 0
+            for card in page.query_selector_all("g:has(> rect[rx='7'])"):
+                box, *lines = np.array(card.eval_on_selector_all("rect[rx='7'], text", BOXES))
+                assert all(box[0] <= line[0] and line[2] <= box[2] for line in lines)
