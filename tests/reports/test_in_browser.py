@@ -30,7 +30,8 @@ BOXES = (
 FILL = """rows => rows.map(row => {
     for (const field of document.querySelectorAll("#case [name]")) {
         const text = row[field.previousElementSibling.textContent] ?? "";
-        field.value = field.options ? [...field.options].find(o => o.text === text)?.value ?? (text && "-1") : text;
+        const option = [...field.options ?? []].find(each => each.text === text);
+        field.value = field.options ? option?.value ?? (text && "-1") : text;
     }
     document.querySelector("#case").dispatchEvent(new Event("input"));
     const answer = document.querySelector("#answer");

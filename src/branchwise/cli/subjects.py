@@ -100,7 +100,8 @@ def read_row(
     if lacking := [names[index] for index in model.used_columns if names[index] not in row]:
         wanted = " ".join(f"--set {name}=…" for name in lacking[:6])
         raise BranchwiseError(
-            f"The model also uses {counted(len(lacking), 'column')}: {wanted} Leave a value empty if it is missing."
+            f"The model also uses {counted(len(lacking), 'column')}: {wanted}"
+            " Leave a value empty if it is missing."
         )
     return {name: row.get(name, [None]) for name in names}
 

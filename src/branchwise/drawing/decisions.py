@@ -21,7 +21,7 @@ _SHAPES: dict[str, Literal["square", "circle", "triangle"]] = {
 }
 _COLOURS = {"decision": BLUE, "chance": ORANGE, "end": GREEN}
 _RADIUS, _HEAVY, _LIGHT = 9, 3.2, 1.2
-_LABEL_WIDTH, _NAME_WIDTH, _INDENT = 170, 110, 4
+_LABEL_WIDTH, _NAME_WIDTH, _INDENT = 170, 110, 4.0
 
 
 class Arrival(NamedTuple):
@@ -172,7 +172,7 @@ def _label(name: str, odds: str, payoff: str, is_policy: bool, is_rejected: bool
     if payoff:
         shapes += Stack(3, "start", x).write([payoff], 10.5, INK if is_policy else MUTED).shapes
         x += text_width(payoff, 10.5)
-    return Block(shapes, 0, top, max(right, x) + 16, 14 if odds or payoff else 6)
+    return Block(shapes, 0, top, max(right, x) + 16, 16 if odds or payoff else 6)
 
 
 def _strike(x: float) -> list[Shape]:

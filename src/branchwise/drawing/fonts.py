@@ -9,7 +9,7 @@ from branchwise.drawing.lettering import FAMILIES
 from branchwise.errors import listed, notice
 
 _BUNDLED = "DejaVu Sans"
-_UNKNOWN_ADVANCE = 1.0
+_UNKNOWN_ADVANCE, _SIZE_MEASURED = 1.0, 100
 
 
 def advance(character: str, is_bold: bool) -> float:
@@ -17,11 +17,11 @@ def advance(character: str, is_bold: bool) -> float:
     font = _font(_BUNDLED, is_bold)
     if not font.get_char_index(ord(character)):
         return _UNKNOWN_ADVANCE
-    glyph = font.load_char(ord(character), LoadFlags.NO_SCALE)
-    return float(glyph.linearHoriAdvance / font.units_per_EM)
+    font.set_size(_SIZE_MEASURED, 72)
+    glyph = font.load_char(ord(character), LoadFlags.NO_HINTING)
+    return float(glyph.linearHoriAdvance / 2**16 / _SIZE_MEASURED)
 
 
-@cache
 def _font(family: str, is_bold: bool = False) -> FT2Font:
     wanted = font_manager.FontProperties(family=[family], weight="bold" if is_bold else "normal")
     return font_manager.get_font(font_manager.findfont(wanted))
@@ -29,7 +29,7 @@ def _font(family: str, is_bold: bool = False) -> FT2Font:
 
 @cache
 def _installed() -> list[str]:
-    """Return the families that have an upright face of normal weight, those without serifs first."""
+    """Return the families with an upright face of normal weight, those without serifs first."""
     faces = font_manager.fontManager.ttflist
     names = {f.name for f in faces if f.weight == 400 and f.style == "normal"}
     usable = (name for name in names if not name.startswith("Last Resort"))
@@ -43,7 +43,8 @@ def families_for(text: str) -> list[str]:
     for family in [*chosen, *_installed()]:
         if not lacking:
             break
-        if found := {c for c in lacking if _font(family).get_char_index(ord(c))}:
+        font = _font(family)
+        if found := {c for c in lacking if font.get_char_index(ord(c))}:
             lacking -= found
             chosen += [family] * (family not in chosen)
     if lacking:

@@ -20,6 +20,7 @@ from branchwise.model.tree import SHARED
 from branchwise.runtime.wording import amount, label_text, percent
 
 _WIDEST_EDGE, _THINNEST_EDGE = 20.0, 1.2
+_MOST_CLASSES_TOLD_BY_COLOUR = 6
 _DEPTH_DISCOUNT = 0.6  # A slide is wider than it is tall.
 _MOST_LABELS, _MOST_TERMS, _MOST_CLASSES_IN_KEY = 6, 8, 30
 
@@ -175,6 +176,11 @@ class TreeOutline:
         facts = [self._answers.size(node), *self._answers.grounds(node).split("; ")[1:]]
         if not self._model.schema.is_classification:
             facts[0] += f", {self._centre} {self._answers.answer(node)}"
+        elif len(labels := self._model.schema.target.labels) > _MOST_CLASSES_TOLD_BY_COLOUR:
+            commonest = self._tree.value[node].argmax()
+            facts.append(
+                f"{percent(self._tree.value[node, commonest])} {label_text(labels[commonest])}"
+            )
         if (surrogates := self._tree.surrogates) is not None:
             columns = surrogates.splits.column[surrogates.start[node] : surrogates.start[node + 1]]
             names = [self._model.schema.names[column] for column in columns]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from branchwise.data.dataset import Dataset
-from branchwise.data.encoding import find_columns, match_labels
+from branchwise.data.encoding import match_labels
 from branchwise.data.labelled import labelled_rows
 from branchwise.data.schema import Label
 from branchwise.data.tables import as_table
@@ -64,11 +64,12 @@ def held_out(fitted: object, rows: Rows) -> HeldOut:
 
 def _own_columns(model: Model, X: Any) -> Any:
     """Return the columns of training, in their order, if the table has them among others."""
-    table, names = as_table(X), model.schema.names
-    if table.names is None or table.names == names or not set(names) <= set(table.names):
+    table, schema = as_table(X), model.schema
+    if table.names is None or table.names == schema.names:
         return X
-    places = find_columns(table.names, model.schema, list(range(len(names))))
-    return {name: table.native_column(place) for name, place in zip(names, places, strict=True)}
+    found = {c.name: np.zeros(table.n_rows) for c in schema.columns if c.kind == "unused"}
+    found |= {name: table.native_column(place) for place, name in enumerate(table.names)}
+    return {name: found[name] for name in schema.names} if set(schema.names) <= set(found) else X
 
 
 def _has_fingerprint(model: Model, rows: Rows) -> bool:
@@ -150,9 +151,9 @@ def _by_folds(model: Model, learner: Learner, rows: Rows) -> HeldOut:
 
 def _is_alike(model: Model, other: Model) -> bool:
     """Rows in another order make other folds, so the size may differ, but not how it was set."""
-    weights = [sum(tree.weight[0] for tree in each.trees[:1]) for each in (model, other)]
+    own, others = (sum(tree.weight[0] for tree in each.trees[:1]) for each in (model, other))
     is_pruned_alike = model.training.pruning == other.training.pruning
-    return bool(np.isclose(*weights)) and (is_pruned_alike or model.n_leaves == other.n_leaves)
+    return bool(np.isclose(own, others)) and (is_pruned_alike or model.n_leaves == other.n_leaves)
 
 
 def _by_class(model: Model, X: Any, labels: tuple[Label, ...]) -> Floats:

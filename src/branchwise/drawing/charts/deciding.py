@@ -1,6 +1,7 @@
 """Charts of a decision problem."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.colors import ListedColormap
@@ -44,7 +45,11 @@ def risk_profile(problem: Problem | Solution) -> Chart:
         for place, (label, profile) in enumerate(shown.items()):
             chances = np.cumsum([0, *profile.values(), 0])
             width = 2.8 if label == ranked[0] else 1.7
-            style = {"color": series_colour(place), "ls": DASHES[place % len(DASHES)], "lw": width}
+            style: dict[str, Any] = {
+                "color": series_colour(place),
+                "ls": DASHES[place % len(DASHES)],
+                "lw": width,
+            }
             axes.step([low - margin, *profile, high + margin], chances, where="post", **style)
         axes.set(
             xlabel="total cost" if is_cost else "total payoff", xlim=(low - margin, high + margin)

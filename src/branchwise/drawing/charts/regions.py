@@ -63,7 +63,7 @@ def partition(model: object, X: Any, y: Any = None, columns: Sequence[str] | Non
         f" Marks are {_MOST_DOTS:,} of the rows." if len(rows) > _MOST_DOTS else " Marks are rows."
     )
     rows = random.permutation(rows)[:_MOST_DOTS]
-    dots = [
+    across, up = [
         cells[rows, index]
         + random.uniform(-0.32, 0.32, len(rows)) * bool(schema.columns[index].labels)
         for index in pair
@@ -81,7 +81,7 @@ def partition(model: object, X: Any, y: Any = None, columns: Sequence[str] | Non
                 k: (series_colour(k), _MARKERS[k % len(_MARKERS)]) for k in seen if k < len(labels)
             }
             for k, (colour, marker) in styles.items() if truths is not None else ():
-                axes.scatter(*(each[truths == k] for each in dots), c=colour, marker=marker, **look)
+                axes.scatter(across[truths == k], up[truths == k], c=colour, marker=marker, **look)
             samples = [Line2D([], [], color=c, marker=m, ls="") for c, m in styles.values()]
             add_key(chart, samples[:_MOST_IN_KEY], [labels[k] for k in styles][:_MOST_IN_KEY])
         else:
@@ -90,9 +90,9 @@ def partition(model: object, X: Any, y: Any = None, columns: Sequence[str] | Non
             shading = axes.pcolormesh(*edges, answers, cmap=ramp, norm=scale, rasterized=True)
             chart.colorbar(shading, label=plain(schema.target.name, 300)).outline.set_visible(False)
             if truths is not None:
-                axes.scatter(*dots, c=truths, cmap=ramp, norm=scale, **look | {"edgecolors": INK})
+                axes.scatter(across, up, c=truths, cmap=ramp, norm=scale, s=16, ec=INK, lw=0.4)
         if truths is None:
-            axes.scatter(*dots, c=INK, **look)
+            axes.scatter(across, up, c=INK, **look)
         for axis, index in zip((axes.xaxis, axes.yaxis), pair, strict=True):
             _name_axis(axis, schema.columns[index], axis is axes.xaxis)
         axes.set(xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
@@ -136,7 +136,7 @@ def _edges(model: Model, index: int, values: Floats) -> Floats:
     if len(cuts) > _MOST_CELLS_A_SIDE:
         return np.linspace(low, high, _MOST_CELLS_A_SIDE)
     is_sloped = any(tree.equations is not None for tree in model.trees)
-    return np.union1d(cuts, np.linspace(low, high, 100 if is_sloped else 2))
+    return np.union1d(cuts, np.linspace(low, high, 100 if is_sloped else 2)).astype(np.float64)
 
 
 def _typical(column: Column, values: Floats) -> float:

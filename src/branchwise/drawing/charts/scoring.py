@@ -35,7 +35,7 @@ def roc(model: object, X: Any, y: Any, *, label: Label | None = None, **folding:
 
 
 def gains(model: object, X: Any, y: Any, *, label: Label | None = None, **folding: Any) -> Chart:
-    """Return the share of a class (by default the rarest), or of a total, in the top-ranked rows."""
+    """Return the share of a class (by default the rarest), or of a total, in the top rows."""
     return draw_gains(held_out(model, Rows(X, y, **folding)), as_model(model).schema.target, label)
 
 

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from typing import Any
+from typing import Any, cast
 
 import matplotlib.style
 from matplotlib.artist import Artist
@@ -53,7 +53,7 @@ class _Painter(Artist):
         self._families = families_for("".join(s.text for s in shapes if isinstance(s, Text)))
 
     def draw(self, renderer: RendererBase) -> None:
-        scale = float(renderer.points_to_pixels(_POINTS_PER_PIXEL))
+        scale = cast(float, renderer.points_to_pixels(_POINTS_PER_PIXEL))
         for x, y, block, _ in self._scene.parts:
             placing = Affine2D().translate(x, y - self._scene.height).scale(scale, -scale)
             for shape in block.shapes:
@@ -72,7 +72,7 @@ class _Painter(Artist):
         self, renderer: RendererBase, pen: Any, text: Text, placing: Affine2D, scale: float
     ) -> None:
         weight, size = "bold" if text.is_bold else "normal", text.size * _POINTS_PER_PIXEL
-        font = FontProperties(self._families, weight=weight, size=size)
+        font = FontProperties(family=self._families, weight=weight, size=size)
         width = renderer.get_text_width_height_descent(text.text, font, False)[0]
         # A stand-in font may be wider than the one that was measured.
         if width > 1.02 * (room := text_width(text.text, text.size, text.is_bold) * scale) > 0:
@@ -89,7 +89,7 @@ def _outline(shape: Rect | Path) -> Outline:
     if isinstance(shape, Rect):
         if shape.width == shape.height == 2 * shape.radius:
             return Outline.circle((shape.x + shape.radius, shape.y + shape.radius), shape.radius)
-        style = BoxStyle("round", pad=0, rounding_size=shape.radius)
+        style = BoxStyle.Round(pad=0, rounding_size=shape.radius)
         return style(shape.x, shape.y, shape.width, shape.height, 1)
     points = [step[i : i + 2] for step in shape.steps for i in range(0, len(step), 2)]
     kinds = {2: [Outline.LINETO], 6: [Outline.CURVE4] * 3}
