@@ -21,6 +21,8 @@ def risk(criterion, y, w):
             1 - (shares**2).sum() if criterion == "gini" else -(shares * np.log2(shares)).sum()
         )
         return w.sum() * impurity
+    if criterion == "error":
+        return w.sum() - np.bincount(y, w).max()
     if criterion == "absolute_error":
         return min((w * abs(y - centre)).sum() for centre in np.unique(y))
     mean = np.average(y, weights=w)

@@ -331,3 +331,18 @@ def test_a_file_as_a_european_spreadsheet_saves_it(encoding, tmp_path):
     assert all(
         name in " ".join(told) for name in overrides + ["encoding="] * (encoding == "cp1252")
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("n", np.random.default_rng(0).permutation(400) + 1),
+        ("n", np.delete(np.arange(1, 403), [0, 77])),
+        ("passengerid", np.arange(400) * 7),
+        ("row_id", np.r_[np.arange(399), 5] + 1000),
+        ("name", [f"n{i % 399}" for i in range(400)]),
+    ],
+)
+def test_identifiers_are_known_though_shuffled_filtered_or_once_repeated(name, values):
+    with pytest.warns(bw.BranchwiseWarning, match=f"Left out '{name}'"):
+        unpruned().fit({name: values, "x": np.arange(400) % 2}, np.arange(400) % 2)

@@ -227,3 +227,10 @@ def test_long_work_shows_progress_and_stops_cleanly_on_ctrl_c(tmp_path):
         assert process.stderr.read() == "Stopped.\n"
     assert process.returncode == 130
     assert not (tmp_path / "m.json").exists()
+
+
+def test_a_numeric_target_with_stray_text_is_not_classified(cli):
+    Path("t.csv").write_text(
+        "x,price\n" + "".join(f"1,{'tbc' if i % 12 == 0 else i}\n" for i in range(100))
+    )
+    assert "--missing tbc" in cli("fit", "t.csv", "--target", "price").err

@@ -189,3 +189,24 @@ def test_likely_slips_get_a_notice():
     assert caught[0].filename == __file__
     with pytest.warns(bw.BranchwiseWarning, match="named as the target, 'sold'"):
         unpruned().fit(y.to_frame(), y)
+
+
+def test_numbered_pandas_columns_match_by_their_numbers():
+    X = pd.DataFrame([[0, 1], [1, 0]])
+    assert unpruned().fit(X, ["a", "b"]).predict(X[[1, 0]]).tolist() == ["a", "b"]
+
+
+def test_a_text_array_is_typed_in_training_and_not_again():
+    X = np.array([["007"], ["008"], ["x"]])
+    assert unpruned().fit(X, list("abc")).predict(X[:2]).tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("time", "cut"), [("", "2024-01-10"), ("T10:00:00Z", "2024-01-10 22:00:00+00:00")]
+)
+def test_iso_dates_left_as_text_are_dates(time, cut):
+    X = pd.DataFrame({"day": [f"2024-01-{day:02}{time}" for day in range(1, 21)], "x": 0})
+    with pytest.warns(bw.BranchwiseWarning, match="read as dates"):
+        model = unpruned().fit(X, np.arange(20) // 10)
+    assert f"day > {cut} → 1" in bw.text(model)
+    assert model.predict({"day": [f"2030-01-01{time}"]}) == [1]

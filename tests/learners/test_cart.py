@@ -257,3 +257,18 @@ def test_bad_parameters_are_named(parameters, message):
 def test_bad_targets_and_weights_are_named(estimator, y, weights, message):
     with pytest.raises(bw.BranchwiseError, match=message):
         estimator.fit([[1], [2], [3]], y, weights)
+
+
+def test_monotonic_medians_hold_when_the_weight_is_exactly_halved():
+    rng, X = np.random.default_rng(0), np.arange(12.0)[:, None]
+    model = bw.CARTRegressor(criterion="absolute_error", monotonic_cst=[1], prune=None)
+    for _ in range(100):
+        assert (np.diff(model.fit(X, rng.integers(0, 4, 12) + X[:, 0] // 4).predict(X)) >= 0).all()
+
+
+def test_score_takes_any_target_that_fit_does():
+    y = pd.cut(pd.Series([1, 9, None] * 20), [0, 5, 10])
+    with pytest.warns(bw.BranchwiseWarning, match="Left out 20 rows"):
+        assert (
+            bw.CARTClassifier().fit({"x": [1, 9, 5] * 20}, y).score({"x": [1, 9, 5] * 20}, y) == 1
+        )

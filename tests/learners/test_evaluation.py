@@ -7,7 +7,8 @@ from sklearn import metrics
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import RidgeClassifier
-from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
 
 import branchwise as bw
 from branchwise.learners.folds import Sampling, held_out_part, make_folds
@@ -120,3 +121,38 @@ def test_no_group_or_time_is_on_both_sides(n_groups):
             assert len(learn) > 0 < len(held)
             assert not set(groups[learn]) & set(groups[held])
             assert cv is None or groups[learn].max() < groups[held].min()
+
+
+def test_a_table_of_counts_is_pruned_and_scored_as_its_cases_are():
+    X = pd.DataFrame({"sex": list("ffffmmmm"), "deck": [1, 1, 2, 2] * 2})
+    y, counts = pd.Series(["lived", "died"] * 4), np.array([140, 5, 100, 110, 60, 120, 75, 420])
+    rows = np.arange(8).repeat(counts)
+    with pytest.warns(bw.BranchwiseWarning, match="table of counts"):
+        model, result = (
+            bw.CARTClassifier().fit(X, y, counts),
+            bw.evaluate(bw.CARTClassifier(), X, y, sample_weight=counts),
+        )
+    assert bw.text(model) == bw.text(bw.CARTClassifier().fit(X.take(rows), y.take(rows)))
+    assert result.scores == bw.evaluate(bw.CARTClassifier(), X.take(rows), y.take(rows)).scores
+
+
+def test_other_weighted_rows_do_not_vouch_for_themselves():
+    rng = np.random.default_rng(0)
+    X, y, weights = (
+        rng.integers(0, 9, (400, 4)),
+        rng.integers(0, 2, 400),
+        rng.integers(50, 500, 400),
+    )
+    assert bw.evaluate(bw.CARTClassifier(), X, y, sample_weight=weights).score < 0.6
+
+
+@pytest.mark.filterwarnings("ignore::branchwise.BranchwiseWarning")
+def test_pipelines_and_searches_get_weights_and_groups_but_not_row_numbers():
+    X = pd.DataFrame({"n": range(1, 401), "x": np.random.default_rng(0).normal(size=400)})
+    y, by_row = (
+        np.arange(400) // 200,
+        {"sample_weight": np.full(400, 0.5), "groups": np.arange(400) % 40},
+    )
+    search = GridSearchCV(bw.CARTClassifier(prune=None), {"max_depth": [1, 2]}, cv=GroupKFold(2))
+    for estimator in (make_pipeline(bw.CARTClassifier()), search):
+        assert bw.evaluate(estimator, X, y, **by_row).score < 0.62

@@ -44,6 +44,14 @@ class Dataset:
         is_dense = isinstance(self.matrix, DenseMatrix)
         return self if is_dense else replace(self, matrix=DenseMatrix.of(self.matrix.array()))
 
+    def row_kinds(self) -> Ints:
+        """Number the rows so that those alike in every column share a number."""
+        array = self.matrix.array()
+        rows = np.ascontiguousarray(np.where(np.isnan(array), np.nan, array + 0.0))
+        return np.unique(
+            rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel(), return_inverse=True
+        )[1]
+
     def weights_of(self, rows: Ints) -> Floats:
         return np.ones(len(rows)) if self.weights is None else self.weights[rows]
 

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,7 @@ def encode_into(target: Array, series: Series, column: Column) -> None:
         target[:] = _codes_of(labels, column)[labels.codes]
         return
     if isinstance(series, Labels):
-        series = _parsed(series, column)
+        series = parse_labels(series, column)
     if isinstance(series, Numbers) and column.kind == "numeric":
         target[:] = _less(series.values, column.origin)
     elif isinstance(series, Times) and column.kind != "numeric":
@@ -123,7 +124,7 @@ def _codes_of(series: Labels, column: Column) -> Floats:
     return np.array([*(fallback if code is None else code for code in found), np.nan])
 
 
-def _parsed(series: Labels, column: Column) -> Numbers | Times:
+def parse_labels(series: Labels, column: Column) -> Numbers | Times:
     """Read labels as the numbers or ISO times that a column held in training."""
     parse: Callable[[Any], object] = {
         "numeric": lambda label: int(label) if str(label).isdigit() else float(label),
@@ -190,6 +191,16 @@ def encode(table: Table, schema: Schema, needed: list[int], owner: str) -> Matri
         )
     if schema.has_names and table.names is None:
         notice("X has no column names, so its columns are taken to be in the order of training.")
+    # pandas numbers its columns, and keeps the numbers when they are reordered.
+    numbered = list(map(str, range(n_columns))) if table.names and not schema.has_names else []
+    if numbered and set(numbered) == set(table.names or ()):
+        schema = replace(
+            schema,
+            columns=tuple(
+                replace(c, name=n) for c, n in zip(schema.columns, numbered, strict=True)
+            ),
+        )
+        by_name = True
     if table.numbers is not None and schema.is_plain and not by_name:
         return as_matrix(table.numbers)
     places = find_columns(table.names or [], schema, needed) if by_name else needed

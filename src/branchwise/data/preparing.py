@@ -1,5 +1,6 @@
 """From what a user passes to `fit`, to a `Dataset`."""
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from numbers import Real
@@ -8,11 +9,18 @@ from typing import Any
 import numpy as np
 
 from branchwise.data.dataset import Dataset
-from branchwise.data.encoding import as_matrix, describe, encode_into, fits_float, match_labels
+from branchwise.data.encoding import (
+    as_matrix,
+    describe,
+    encode_into,
+    fits_float,
+    match_labels,
+    parse_labels,
+)
 from branchwise.data.identifiers import identifies_rows
 from branchwise.data.matrix import DenseMatrix, Matrix
-from branchwise.data.schema import Column, Schema
-from branchwise.data.series import Labels, Numbers, as_labels
+from branchwise.data.schema import Column, Kind, Schema
+from branchwise.data.series import Labels, Numbers, Series, Times, as_labels
 from branchwise.data.tables import Table
 from branchwise.data.targets import Target, read_target, read_weights
 from branchwise.errors import (
@@ -27,6 +35,8 @@ from branchwise.errors import (
 from branchwise.runtime.arrays import Floats, Ints
 
 MOST_ROWS = 2**30
+_AMOUNT = re.compile(r"-?(0|[1-9]\d*)([.,]\d+)?")
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[-+:.\dZ]*)?")
 
 
 def prepare(
@@ -96,6 +106,8 @@ def _predictors(
             columns.append(Column(name, "unused"))
             continue
         series = Numbers(numbers[:, index]) if is_plain else table.series(index)
+        if isinstance(series, Labels) and index not in marked:
+            series = _retyped(series, name, table.is_all_text)
         if drops_identifiers and table.names and identifies_rows(series, name):
             identifiers.append(index)
         if index in marked:
@@ -127,17 +139,45 @@ def _unnamed_columns(n_columns: int) -> tuple[Column, ...]:
     return tuple(Column(f"x{index}") for index in range(n_columns))
 
 
+def _retyped(series: Labels, name: str, may_be_numbers: bool) -> Series:
+    """Read text as the ISO dates that pandas leaves unparsed, or the numbers that NumPy spelled."""
+    labels = series.labels
+    is_dated = all(isinstance(label, str) and _ISO_TIME.fullmatch(label) for label in labels)
+    if not labels or not (is_dated or may_be_numbers):
+        return series
+    kind: Kind = (
+        "numeric"
+        if not is_dated
+        else "datetime"
+        if max(map(len, map(str, labels))) > 10
+        else "date"
+    )
+    try:
+        parsed = parse_labels(series, Column(name, kind))
+    except BranchwiseError:
+        return series
+    if is_dated:
+        notice(
+            f"Column {name!r} holds dates as text, and is read as dates. If they are categories, name it in categorical_features."
+        )
+    if kind == "date" and isinstance(parsed, Times):
+        return parsed._replace(ticks=parsed.ticks // (86_400 * 10**6), kind="date", unit="D")
+    return parsed
+
+
+def looks_like_amounts(series: Labels) -> bool:
+    """Whether there are many labels, and nearly all are numbers with no leading zeros."""
+    if len(series.labels) < 20 or series.is_ordered:
+        return False
+    sample = series.labels[:: len(series.labels) // 20]
+    return sum(
+        bool(_AMOUNT.fullmatch(label)) for label in sample if isinstance(label, str)
+    ) >= 0.9 * len(sample)
+
+
 def _notice_numbers_as_text(series: Labels, name: str) -> None:
     """A stray '?' makes pandas read a column of measurements as text, which spoils a tree."""
-    if len(series.labels) < 20 or series.is_ordered:
-        return
-    sample = series.labels[:: len(series.labels) // 20]
-    n_numbers = sum(
-        isinstance(label, str) and label.lstrip("-").replace(".", "", 1).isdigit()
-        for label in sample
-    )
-    has_codes = any(str(label)[:1] == "0" and str(label)[1:2].isdigit() for label in sample)
-    if n_numbers >= 0.9 * len(sample) and not has_codes:
+    if looks_like_amounts(series):
         notice(
             f"Column {name!r} holds numbers as text, so its {len(series.labels):,} values are"
             " treated as unordered categories. If they are amounts, convert it; if they are"

@@ -18,6 +18,7 @@ class Table(NamedTuple):
     native_column: Callable[[int], Any]
     take: Callable[[Ints], Any]  # Returns those rows, as a table of the user's kind.
     numbers: Any = None  # A NumPy or SciPy matrix of the whole table, if one is at hand.
+    is_all_text: bool = False  # NumPy turns numbers into text when a row mixes the two.
 
     def name(self, index: int) -> str:
         return self.names[index] if self.names else f"x{index}"
@@ -77,18 +78,16 @@ def _check_two_dimensions(shape: tuple[int, ...]) -> None:
 def _from_array(array: Array) -> Table:
     _check_two_dimensions(array.shape)
     n_rows, n_columns = array.shape
-    if array.dtype.kind in "US":
-        # NumPy turns numbers into text when a row mixes the two.
-        return Table(None, n_rows, n_columns, lambda i: _as_numbers(array[:, i]), array.__getitem__)
     numbers = array if array.dtype.kind in "fiub" else None
-    return Table(None, n_rows, n_columns, lambda i: array[:, i], array.__getitem__, numbers)
-
-
-def _as_numbers(texts: Array) -> Array:
-    try:
-        return texts.astype(np.float64)
-    except ValueError:
-        return texts
+    return Table(
+        None,
+        n_rows,
+        n_columns,
+        lambda i: array[:, i],
+        array.__getitem__,
+        numbers,
+        array.dtype.kind in "US",
+    )
 
 
 def _from_sparse(sparse: Any) -> Table:

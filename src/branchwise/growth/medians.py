@@ -61,7 +61,7 @@ class Medians(NamedTuple):
                 distances,
                 self.links,
                 self.risks[side],
-                self.medians[side],
+                self.medians[side, : len(cells) if cuts.direction else 0],
             )
         best_gain, best_index = cuts.gain_to_beat, NONE
         for index in range(cuts.first, cuts.stop):
@@ -125,4 +125,10 @@ def _peel(
             median = links[median, 1]
         cut = index - 1 if from_the_end else index
         risks[cut] = total - 2 * total_below - distances[median] * (weight - 2 * weight_below)
-        medians[cut] = distances[median]
+        if len(medians):  # At exactly half the weight, the median lies midway to a neighbour.
+            other = median
+            if 2 * weight_below == weight:
+                other = links[median, 0]
+            elif 2 * (weight_below + weights[median]) == weight:
+                other = links[median, 1]
+            medians[cut] = (distances[median] + distances[other if other < n_rows else median]) / 2

@@ -122,6 +122,7 @@ def _bound(children: Array, direction: int) -> None:
     """Under a monotonic split, no descendant may cross the value halfway between the children."""
     if direction:
         halfway = (children[0]["value"] + children[1]["value"]) / 2
+        halfway = min(max(halfway, children[0]["lowest"]), children[0]["highest"])
         children[1 if direction < 0 else 0]["highest"] = halfway
         children[0 if direction < 0 else 1]["lowest"] = halfway
 

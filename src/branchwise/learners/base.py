@@ -3,12 +3,14 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
+from branchwise.data.counts import as_cases
 from branchwise.data.dataset import Dataset
 from branchwise.data.preparing import prepare
 from branchwise.data.tables import Table, as_table
@@ -19,6 +21,7 @@ from branchwise.growth.guide import Trace
 from branchwise.growth.recipe import Recipe
 from branchwise.learners import parameters
 from branchwise.learners.folds import Sampling, is_time, read_groups
+from branchwise.learners.scores import score_model
 from branchwise.model.model import Model, Parameter, Training
 from branchwise.model.tree import Tree
 from branchwise.runtime.arrays import Array, Floats, Ints
@@ -73,6 +76,9 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         )
 
     def _fit_dataset(self, dataset: Dataset, y: Any, groups: Any) -> Self:
+        self._fingerprint = dataset.fingerprint()
+        if groups is None and self._shuffles_rows():
+            dataset = as_cases(dataset)
         schema, n_rows = dataset.schema, dataset.matrix.n_rows
         sampling = Sampling(
             dataset.members,
@@ -93,6 +99,14 @@ class Learner(BaseEstimator):  # type: ignore[misc]
                 self.model_.classes_.astype(dtype) if keeps_dtype else self.model_.classes_
             )
         return self
+
+    def _shuffles_rows(self) -> bool:
+        """Whether pruning will hold out rows at random."""
+        cv = getattr(self, "cv", None)
+        return self._holds_out_rows() and (cv is None or isinstance(cv, Integral))
+
+    def _holds_out_rows(self) -> bool:
+        return False
 
     def _learn(self, dataset: Dataset, sampling: Sampling) -> Model:
         raise NotImplementedError
@@ -117,17 +131,15 @@ class Learner(BaseEstimator):  # type: ignore[misc]
             notice(
                 f"The tree is a single leaf, because {_why_no_split(dataset, pruning.get('pruning'))}."
             )
-        return Model(
-            dataset.schema, (tree,), self._training(dataset, impurity, **pruning), costs=costs
-        )
+        return Model(dataset.schema, (tree,), self._training(impurity, **pruning), costs=costs)
 
-    def _training(self, dataset: Dataset, impurity: str, **pruning: Any) -> Training:
+    def _training(self, impurity: str, **pruning: Any) -> Training:
         recorded = {
             name: _plain(value)
             for name, value in vars(self).items()
             if not name.endswith("_") and not name.startswith("_") and name != "n_jobs"
         }
-        return Training(type(self).__name__, impurity, recorded, dataset.fingerprint(), **pruning)
+        return Training(type(self).__name__, impurity, recorded, self._fingerprint, **pruning)
 
     @property
     def _fitted(self) -> Model:
@@ -162,6 +174,10 @@ class Classifier(ClassifierMixin, Learner):  # type: ignore[misc]
         """Return each row's probability of each of `classes_`."""
         return self._fitted.predict_proba(X, self.n_jobs)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on the rows that have a target."""
+        return score_model(self._fitted, X, y, sample_weight, "").scores["accuracy"]
+
     def predict_log_proba(self, X: Any) -> Floats:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
@@ -171,6 +187,10 @@ class Regressor(RegressorMixin, Learner):  # type: ignore[misc]
     def predict(self, X: Any) -> Floats:
         """Return each row's number."""
         return self._fitted.predict(X, self.n_jobs)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R² on the rows that have a target."""
+        return score_model(self._fitted, X, y, sample_weight, "").scores["r2"]
 
 
 class SingleTree(Learner):

@@ -103,6 +103,9 @@ class C45Classifier(Classifier, SingleTree):
     ) -> None:
         self._store(locals())
 
+    def _holds_out_rows(self) -> bool:
+        return self.prune == "holdout"
+
     def _learn(self, dataset: Dataset, sampling: Sampling) -> Model:
         method = parameters.choice("prune", self.prune, ("pessimistic", "holdout", None))
         confidence = parameters.confidence(self.confidence)

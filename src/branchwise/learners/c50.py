@@ -140,7 +140,7 @@ class C50Classifier(Classifier, SingleTree):
         if costs is not None and len(costs) == 2:
             weights = dataset.reweighted(parameters.error_costs(costs))
         how = f"pessimistic estimates at confidence {confidence:g}"
-        training, progress = self._training(dataset, "entropy", pruning=how), current_progress()
+        training, progress = self._training("entropy", pruning=how), current_progress()
         recipe = gain_ratio_recipe(dataset, dataset.members, min_cases, True, bool(self.subsets))
         with self._growing(dataset, recipe) as grower:
             pessimism = Pessimism.at(confidence, True, max(min_cases, 1e-9))

@@ -108,16 +108,22 @@ class _CART(SingleTree):
         steps = pruned.path or (own[0]._replace(alpha=alpha), *own[1:])
         return _Pruned(path.subtree(step), how, steps)
 
+    def _holds_out_rows(self) -> bool:
+        has_size = any(size is not None for size in (self.ccp_alpha, self.cp, self.max_leaf_nodes))
+        return (
+            self.prune is not None
+            and self.max_depth != 0
+            and not (self.prune == "auto" and has_size)
+        )
+
     def _pruning_method(self, sampling: Sampling) -> str | None:
         method: str | None = parameters.choice(
             "prune", self.prune, ("auto", "cv", "1se", "holdout", None)
         )
-        if method is None or self.max_depth == 0:
+        if not self._holds_out_rows():
             return None
         if method != "auto":
             return method
-        if any(size is not None for size in (self.ccp_alpha, self.cp, self.max_leaf_nodes)):
-            return None
         if len(sampling.members) < FEWEST_ROWS_TO_PRUNE and self.cv is None:
             notice(
                 f"With only {counted(len(sampling.members), 'row')}, there are too few to"

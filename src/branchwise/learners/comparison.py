@@ -77,11 +77,11 @@ def compare(
             results[name] = trial.evaluate(learner, warms_up=True)
     plain = make_learner("cart", "classification" if trial.target.labels else "regression", {})
     with repeating():
-        dataset = plain._prepare(trial.table, y, sample_weight, trial.unused).dense()
+        dataset = plain._prepare(trial.table, trial.y, trial.weights, trial.unused).dense()
     results["majority vote" if trial.target.labels else "mean"] = _looked_up(
         trial, dataset, np.zeros(trial.table.n_rows, np.int64)
     )
-    results["table lookup"] = _looked_up(trial, dataset, _row_kinds(dataset))
+    results["table lookup"] = _looked_up(trial, dataset, dataset.row_kinds())
     frame = pl.DataFrame(
         [{"method": name, **_figures(result)} for name, result in results.items()],
         infer_schema_length=None,
@@ -100,14 +100,6 @@ def _figures(result: Evaluation) -> dict[str, Any]:
         "metric": result.metric,
         "folds": result.method,
     }
-
-
-def _row_kinds(dataset: Dataset) -> Ints:
-    """Number the rows so that those alike in every column share a number."""
-    rows = np.ascontiguousarray(
-        np.where(np.isnan(array := dataset.matrix.array()), np.nan, array + 0.0)
-    )
-    return np.unique(rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel(), return_inverse=True)[1]
 
 
 def _looked_up(trial: Trial, dataset: Dataset, kinds: Ints) -> Evaluation:

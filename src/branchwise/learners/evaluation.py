@@ -3,11 +3,13 @@
 import time
 from collections.abc import Iterable
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_classifier
 
+from branchwise.data.counts import cases_of
 from branchwise.data.encoding import match_labels
 from branchwise.data.preparing import find_members
 from branchwise.data.schema import Column
@@ -79,21 +81,30 @@ class Trial:
                 "Scoring refits on each fold, so it needs an estimator such as CARTClassifier(),"
                 f" not {estimator!r}."
             )
-        self.table, self._y, self.unused = as_table(X), y, frozenset[int]()
+        self.table, self.y, self.unused = as_table(X), y, frozenset[int]()
         n_rows, is_ours = self.table.n_rows, isinstance(estimator, Learner)
         if is_ours:
             # Identifiers are found in the whole table: in a part, they are harder to tell.
-            columns = estimator._prepare(self.table, y, sample_weight).schema.columns
+            dataset = estimator._prepare(self.table, y, sample_weight)
+            columns = dataset.schema.columns
             self.unused = frozenset(
                 i for i, column in enumerate(columns) if column.kind == "unused"
             )
-        self._weights = read_weights(sample_weight, n_rows)
+            is_shuffled = groups is None and (cv is None or isinstance(cv, Integral))
+            if is_shuffled and sample_weight is not None and (cases := cases_of(dataset)):
+                rows, parts = cases
+                given = read_weights(sample_weight, n_rows)
+                assert given is not None and dataset.weights is not None
+                sample_weight = given[rows] * parts / dataset.weights[rows]
+                self.table, n_rows = as_table(self.table.take(rows)), len(rows)
+                self.y = y = take_rows(y, rows)
+        self.weights = read_weights(sample_weight, n_rows)
         read = read_target(y, n_rows, is_classifier(estimator))
         with repeating(is_ours):
             self.target, self._truths, self.members = (
                 read.column,
                 read.values,
-                find_members(read, self._weights),
+                find_members(read, self.weights),
             )
         self._cv = "time" if cv is None and is_time(getattr(estimator, "cv", None)) else cv
         self._groups = read_groups(groups, n_rows, is_time(self._cv))
@@ -105,9 +116,9 @@ class Trial:
 
     def fitted(self, estimator: Any, rows: Ints) -> Any:
         """Return a clone, fitted to the given rows."""
-        learner, X, y = clone(estimator), self.table.take(rows), take_rows(self._y, rows)
+        learner, X, y = clone(estimator), self.table.take(rows), take_rows(self.y, rows)
         weights, groups = (
-            None if each is None else each[rows] for each in (self._weights, self._groups)
+            None if each is None else each[rows] for each in (self.weights, self._groups)
         )
         if not isinstance(learner, Learner):
             return _fit_foreign(learner, X, y, weights, groups)
@@ -130,7 +141,7 @@ class Trial:
         return np.bincount(truths, weights, len(self.target.labels)) / weights.sum()
 
     def _weights_of(self, rows: Ints) -> Floats:
-        return np.ones(len(rows)) if self._weights is None else self._weights[rows]
+        return np.ones(len(rows)) if self.weights is None else self.weights[rows]
 
     def evaluate(self, estimator: Any, warms_up: bool = False) -> Evaluation:
         """With `warms_up`, a lone fold's time is not that of compiling."""

@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from branchwise.data.preparing import looks_like_amounts
 from branchwise.data.series import Labels, Numbers, as_series
-from branchwise.errors import BranchwiseError, notice, option, suggestion
+from branchwise.errors import BranchwiseError, listed, notice, option, suggestion
 from branchwise.learners.base import Learner
 from branchwise.learners.c45 import C45Classifier
 from branchwise.learners.c50 import C50Classifier
@@ -33,6 +34,15 @@ _MOST_WHOLE_CLASSES = 10
 def choose_task(target: Any, name: str) -> Task:
     """Classify text or two values, and regress fractions. Other whole numbers are a guess."""
     series = as_series(target, name)
+    if isinstance(series, Labels) and looks_like_amounts(series):
+        odd = [str(label) for label in series.labels if not str(label).lstrip("-")[:1].isdigit()][
+            :3
+        ]
+        raise BranchwiseError(
+            f"The target {name!r} is mostly numbers, but is text{f', with {listed(odd)}' if odd else ''}."
+            f" Correct it{', or set ' + option('missing', odd) if odd else ''}; or, if these are classes,"
+            f" set {option('task', 'classification')}."
+        )
     if not isinstance(series, Numbers):
         return "classification" if isinstance(series, Labels) else "regression"
     distinct = np.unique(series.known())
