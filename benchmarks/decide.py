@@ -54,6 +54,17 @@ def bushy_problem(n_variables=20):
     return Problem(nodes[0], variables)
 
 
+def order_problem():
+    """333 first options, each with its own chance node: 1,000 nodes."""
+    orders = {
+        n: Chance(
+            f"C{n}", {"open": Branch(f"3 * min(d, {n}) - {n}", p=0.9), "shut": Branch(-n, p="rest")}
+        )
+        for n in range(333)
+    }
+    return Problem(Decision("Order", orders), {"d": Variable(160, distribution="uniform(0, 333)")})
+
+
 def report(title, jobs):
     header(title, "Time")
     for name, seconds in race(jobs)[0].items():
@@ -78,7 +89,7 @@ def shared():
 
 def draws():
     problem, wide = bushy_problem(), bushy_problem(200)
-    run = decide.simulate(problem, N_DRAWS)
+    run, orders = decide.simulate(problem, N_DRAWS), order_problem()
     report(
         "100,000 draws, 1,023 nodes",
         {
@@ -89,6 +100,7 @@ def draws():
                 decide.simulate(problem, N_DRAWS, utility="exponential(50)").share_best
             ),
             "Simulate, 200 variables": lambda: decide.simulate(wide, N_DRAWS).share_best,
+            "Simulate, and EVPI, 333 first options": lambda: decide.simulate(orders, N_DRAWS).evpi,
         },
     )
     unit = 1 if sys.platform == "darwin" else 1024

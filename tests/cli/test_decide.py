@@ -49,6 +49,13 @@ def test_solve_in_words(cli):
         assert words in out
 
 
+def test_a_utility_is_reported_in_its_own_terms(cli):
+    arguments = ("example:oil", "--utility", "x / 10")
+    assert "Expected utility: 2.25\n" in cli("solve", *arguments).out
+    assert "standard error" not in cli("simulate", *arguments, "--draws", 50).out
+    assert "standard error" in cli("simulate", "example:oil", "--draws", 50).out
+
+
 def test_solve_for_programs(cli):
     found = result(cli, "solve", "example:oil", "--utility", "exponential(500)")
     assert (found["value"], found["certainty_equivalent"]) == pytest.approx((22.5, 15.263517))
@@ -108,7 +115,7 @@ def test_a_part_past_its_limit_does_not_stop_the_answer(cli):
         ("solve example:oil --out t.pdf", "must end in"),
         ("solve example:oil --objective minimize", "Change that in the file"),
         ("solve example:penguins", "not a payoff table"),
-        ("sensitivity example:land", "no variable has a range"),
+        ("sensitivity example:land", "The choices are '"),
         ("sensitivity example:oil --vary survey=5", "NAME=LOW:HIGH"),
         ("sensitivity example:oil --vary survey=9:1", "from low to high"),
         ("sensitivity example:oil --vary Site", "P(Site=dry)"),

@@ -102,6 +102,9 @@ def test_simulation_finds_the_strategy_that_is_best_over_all_draws(utility):
             ]
         )
         assert u(sign * run.value) == pytest.approx(worths.mean(axis=0).max()), seed
+        assert np.mean([u(sign * value) for value in run.values]) == pytest.approx(
+            u(sign * run.value)
+        )
         if utility == "linear":
             gain = worths.max(axis=1).mean() - worths.mean(axis=0).max()
             assert run.evpi == pytest.approx(gain, abs=1e-8)

@@ -1,6 +1,7 @@
 """The traps that simple implementations fall into, and the limits."""
 
 import math
+import tracemalloc
 from functools import cache
 
 import numpy as np
@@ -103,6 +104,28 @@ def test_ties_are_all_reported_and_never_averaged():
     assert solve(choose(0, Branch(-0.3, coin(3, 0, 0.1)), "0.1 * 3 - 0.3")).choices == [*"abc"]
 
 
+@pytest.mark.parametrize("even", [Branch(-0.3, coin(3, 0, 0.1)), coin("0.9 * x", "-0.1 * x", 0.1)])
+def test_breaking_even_is_worth_exactly_0_and_ties_with_doing_nothing(even):
+    problem = choose(0, even, variables={"x": Variable(3, 1, 9, "uniform(1, 9)")})
+    solution, run = solve(problem), simulate(problem, 500)
+    assert {s.value for s in (solution, *solution.options.values(), *solution.strategies())} == {0}
+    assert "e-1" not in solution.steps()
+    assert not sweep(problem, "x").options["b"].any()
+    assert (run.choices, run.share_best, run.value) == (["a", "b"], {"a": 0.5, "b": 0.5}, 0)
+    assert run.evpi == 0
+
+
+def test_a_formula_that_rounds_totals_together_is_refused_but_a_flat_one_is_not():
+    with pytest.raises(BranchwiseError, match=r"5,000 and 6,000 round to .* exponential\(R\)"):
+        solve(choose(5000, 6000), utility="1 - exp(-x/100)")
+    assert solve(choose(5000, 6000), utility="min(x, 100)").choices == ["a", "b"]
+
+
+def test_python_takes_the_spellings_that_a_file_takes():
+    problem = Problem(Decision("D", {1: 5, 2: Decision("E", {3: 4})}), objective="Minimise")
+    assert (solve(problem).choices, solve(problem).node(2).value) == (["2"], 4)
+
+
 def test_no_tolerance_is_absolute_or_set_by_a_rejected_option():
     assert solve(choose(1e-20, 2e-20)).choices == ["b"]
     assert solve(choose(1, Decision("Later", {"x": 1.001, "never": -1e18}))).choices == ["b"]
@@ -181,6 +204,7 @@ def test_tornado_puts_the_widest_bar_first():
         ["Survey"],
     )
     assert second.swing == pytest.approx(7.5)
+    assert tornado(load("example:oil"), {"survey": (0, 9)})[0].swing == pytest.approx(9)
 
 
 def test_criteria_for_costs():
@@ -237,6 +261,35 @@ def test_evppi_matches_the_normal_formula():
     assert prices == pytest.approx(np.array([3, 4, 5, 0]) / math.sqrt(2 * math.pi), abs=0.03)
     run = simulate(choose(0, "x*y", variables=NORMALS), 100_000)
     assert [run.evppi("x"), run.evppi(["x", "y"])] == pytest.approx([0, 1 / math.pi], abs=0.01)
+
+
+@pytest.mark.parametrize(("ruin", "utility"), [(-1000, Exponential(10)), (-1e20, None)])
+def test_a_ruinous_option_does_not_hide_the_best_of_the_others(ruin, utility):
+    problem = choose(f"{ruin} + x", "1 + x", "5 + x", variables=NORMALS, utility=utility)
+    run = simulate(problem, 1000)
+    assert (run.choices, run.value, run.evpi) == (["c"], run.option_values["c"], 0)
+
+
+@pytest.mark.parametrize("tolerance", [100, 5, 2])
+def test_evppi_under_exponential_utility(tolerance):
+    run = simulate(choose(0, "10*x + 2*y", variables=NORMALS, utility=Exponential(tolerance)))
+    knowing_x = np.maximum(10 * run.draws["x"] - 2**2 / (2 * tolerance), 0)
+    informed = -tolerance * np.log(np.mean(np.exp(-knowing_x / tolerance)))
+    assert run.evppi("x") == pytest.approx(informed - run.value, abs=0.03)
+
+
+def test_many_first_options_are_never_all_in_memory():
+    orders = {q: coin(f"3 * min(d, {q}) - {q}", -q, 0.9, f"C{q}") for q in range(200)}
+    variables = {"d": Variable(100, distribution="uniform(0, 200)"), "z": NORMALS["z"]}
+    tracemalloc.start()
+    run = simulate(Problem(Decision("Order", orders), variables), 50_000)
+    found = run.evpi, run.evppi("d"), run.for_each_option(np.mean)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert found[:2] == pytest.approx([170 - 1.7**2 * 100 / 2.7] * 2, rel=0.05)
+    assert found[2] == pytest.approx(run.option_values)
+    assert sum(run.share_best.values()) == pytest.approx(1)
+    assert peak < 200 * 50_000 * 8 * 0.6
 
 
 def test_information_about_a_variable_is_a_price_too():

@@ -32,6 +32,21 @@ def faults_of(text):
         "50%": 0.5,
         "1,400,000": 1.4e6,
         "-1,400.50": -1400.5,
+        "50,000": 50_000,
+        "-$1,400": -1400,
+        "5$": 5,
+        "120-70": 50,
+        "10 - 20": -10,
+        "-70-10": -80,
+        "1-0.25": 0.75,
+        "1-25%": 0.75,
+        "1/2/4": 0.125,
+        "floor(4.35 * 100)": 435,
+        "ceil(0.1 * 3 * 10)": 3,
+        "floor(-2.5) + ceil(2.01)": 0,
+        "0.1 + 0.2 == 0.3": 1,
+        "0.1 + 0.2 > 0.3": 0,
+        "\t7\t# Pasted from a spreadsheet.": 7,
         "1 400": 1400,
         "1_000": 1000,
         "-$30": -30,
@@ -67,6 +82,10 @@ def test_numbers_and_expressions(text, value):
         ("1.400.000", "point for decimals"),
         ("max(0, 1,400)", "no commas"),
         ("(35)", "may mean a loss"),
+        *((text, "like a range") for text in ("10-20", "$10-$20", "10 – 20", "5-8%", "5 +- 2")),
+        *((text, "like a date") for text in ("2024-01-05", "2024-01", "1/5/2024", "05/01/24")),
+        ("1e308", "limit of 1e+100"),
+        ("if(sqrt(-1) > 0, 1, 2)", "no finite value"),
         ("10k", "has no unit"),
         ("yeild", "Did you mean 'yield'"),
         ("9**9**9", "no finite value"),
@@ -91,8 +110,8 @@ def test_a_bad_number_is_named_with_its_file_line_and_node(text, message):
 
 
 def test_labels_stay_as_typed_through_saving():
-    labels = ["No", "on", "010", "1.10", "null", "~", "a: b", "é😀", "1e3", "<<"]
-    tree = {"decision": "1.0", "branches": dict.fromkeys(labels, 1)}
+    labels = ["No", "on", "010", "1.10", "null", "~", "a: b", "é😀", "1e3", "<<", "payoff"]
+    tree = {"decision": "1.0", "branches": {label: {"payoff": 1} for label in labels}}
     problem = loads(json.dumps({"tree": tree}, indent="\t"))
     assert solve(problem).choices == solve(loads(dumps(problem))).choices == labels
     unquoted = loads("tree: {decision: D, branches: {No: 1, 010: 1, 1.10: 1}}")
@@ -162,6 +181,12 @@ tree: {chance: E, branches: {a: {decision: D, branches: {x: 0}}}}
         ("tree: {chance: C, branches: {a: {p: rest}, b: {p: rest}}}", "only one"),
         ("utility: exponentail(5)\ntree: {payoff: 1}", "line 1, utility: .*exponential"),
         ("utility: {0: 1, 5: 0}\ntree: {payoff: 1}", "line 1, utility: .*less utility"),
+        ("utility: {0: 1, 5: }\ntree: {payoff: 1}", "^line 1.*no value"),
+        ("decision: D\nbranches: {a: 1}", "under a key 'tree'"),
+        ("tree: {decision: D, branches: {a: 1, payoff: -5}}", "as if it were a branch"),
+        ("subtrees: {s: 1}\ntree: {decision: D, branches: {a: s}}", "Write {use: s}"),
+        ("variables: {c: 'normal(1, 2)'}\ntree: {payoff: c}", "^line 1.*distribution: "),
+        ("tree: {decision: D, branches: {<<: 1}}", "merges a mapping"),
         (LATE, "'D', which is not yet decided"),
         (BOMB, "limit of 1,000,000 values"),
         ("[" * 100_000, "limit of 400 levels"),
@@ -190,6 +215,23 @@ def test_any_part_of_the_wrong_shape_is_a_fault_and_never_a_crash():
                     n_refused += 1
             holder[key] = original
     assert n_refused > 200
+
+
+def test_yaml_merges_are_read():
+    problem = loads("""
+tree:
+  decision: D
+  branches:
+    a: &toss {payoff: -1, chance: C, branches: {up: {p: 0.5, payoff: 8}, down: {p: rest}}}
+    b: {payoff: -2, <<: *toss}
+    c: {<<: [{payoff: -3}, *toss]}
+""")
+    assert [option.value for option in solve(problem).options.values()] == [3, 2, 1]
+
+
+def test_an_option_that_does_not_apply_is_not_ignored():
+    with pytest.raises(BranchwiseError, match=r"utility=\.\.\. does not apply"):
+        load("example:oil", utility="log")
 
 
 def test_a_forgotten_subtree_gets_a_notice():

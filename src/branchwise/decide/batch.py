@@ -1,6 +1,6 @@
 """A problem's numbers under a batch of settings. They are worked out, and checked, on demand."""
 
-import math
+import sys
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from branchwise.errors import BranchwiseError
 from branchwise.runtime.wording import amount
 
 SUM_TOLERANCE = 1e-9
+LARGEST_PAYOFF = 1e100  # Far enough from the largest float that no sum or square overflows.
 _CACHED_CELLS = 4_000_000
 
 
@@ -47,23 +48,27 @@ class Batch:
             is_set = name in self._settings
             self.variables[name] = self._settings[name] if is_set else self.value(term)
 
-    def value(self, term: Term) -> Amount:
+    def value(self, term: Term, largest: float = sys.float_info.max) -> Amount:
         value = term.expression(self.variables)
-        if not (math.isfinite(value) if isinstance(value, float) else np.isfinite(value).all()):
-            raise self.error(
-                term.place,
+        least, most = _extremes(value)
+        if -largest <= least and most <= largest:
+            return value
+        if np.isfinite(value).all():
+            message, is_bad = f"this is past the limit of {largest:g}{{}}.", abs(value) > largest
+        else:
+            message = (
                 "this has no finite value{}. Look for a division by 0, a huge power,"
-                " or the root or logarithm of a negative number.",
-                ~np.isfinite(value),
-                term.expression.names,
+                " or the root or logarithm of a negative number."
             )
-        return value
+            is_bad = ~np.isfinite(value)
+        raise self.error(term.place, message, is_bad, term.expression.names)
 
     def gain(self, payoff: Term) -> Amount:
         """Return a payoff as something to maximise."""
 
         def signed() -> Amount:
-            return self.value(payoff) if self.form.sign > 0 else -self.value(payoff)
+            value = self.value(payoff, LARGEST_PAYOFF)
+            return value if self.form.sign > 0 else -value
 
         return self._cached(payoff.expression, signed)
 

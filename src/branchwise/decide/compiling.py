@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from branchwise.decide.batch import Batch
+from branchwise.decide.batch import LARGEST_PAYOFF, Batch
 from branchwise.decide.distributions import FAMILIES, Distribution
 from branchwise.decide.expressions import NAME, UNREADABLE, ZERO, parse, split_call
 from branchwise.decide.faults import Faults, Place, ProblemError
@@ -101,6 +101,8 @@ class _Compiler:
         for name in unknown:
             if name.lower() == REST:
                 self.faults.add(place, "rest can only stand alone, as a probability.")
+            elif name in self.problem.subtrees:
+                self.faults.add(place, f"{name!r} is a subtree. Write {{use: {name}}}.")
             elif name.lower() in ("nan", "inf", "infinity", "null", "none"):
                 self.faults.add(place, f"this needs a finite number, not {name}.")
             else:
@@ -127,7 +129,11 @@ class _Compiler:
                 self.faults.add(
                     place, "a name is letters, digits and _, starts with a letter, and is not rest."
                 )
-            terms[name] = self._term(variable.value, place)
+            value = variable.value
+            if isinstance(value, str) and (split_call(value) or [""])[0] in FAMILIES:
+                self.faults.add(place, f'write it as {{value: NUMBER, distribution: "{value}"}}.')
+                value = REPORTED
+            terms[name] = self._term(value, place)
 
         def on_cycle(names: list[str]) -> None:
             self.broken.update(names)
@@ -189,6 +195,8 @@ class _Compiler:
         return distributions
 
     def _utility(self, place: Place) -> Utility:
+        if any(term is REPORTED for term in self.problem.utility.terms()):
+            return Linear()
         names = self._attempt(place, self.problem.utility.names)
         is_sound = names is not None and self._are_known(names, place) and not names & self.broken
         return self.problem.utility if is_sound else Linear()
@@ -347,7 +355,7 @@ class _Compiler:
                 self._attempt(row.place, batch.odds, index)
         payoffs = [arc.payoff for site in form.sites for arc in site.arcs]
         for term in filter(self._is_sound, (*payoffs, form.start.payoff, form.wealth)):
-            self._attempt(term.place, batch.value, term)
+            self._attempt(term.place, batch.value, term, LARGEST_PAYOFF)
         self._attempt(form.utility_place, batch.check_utility)
 
     def _check_order(self, form: Form) -> None:

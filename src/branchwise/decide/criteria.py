@@ -6,6 +6,7 @@ import numpy as np
 
 from branchwise.decide.batch import Batch
 from branchwise.decide.compiling import compiled
+from branchwise.decide.expressions import cancelled
 from branchwise.decide.form import END, Arc, Form
 from branchwise.decide.problem import Problem
 from branchwise.decide.rollback import TIE
@@ -39,7 +40,7 @@ def criteria(problem: Problem, optimism: float = 0.5) -> dict[str, Verdict]:
         top = scores.argmax()
         sizes = np.abs(gains).mean(axis=1)
         is_best = scores[top] - scores <= TIE * (sizes + sizes[top])
-        by_option = dict(zip(table, (sign * scores + 0.0).tolist(), strict=True))
+        by_option = dict(zip(table, (sign * cancelled(scores, sizes) + 0.0).tolist(), strict=True))
         choices = [label for label, ties in zip(table, is_best, strict=True) if ties]
         return Verdict(choices, by_option[choices[0]], by_option)
 

@@ -21,16 +21,22 @@ Amount: TypeAlias = Any
 
 MOST_CHARACTERS, MOST_LEVELS = 10_000, 100
 NAME = re.compile(r"[^\W\d]\w*")
+_ROUNDING = 4e-15
 
 
-def _add(a: Amount, b: Amount) -> Amount:
+def cancelled(total: Amount, part: Amount) -> Amount:
+    """Return a sum, or 0 where all that is left of it is the rounding error of one of its parts."""
+    return np.where(np.abs(total) < _ROUNDING * np.abs(part), 0.0, total)[()]
+
+
+def add(a: Amount, b: Amount) -> Amount:
+    """0.1 * 3 - 0.3 is 0, as in a spreadsheet. Arrays are left as they fall, for speed."""
     total = a + b
-    # 0.1 * 3 - 0.3 is 0, as in a spreadsheet, so that breaking even ties with doing nothing.
-    return 0.0 if isinstance(total, float) and abs(total) < 1e-15 * abs(a) else total
+    return 0.0 if isinstance(total, float) and abs(total) < _ROUNDING * abs(a) else total
 
 
 def _subtract(a: Amount, b: Amount) -> Amount:
-    return _add(a, -b) if isinstance(b, float) else a - b
+    return add(a, -b) if isinstance(b, float) else a - b
 
 
 def _if(test: Amount, yes: Amount, no: Amount) -> Amount:
@@ -38,7 +44,16 @@ def _if(test: Amount, yes: Amount, no: Amount) -> Amount:
 
 
 def _comparison(compare: np.ufunc) -> Callable[[Amount, Amount], Amount]:
-    return lambda a, b: compare(a, b) * 1.0
+    def compared(a: Amount, b: Amount) -> Amount:
+        gap = cancelled(a - b, a)
+        return np.where(np.isnan(gap), np.nan, compare(gap, 0))[()]
+
+    return compared
+
+
+def _whole(rounded: np.ufunc) -> Callable[[Amount], Amount]:
+    """4.35 * 100 is a hair below 435, but its floor is 435."""
+    return lambda a: rounded(np.rint(a) + cancelled(a - np.rint(a), a))
 
 
 _COMPARISONS = {
@@ -50,7 +65,7 @@ _COMPARISONS = {
     "!=": np.not_equal,
 }
 _OPERATORS: dict[str, Callable[..., Amount]] = {
-    "+": _add,
+    "+": add,
     "-": _subtract,
     "*": np.multiply,
     "/": np.divide,
@@ -66,19 +81,25 @@ FUNCTIONS: dict[str, tuple[Callable[..., Amount], int | None]] = {
     "if": (_if, 3),
     **{name: (getattr(np, name), 1) for name in ("abs", "exp", "log", "log10", "sqrt")},
     "ln": (np.log, 1),
-    "floor": (np.floor, 1),
-    "ceil": (np.ceil, 1),
+    "floor": (_whole(np.floor), 1),
+    "ceil": (_whole(np.ceil), 1),
 }
 
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "×": "*", "÷": "/"})
-_CURRENCY = re.compile(r"[$€£¥₹] ?(?=[-\d.])|(?<=\d) ?[€£¥₹]")
+_CURRENCY = re.compile(r"[$€£¥₹] ?(?=[-−–\d.])|(?<=\d) ?[$€£¥₹](?!\w)")
 _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?: ?%)?)"
     rf"|(?P<name>{NAME.pattern})|\*\*|[<>=!]=|\S"
 )
-# Only groups of thousands that cannot be a decimal comma: 1,400,000 and 1,400.5, but not 1,400.
+# Only groups of thousands that cannot be a decimal comma: 1,400,000 and 50,000, but not 1,400.
 _GROUPED = re.compile(
-    r"[-+]?[1-9]\d{0,2}(?:(?:,\d{3}){2,}(?:\.\d+)?|,\d{3}\.\d+|(?:[ '’]\d{3})+(?:\.\d+)?)"
+    r"[-+]?[1-9]\d{0,2}(?:(?:,\d{3}){2,}(?:\.\d+)?|,\d{3}\.\d+|,000|(?:[ '’]\d{3})+(?:\.\d+)?)"
+)
+_DOLLARS = re.compile(r"-?[$£] ?-?[1-9]\d{0,2},\d{3}")
+_RANGE = re.compile(r"([\d.]+)(%?)(?:-| ?– ?)([\d.]+)(%?)")
+_DATE = re.compile(
+    r"(19|20)\d\d([-/])[01]?\d\2[0-3]?\d|[0-3]?\d([-/])[0-3]?\d\3(19|20)\d\d"
+    r"|(?=.*\b0[1-9]\b)\d{1,4}([-/])\d\d?(\5\d\d)?"
 )
 _COMMA_HINT = "Write a number with no commas, and with a point for decimals: 1400 or 1.4."
 
@@ -111,6 +132,11 @@ class Expression:
         """
         terms = {name: _Term(degrees[name]) for name in self.names}
         return float(self._fold(terms, lambda number: _Term(0, number), _degree).degree)
+
+    @property
+    def is_smooth(self) -> bool:
+        kinks = {"min", "max", "if", "abs", "floor", "ceil", *_COMPARISONS}
+        return not any(isinstance(step, Call) and step.name in kinks for step in self.steps)
 
     def plus(self, other: "Expression") -> "Expression":
         return Expression((*self.steps, *other.steps, Call("+", 2)), self.names | other.names)
@@ -155,9 +181,7 @@ def _degree(name: str, terms: list[_Term]) -> _Term:
 
 def parse(written: object) -> Expression:
     """Return the expression for a number or a text, or say what is wrong with it."""
-    if isinstance(written, str):
-        return _parse_text(str(written))
-    if isinstance(written, Number) and not isinstance(written, bool | complex):
+    if isinstance(written, str | Number) and not isinstance(written, bool | complex):
         return _parse_text(str(written))
     raise BranchwiseError(f"expected a number or an expression, not a {type(written).__name__}.")
 
@@ -181,17 +205,40 @@ def split_call(text: str) -> tuple[str, list[str]] | None:
 def _parse_text(written: str) -> Expression:
     if len(written) > MOST_CHARACTERS:
         raise BranchwiseError(f"an expression may have at most {MOST_CHARACTERS:,} characters.")
-    text = _CURRENCY.sub("", " ".join(written.translate(_TYPOGRAPHY).split())).removeprefix("=")
-    if _GROUPED.fullmatch(text):
+    typed = _CURRENCY.sub("", " ".join(written.split()))
+    text = typed.translate(_TYPOGRAPHY).removeprefix("=")
+    if _GROUPED.fullmatch(text) or _DOLLARS.fullmatch(written.translate(_TYPOGRAPHY).strip()):
         text = re.sub("[, '’]", "", text)
     try:
-        if re.fullmatch(r"\([\d.,]+\)", text):
-            raise BranchwiseError("Brackets may mean a loss. Write a minus sign, or no brackets.")
+        _check_is_arithmetic(typed)
         steps = tuple(_Parser(text).whole())
     except BranchwiseError as error:
         shown = written if len(written) <= 60 else written[:57] + "..."
         raise BranchwiseError(f"cannot read {shown!r}. {error}") from None
     return Expression(steps, frozenset(step for step in steps if isinstance(step, str)))
+
+
+def _check_is_arithmetic(text: str) -> None:
+    """Refuse what would parse as arithmetic, but is as likely to mean something else."""
+    if re.fullmatch(r"\([\d.,]+\)", text):
+        raise BranchwiseError("Brackets may mean a loss. Write a minus sign, or no brackets.")
+    if _DATE.fullmatch(text):
+        raise BranchwiseError("It looks like a date. If it is arithmetic, put spaces in it.")
+    if _is_range(text) or re.fullmatch(r"-?[\d.]+%? ?\+- ?[\d.]+%?", text):
+        raise BranchwiseError(
+            "It looks like a range. Give one number, or a variable with a low and a high."
+            " To subtract, write a hyphen with a space on each side."
+        )
+
+
+def _is_range(text: str) -> bool:
+    """A range rises: 10-20 is one, but 120-70, 1-0.3 and 1-30% are differences."""
+    if not (match := _RANGE.fullmatch(text)) or (match[1], match[2], match[4]) == ("1", "", "%"):
+        return False
+    try:
+        return float(match[1]) < float(match[3])
+    except ValueError:  # The parser says what is wrong with such a number.
+        return False
 
 
 class _Parser:

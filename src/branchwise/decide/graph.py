@@ -7,7 +7,7 @@ So a problem with 10^12 paths may have a hundred states.
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from branchwise.decide.batch import Odds, Question
@@ -83,6 +83,10 @@ def unfold(form: Form, memory: Memory | None = None) -> Graph:
     def follow(arc: Arc, odds: Odds, evidence: Evidence, past: Past) -> _Key:
         return arc.site, network.relevant(evidence, ahead[arc.site]), memory.after(past, arc, odds)
 
+    @cache
+    def by_label(index: int) -> dict[str, Arc]:
+        return {arc.label: arc for arc in form.sites[index].arcs}
+
     expanded: dict[_Key, tuple[Odds, Sequence[Arc], list[_Key]]] = {}
     n_branches = 0
 
@@ -93,8 +97,7 @@ def unfold(form: Form, memory: Memory | None = None) -> Graph:
         odds: Odds = site.row
         arcs, is_news = site.arcs, index != END and form.tracks(site)
         if is_news and (known := dict(evidence).get(site.name)) is not None:
-            arcs = tuple(arc._replace(outcome=0) for arc in arcs if arc.label == known)
-            is_news = False
+            arcs, is_news = (by_label(index)[known]._replace(outcome=0),), False
         elif is_news and site.kind == "chance":
             odds = Question(site.name, network.relevant(evidence, frozenset([site.name])))
         keys = [

@@ -105,11 +105,11 @@ def _price_of(form: Form, names: list[str]) -> float:
     for name in reversed(dict.fromkeys(names)):
         informed = _told(informed, name)
     graph, told, batch = unfold(form), unfold(informed), Batch(informed)
-    baseline = roll_back(graph, scale_for(graph, Batch(form))).value
+    baseline = roll_back(graph, scale_for(graph, Batch(form)))
     return indifference_price(
         scale_for(told, batch),
         baseline,
-        lambda fee: float(roll_back(told, scale_for(told, batch, fee)).value),
+        lambda fee: float(roll_back(told, scale_for(told, batch, fee))),
     )
 
 

@@ -40,7 +40,7 @@ class Past(NamedTuple):
 
 
 class Likelihood:
-    """How well each setting of a batch fits the outcomes in a past, up to a common factor.
+    """How well each setting of a batch fits the outcomes in a past, with a mean of 1.
 
     A rollback asks about one past after a similar one, so only their difference is worked out.
     """
@@ -57,7 +57,10 @@ class Likelihood:
             p = self._batch.odds(odds)[outcome]
             self._log = self._log + n * np.log(np.maximum(p, _LEAST_PROBABILITY))
         self._past = past
-        return np.exp(self._log - np.max(self._log)) if past.counts else 1.0
+        if not past.counts:
+            return 1.0
+        weights = np.exp(self._log - np.max(self._log))
+        return weights / np.mean(weights)
 
 
 class Memory:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from branchwise.decide.expressions import add
 from branchwise.decide.rollback import Optimum, odds_of
 
 
@@ -37,7 +38,7 @@ class SolvedNode:
     @property
     def path_value(self) -> float:
         """The value of the whole path: `before`, and what is still to come."""
-        return self.before + self.value
+        return float(add(self.before, self.value))
 
     @property
     def path(self) -> list[str]:
@@ -70,7 +71,7 @@ def solved_nodes(optimum: Optimum) -> list[SolvedNode]:
             )
             for position, edge in enumerate(state.edges)
         ]
-        value = graph.form.in_units(sure - state.past.gain(batch) if state.edges else 0.0)
+        value = graph.form.in_units(add(sure, -state.past.gain(batch)) if state.edges else 0.0)
         utility = None if scale.is_additive else float(worths[index])
         nodes.append(SolvedNode(state.site.kind, str(state.site.name), value, branches, utility))
     root = nodes[-1]

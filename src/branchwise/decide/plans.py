@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from branchwise.decide.expressions import add
 from branchwise.decide.graph import State
 from branchwise.decide.walking import post_order
 from branchwise.errors import BranchwiseError
@@ -38,7 +40,8 @@ class Plan:
     def expected_gain(self) -> float:
         gains: dict[Plan, float] = {}
         for plan in self.parts():
-            gains[plan] = math.fsum(m.probability * (m.gain + gains[m.plan]) for m in plan.moves)
+            shares = (m.probability * add(m.gain, gains[m.plan]) for m in plan.moves)
+            gains[plan] = reduce(add, shares, 0.0)
         return gains[self]
 
     def totals(self, gain_before: float) -> list[tuple[float, float]]:

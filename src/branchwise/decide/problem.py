@@ -10,6 +10,9 @@ from branchwise.errors import BranchwiseError
 
 REST = "rest"
 OBJECTIVES = ("maximize", "minimize")
+_SPELLINGS = {
+    f"{way}{end}": f"{way}imize" for way in ("max", "min") for end in ("", "imize", "imise")
+}
 
 BranchLike: TypeAlias = "Branch | Node | Number"
 
@@ -117,7 +120,7 @@ class Problem:
                 for name, given in labelled(variables or {}).items()
             },
             events=labelled(events or {}),
-            objective=objective,
+            objective=as_objective(objective),
             utility=Linear() if utility is None else as_utility(utility),
             wealth=wealth,
             title=title,
@@ -133,6 +136,11 @@ class Problem:
                 raise Place(self.source).error(no_such("variable", name, variables))
             variables[name] = replace(variables[name], value=value)
         return replace(self, variables=variables)
+
+
+def as_objective(written: str) -> str:
+    text = written if isinstance(written, str) else str(written)
+    return _SPELLINGS.get(text.strip().lower(), text)
 
 
 def as_branch(given: BranchLike) -> Branch:

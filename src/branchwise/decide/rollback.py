@@ -1,30 +1,25 @@
 """Rolling a problem back from its ends, for a whole batch of settings at once."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from branchwise.decide.batch import Batch
-from branchwise.decide.expressions import Amount
+from branchwise.decide.expressions import Amount, cancelled
 from branchwise.decide.graph import Edge, Graph, State
 from branchwise.decide.scales import Scale, Sizes, scale_for
 
 # Options tie when they differ by less than this share of the numbers that they were summed from.
 TIE = 1e-13
 
-Decide = Callable[[int, Sequence[Amount]], Amount]  # From a state and its options to its value.
+# From a state and all of its options, which come one at a time, to its value.
+Decide = Callable[[int, Iterable[Amount]], Amount]
 
 
-class Rolled(NamedTuple):
-    value: Amount
-    first_options: list[Amount]  # The value of each option, if the root is a decision.
-    values: dict[int, Amount]  # By state, if they were kept.
-
-
-def best(state: int, options: Sequence[Amount]) -> Amount:
+def best(state: int, options: Iterable[Amount]) -> Amount:
     return reduce(np.maximum, options)
 
 
@@ -44,32 +39,49 @@ def odds_of(state: State, batch: Batch) -> list[Amount]:
     return [odds[edge.outcome] for edge in state.edges]
 
 
-def roll_back(graph: Graph, scale: Scale, decide: Decide = best, keep: bool = False) -> Rolled:
-    """Value every state. Unless `keep` is set, a value is dropped once nothing needs it."""
-    batch, options = scale.batch, list[Amount]()
-    values: dict[int, Amount] = {}
+def roll_back(
+    graph: Graph, scale: Scale, decide: Decide = best, kept: dict[int, Amount] | None = None
+) -> Amount:
+    """Return the problem's value. Each state's is dropped after use, unless it is to be `kept`."""
+    batch, values = scale.batch, {} if kept is None else kept
     n_waiting = Counter(graph.n_ways_in)
 
     def through(edge: Edge) -> Amount:
         n_waiting[edge.state] -= 1
-        is_needed = keep or n_waiting[edge.state]
+        is_needed = kept is not None or n_waiting[edge.state]
         value = values[edge.state] if is_needed else values.pop(edge.state)
         return scale.after(batch.gain(edge.payoff), value)
 
-    with np.errstate(over="ignore", invalid="ignore"):
-        for index, state in enumerate(graph.states):
-            options = []
-            if state.site.kind == "decision":
-                options = list(map(through, state.edges))
-                values[index] = decide(index, options)
-            elif state.edges:
-                values[index] = scale.average(odds_of(state, batch), map(through, state.edges))
-            else:
-                values[index] = scale.at_end(state)
-        gain = batch.gain(graph.start.payoff)
-        value = scale.after(gain, values[graph.root])
+    def value_of(index: int, edges: Iterable[Edge]) -> Amount:
+        state = graph.states[index]
+        if state.site.kind == "decision":
+            return decide(index, map(through, edges))
+        if state.edges:
+            return scale.average(odds_of(state, batch), map(through, edges))
+        return scale.at_end(state)
+
+    def first_edges() -> Iterator[Edge]:
+        """Yield each once what it leads to is valued, so they are never all in memory at once."""
+        unvalued = iter(range(graph.root))
+        for edge in graph.states[graph.root].edges:
+            while edge.state not in values:
+                index = next(unvalued)
+                values[index] = value_of(index, graph.states[index].edges)
+            yield edge
+
+    with np.errstate(all="ignore"):
+        values[graph.root] = value_of(graph.root, first_edges())
+        value = scale.after(batch.gain(graph.start.payoff), values[graph.root])
     scale.check(value)
-    return Rolled(value, [scale.after(gain, option) for option in options], values)
+    return value
+
+
+class Rounding(NamedTuple):
+    """How large the numbers are that values were summed from, and so which options tie."""
+
+    size: Amount
+    option_sizes: dict[int, list[Amount]]  # By decision.
+    ties: dict[int, Amount]
 
 
 class Optimum:
@@ -78,27 +90,35 @@ class Optimum:
     def __init__(self, graph: Graph, batch: Batch) -> None:
         self.graph, self.batch, self.scale = graph, batch, scale_for(graph, batch)
         self.options: dict[int, Sequence[Amount]] = {}
+        self.values: dict[int, Amount] = {}
 
-        def decide(state: int, options: Sequence[Amount]) -> Amount:
-            self.options[state] = options
-            return best(state, options)
+        def decide(state: int, options: Iterable[Amount]) -> Amount:
+            self.options[state] = list(options)
+            return best(state, self.options[state])
 
-        self.value, self.first_options, self.values = roll_back(graph, self.scale, decide, True)
+        self.value = roll_back(graph, self.scale, decide, self.values)
+        gain = batch.gain(graph.start.payoff)
+        self.first_options = [self.scale.after(gain, o) for o in self.options.get(graph.root, ())]
 
     @cached_property
-    def ties(self) -> dict[int, Amount]:
-        """For each decision, whether each option is among the best: (n_options, ...) booleans."""
+    def rounding(self) -> Rounding:
         ties: dict[int, Amount] = {}
+        option_sizes: dict[int, list[Amount]] = {}
 
-        def decide(state: int, sizes: Sequence[Amount]) -> Amount:
+        def decide(state: int, arriving: Iterable[Amount]) -> Amount:
+            sizes = option_sizes[state] = list(arriving)
             stacked = np.array(np.broadcast_arrays(*self.options[state], *sizes))
             options, top = stacked[: len(sizes)], self.values[state]
             size = picked(sizes, options.argmax(axis=0))
             ties[state] = ~(top - options > TIE * (stacked[len(sizes) :] + size + np.abs(top)))
             return size
 
-        roll_back(self.graph, Sizes(self.scale), decide)
-        return ties
+        return Rounding(roll_back(self.graph, Sizes(self.scale), decide), option_sizes, ties)
+
+    @property
+    def ties(self) -> dict[int, Amount]:
+        """For each decision, whether each option is among the best: (n_options, ...) booleans."""
+        return self.rounding.ties
 
     @cached_property
     def picks(self) -> dict[int, Amount]:
@@ -118,7 +138,7 @@ class Optimum:
                 reached[edge.state] = reached.get(edge.state, False) | (reached[index] & is_taken)
         return reached
 
-    def in_units(self, value: Amount) -> Amount:
+    def in_units(self, value: Amount, size: Amount) -> Amount:
         """Return a value as a sure payoff or cost, with one for each setting."""
-        sure = self.scale.equivalent(np.broadcast_to(value, self.batch.size))
+        sure = self.scale.equivalent(np.broadcast_to(cancelled(value, size), self.batch.size))
         return self.graph.form.sign * sure + 0.0

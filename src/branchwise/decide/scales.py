@@ -4,19 +4,21 @@ Linear and exponential utility carry the certain gain still to come, to which pa
 other must carry the expected utility of whole paths.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
-from operator import add
 from typing import NamedTuple
 
 import numpy as np
 
 from branchwise.decide.batch import Batch, first
-from branchwise.decide.expressions import Amount
+from branchwise.decide.expressions import Amount, add
 from branchwise.decide.graph import Graph, State
 from branchwise.decide.utility import Exponential, Formula, Logarithmic, Points
 from branchwise.errors import option
 from branchwise.runtime.wording import amount
+
+# From a number for each setting of a batch to what can be expected of it, by one who knows little.
+Foresight = Callable[[Amount], Amount]
 
 
 class Fee(NamedTuple):
@@ -41,7 +43,7 @@ class Scale:
         """Return the value of a branch with this gain, which leads to that value."""
         if isinstance(value, float) and value == 0:
             return gain
-        return value if isinstance(gain, float) and gain == 0 else gain + value
+        return value if isinstance(gain, float) and gain == 0 else add(gain, value)
 
     def average(self, odds: Sequence[Amount], values: Iterable[Amount]) -> Amount:
         return reduce(add, (p * value for p, value in zip(odds, values, strict=True)))
@@ -50,17 +52,20 @@ class Scale:
         """Return the value of a lottery in which each setting of the batch is as likely."""
         return float(np.mean(values))
 
-    def utilities(self, values: Sequence[Amount], state: State) -> Sequence[Amount]:
-        """Return a state's options in proportion to utility, so they can be averaged."""
-        return values
+    def foreseen(self, value: Amount, state: State, weight: Amount, expect: Foresight) -> Amount:
+        """Return what to rank an option by, when each setting is as likely as its `weight`."""
+        return expect(value if np.ndim(weight) == 0 else value * weight)
+
+    def utilities(self, first: Amount, second: Amount) -> tuple[Amount, Amount]:
+        """Return two values in proportion to their utilities."""
+        return first, second
 
     def equivalent(self, value: Amount) -> Amount:
         """Return the sure gain that is worth as much."""
         return value
 
     def check(self, value: Amount) -> None:
-        if not np.all(np.isfinite(value)):
-            raise self.batch.form.place.error("the payoffs add up to more than a number can hold.")
+        """Raise an error if the problem has no value on this scale."""
 
 
 class Sizes(Scale):
@@ -103,13 +108,24 @@ class ExponentialScale(Scale):
         top = powers.max()
         return float(-self._tolerance * (top + np.log1p(np.mean(np.expm1(powers - top)))))
 
-    def utilities(self, values: Sequence[Amount], state: State) -> Sequence[Amount]:
-        before = state.past.gain(self.batch)
-        powers = [-(before + value) / self._tolerance for value in values]
-        # Measured from the option whose worst case is mildest, a ruinous one cannot drown the rest.
-        tops = [np.max(power) for power in powers]
-        top = min(tops) if np.min(self._tolerance) > 0 else max(tops)
-        return [-np.sign(self._tolerance) * np.expm1(np.minimum(p - top, 300)) for p in powers]
+    def foreseen(self, value: Amount, state: State, weight: Amount, expect: Foresight) -> Amount:
+        """Utilities span too many powers of ten to fit, so fit the exponent, then the rest."""
+        powers = -(state.past.gain(self.batch) + value) / self._tolerance
+        powers = powers + np.log(np.maximum(weight, 1e-300))
+        centre = expect(powers)
+        top = np.max(gaps := powers - centre)
+        spread = top + np.log1p(np.maximum(expect(np.expm1(gaps - top)), -1.0))
+        return -self._tolerance * (centre + np.maximum(spread, 0.0))  # Jensen's inequality.
+
+    def utilities(self, first: Amount, second: Amount) -> tuple[Amount, Amount]:
+        powers = [-value / self._tolerance for value in (first, second)]
+        top = max(map(np.max, powers))
+        first, second = (-np.sign(self._tolerance) * np.expm1(power - top) for power in powers)
+        return first, second
+
+    def check(self, value: Amount) -> None:
+        if not np.all(np.isfinite(value)):
+            raise self.batch.form.utility_place.error("the risk tolerance is too close to 0.")
 
 
 class UtilityScale(Scale):
@@ -137,8 +153,9 @@ class UtilityScale(Scale):
         possible = (np.where(p > 0, value, 0.0) for p, value in zip(odds, values, strict=True))
         return super().average(odds, possible)
 
-    def utilities(self, values: Sequence[Amount], state: State) -> Sequence[Amount]:
-        return values if self._fee is None else [np.maximum(value, -1e100) for value in values]
+    def foreseen(self, value: Amount, state: State, weight: Amount, expect: Foresight) -> Amount:
+        finite = np.fmax(value, -1e100)  # A fee may take a total to where utility is -infinity.
+        return super().foreseen(finite, state, weight, expect)
 
     def equivalent(self, value: Amount) -> Amount:
         """Bisect between the worst and the best total for the least that is worth `value`."""
@@ -179,13 +196,25 @@ class UtilityScale(Scale):
                 if np.any(is_bad := np.isnan(self.at_end(end))):
                     raise form.utility_place.error(self._undefined(end, is_bad))
         if isinstance(form.utility, Formula) and self._fee is None:
-            gains = np.sort(np.hstack([np.ravel(e.past.gain(self.batch))[:1] for e in self._ends]))
-            utilities = self._of(gains[:, None])
-            if np.any(np.diff(utilities, axis=0) < -1e-12 * np.abs(utilities[1:])):
-                raise form.utility_place.error(
-                    "it must not fall as x rises, but here it does."
-                    " x is wealth plus the path's total, and a cost counts as negative."
-                )
+            self._check_rises(form.utility)
+
+    def _check_rises(self, formula: Formula) -> None:
+        form = self.batch.form
+        gains = np.sort(np.hstack([np.ravel(e.past.gain(self.batch))[:1] for e in self._ends]))
+        utilities = self._of(gains[:, None])
+        rises, noise = np.diff(utilities, axis=0), 1e-12 * np.abs(utilities[1:])
+        if np.any(rises < -noise):
+            raise form.utility_place.error(
+                "it must not fall as x rises, but here it does."
+                " x is wealth plus the path's total, and a cost counts as negative."
+            )
+        is_lost = (rises <= noise).any(axis=1) & (np.diff(gains) > 1e-3 * np.abs(gains).max())
+        if is_lost.any() and not formula.may_be_flat:
+            low, high = (amount(form.in_units(g), 6) for g in gains[is_lost.argmax() :][:2])
+            raise form.utility_place.error(
+                f"totals of {low} and {high} round to the same utility, so they cannot be told"
+                " apart. For 1 - exp(-x/R), write exponential(R), which loses no digits."
+            )
 
     def _undefined(self, end: State, is_bad: Amount) -> str:
         form, gain = self.batch.form, first(end.past.gain(self.batch), is_bad)

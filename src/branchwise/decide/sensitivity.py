@@ -16,7 +16,7 @@ from branchwise.decide.problem import Problem
 from branchwise.decide.rollback import Optimum
 from branchwise.decide.solution import Solution
 from branchwise.decide.switching import SwitchPoints, batch_slices, find_switches
-from branchwise.decide.targets import Axis, Name, axis
+from branchwise.decide.targets import Axis, Name, axis, what_can_vary
 from branchwise.decide.utility import Number, UtilityLike
 from branchwise.errors import BranchwiseError, notice
 
@@ -131,7 +131,7 @@ def two_way(
 
 def tornado(
     problem: Problem,
-    inputs: Sequence[Span] | None = None,
+    inputs: Sequence[Span] | Mapping[Name, tuple[float, float]] | None = None,
     *,
     utility: UtilityLike | None = None,
     wealth: Number | None = None,
@@ -139,11 +139,13 @@ def tornado(
     """Return a bar for each input, widest first. By default: each variable with a low or high."""
     form = compiled(problem, utility, wealth)
     graph = unfold(form)
+    if isinstance(inputs, Mapping):
+        inputs = [(name, *ends) for name, ends in inputs.items()]
     inputs = [inputs] if isinstance(inputs, str) else inputs or list(form.ranges)
     if not inputs:
         raise form.place.error(
             "no variable has a range. Write one as {value: 10, low: 5, high: 20},"
-            " or name what to vary."
+            f" or name what to vary. {what_can_vary(form)}"
         )
     bars = []
     for along in (_span(graph, span) for span in inputs):
@@ -192,7 +194,11 @@ def _evenly(along: Axis, n_points: int) -> Floats:
 def _columns(graph: Graph, settings: Mapping[Target, Floats], part: slice) -> list[Amount]:
     batch = Batch(graph.form, {target: values[part] for target, values in settings.items()})
     optimum = Optimum(graph, batch)
+    value = optimum.in_units(optimum.value, optimum.rounding.size)
     if not graph.first_options:
-        return [optimum.in_units(optimum.value)]
-    values = map(optimum.in_units, (optimum.value, *optimum.first_options))
-    return [*values, *(np.broadcast_to(row, batch.size) for row in optimum.ties[graph.root])]
+        return [value]
+    options = map(
+        optimum.in_units, optimum.first_options, optimum.rounding.option_sizes[graph.root]
+    )
+    is_best = (np.broadcast_to(row, batch.size) for row in optimum.ties[graph.root])
+    return [value, *options, *is_best]

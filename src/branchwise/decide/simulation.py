@@ -4,31 +4,33 @@ The three analyses are one rollback of all the draws, and differ only in what a 
 of its draw: nothing (the simulation), some variables (EVPPI) or everything (EVPI).
 """
 
-from collections.abc import Callable, Sequence
-from functools import cached_property, reduce
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import combinations
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from branchwise.decide.batch import Batch
 from branchwise.decide.compiling import compiled
-from branchwise.decide.expressions import Amount
+from branchwise.decide.expressions import Amount, cancelled
 from branchwise.decide.faults import no_such
 from branchwise.decide.form import Form, uncertain
 from branchwise.decide.graph import Graph, TooLargeError, unfold
 from branchwise.decide.information import indifference_price
 from branchwise.decide.memory import Likelihood, Memory
 from branchwise.decide.problem import Problem
-from branchwise.decide.rollback import TIE, Decide, best, picked, roll_back
-from branchwise.decide.scales import Fee, Scale, scale_for
+from branchwise.decide.rollback import TIE, Decide, Optimum, best, roll_back
+from branchwise.decide.scales import Fee, Foresight, Scale, scale_for
 from branchwise.decide.utility import Number, UtilityLike
 from branchwise.errors import BranchwiseError, listed, notice
 
 MOST_DRAWS, MOST_CELLS, MOST_LEARNED = 10_000_000, 200_000_000, 10
+_N_PILOT_DRAWS = 16
 
 Floats = NDArray[np.float64]
-Foresight = Callable[[Floats], Amount]  # From a number for each draw to what can be expected of it.
+Result = TypeVar("Result")
 
 
 class Simulation:
@@ -36,43 +38,70 @@ class Simulation:
 
     `values` follows the one policy that is best over all the draws, and `options` follows that
     policy after each first choice. `value` and `option_values` are what they are worth in all.
+    `choices` are the first choices that are best over all the draws, and `share_best` says in what
+    share of the draws each is best.
     """
 
     def __init__(self, graph: Graph, draws: dict[str, Floats], seed: int) -> None:
-        form = graph.form
         self.draws, self.seed = draws, seed
-        self._graph, self._batch = graph, Batch(form, dict(draws.items()))
+        self._graph, self._batch = graph, Batch(graph.form, dict(draws.items()))
         self.n_draws = self._batch.size
-        scale = self._scale = scale_for(graph, self._batch)
-        rolled = roll_back(graph, scale, self._deciding(scale, np.mean))
-        self._baseline = scale.pooled(rolled.value)
-        self.value, self.values = self._in_units(rolled.value)
-        self.option_values: dict[str, float] = {}
-        self.options: dict[str, Floats] = {}
-        for label in map(str, graph.first_options):
-            worth = rolled.first_options.pop(0)  # With many options, two copies would not fit.
-            self.option_values[label], self.options[label] = self._in_units(worth)
+        self._scale = scale_for(graph, self._batch)
+        self._size, self._sizes = _typical_sizes(graph, draws)
+        contest, pooled = _Contest(self.n_draws), list[float]()
 
-    def _in_units(self, worth: Amount) -> tuple[float, Floats]:
-        form, scale = self._graph.form, self._scale
-        by_draw = form.sign * scale.equivalent(worth) + np.zeros(self.n_draws)
-        return form.in_units(scale.equivalent(scale.pooled(worth))), by_draw
+        def enter(worth: Amount, size: float) -> None:
+            contest.enter(worth, size)
+            pooled.append(self._scale.pooled(worth))
 
-    @property
-    def choices(self) -> list[str]:
-        """The first choices that are best over all the draws."""
-        slack = TIE * np.abs(self.values).mean()
-        return [o for o, value in self.option_values.items() if abs(value - self.value) <= slack]
+        self._worth = self._rolled(enter)
+        self._baseline = self._scale.pooled(self._worth)
+        self.value = self._sure(self._baseline)
+        labels, sizes = list(map(str, graph.first_options)), self._sizes.get(graph.root, [])
+        self.option_values = dict(zip(labels, map(self._sure, pooled), strict=True))
+        overall = _Contest(1)
+        for worth, size in zip(pooled, sizes, strict=True):
+            overall.enter(worth, size)
+        self.share_best = dict(zip(labels, contest.shares(), strict=True))
+        self.choices = [o for o, share in zip(labels, overall.shares(), strict=True) if share]
 
     @cached_property
-    def share_best(self) -> dict[str, float]:
-        """In what share of the draws each first choice is best. Those that tie split the draw."""
-        if not self.options:
-            return {}
-        top = reduce(np.maximum if self._graph.form.sign > 0 else np.minimum, self.options.values())
-        is_best = [np.abs(top - values) <= TIE * np.abs(top) for values in self.options.values()]
-        n_best = sum(is_best)
-        return {o: float(np.mean(b / n_best)) for o, b in zip(self.options, is_best, strict=True)}
+    def values(self) -> Floats:
+        return self._by_draw(self._worth)
+
+    @cached_property
+    def options(self) -> dict[str, Floats]:
+        return self.for_each_option(lambda values: values)
+
+    def for_each_option(self, summarise: Callable[[Floats], Result]) -> dict[str, Result]:
+        """Return a function of each of the `options`, without holding them all in memory."""
+        results: list[Result] = []
+        self._rolled(lambda worth, _: results.append(summarise(self._by_draw(worth))))
+        return dict(zip(self.option_values, results, strict=True))
+
+    def _rolled(self, visit: Callable[[Amount, float], None]) -> Amount:
+        """Return the policy's worth in each draw, and show each first option's on the way."""
+        graph, scale = self._graph, self._scale
+        decide, gain = self._deciding(scale, np.mean), self._batch.gain(graph.start.payoff)
+
+        def shown(options: Iterable[Amount]) -> Iterator[Amount]:
+            for option, size in zip(options, self._sizes[graph.root], strict=True):
+                tidy = cancelled(option, size)
+                visit(scale.after(gain, tidy), size)
+                yield tidy
+
+        return roll_back(
+            graph,
+            scale,
+            lambda i, options: decide(i, shown(options) if i == graph.root else options),
+        )
+
+    def _sure(self, worth: float) -> float:
+        return self._graph.form.in_units(self._scale.equivalent(worth))
+
+    def _by_draw(self, worth: Amount) -> Floats:
+        sure = self._graph.form.sign * self._scale.equivalent(worth)
+        return np.asarray(sure + np.zeros(self.n_draws))
 
     @cached_property
     def evpi(self) -> float:
@@ -98,7 +127,8 @@ class Simulation:
     def _price(self, deciding: Callable[[Scale], Decide]) -> float:
         def informed(fee: Fee) -> float:
             scale = scale_for(self._graph, self._batch, fee)
-            return scale.pooled(roll_back(self._graph, scale, deciding(scale)).value)
+            worth = scale.pooled(roll_back(self._graph, scale, deciding(scale)))
+            return float(cancelled(worth, self._size))
 
         return indifference_price(self._scale, self._baseline, informed)
 
@@ -106,24 +136,65 @@ class Simulation:
         """Choose by what can be expected, with each draw weighed by how well it fits the past."""
         likelihood = Likelihood(self._batch)
 
-        def decide(index: int, options: Sequence[Amount]) -> Amount:
-            if not any(map(np.ndim, options)):
-                return best(index, options)
+        def expect(values: Amount) -> Amount:
+            return foresight(values) if np.ndim(values) else values
+
+        def decide(index: int, options: Iterable[Amount]) -> Amount:
             state = self._graph.states[index]
             weight = likelihood(state.past)
-            first, *others = scale.utilities(options, state)
-            pick: Amount = 0
-            top: Amount = 0.0
-            for position, other in enumerate(others, 1):
-                lead = np.broadcast_to((other - first) * weight, self.n_draws)
-                lead = foresight(lead if scale.is_additive else np.nan_to_num(lead))
-                pick, top = np.where(lead > top, position, pick), np.maximum(lead, top)
-            if scale.is_additive:
-                return picked(options, pick)
-            # An option whose utility is undefined must be reported, not quietly passed over.
-            return np.where(np.isnan(best(index, options)), np.nan, picked(options, pick))
+            value: Amount = 0.0
+            to_beat: Amount = -np.inf
+            for option, size in zip(options, self._sizes[index], strict=True):
+                foreseen = scale.foreseen(option, state, weight, expect)
+                is_better = foreseen - TIE * size > to_beat
+                to_beat = _either(is_better, foreseen + TIE * size, to_beat)
+                if not scale.is_additive:
+                    # An undefined utility must be reported, not quietly passed over.
+                    is_better = (is_better | np.isnan(option)) & ~np.isnan(value)
+                value = _either(is_better, option, value)
+            return value
 
         return decide
+
+
+def _either(is_first: Amount, first: Amount, second: Amount) -> Amount:
+    if np.ndim(is_first):
+        return np.where(is_first, first, second)
+    return first if is_first else second
+
+
+def _typical_sizes(graph: Graph, draws: dict[str, Floats]) -> tuple[float, dict[int, list[float]]]:
+    """Return how large the sums behind the value and each option are, and so their errors."""
+    few = Batch(graph.form, {name: values[:_N_PILOT_DRAWS] for name, values in draws.items()})
+    size, by_state, _ = Optimum(graph, few).rounding
+    typical = {state: [float(np.mean(s)) for s in sizes] for state, sizes in by_state.items()}
+    return float(np.mean(size)), typical
+
+
+class _Contest:
+    """Which options are best in each draw. They enter one at a time, and leave a bit a draw."""
+
+    def __init__(self, n_draws: int) -> None:
+        self._top, self._size = np.full(n_draws, -np.inf), np.zeros(n_draws)
+        self._leader = np.zeros(n_draws, np.int32)
+        self._was_level: list[NDArray[np.uint8]] = []
+
+    def enter(self, worth: Amount, size: float) -> None:
+        lead, slack = worth - self._top, TIE * (size + self._size + np.abs(worth))
+        is_ahead = lead > slack
+        np.copyto(self._top, worth, where=is_ahead)
+        self._size[is_ahead], self._leader[is_ahead] = size, len(self._was_level)
+        self._was_level.append(np.packbits(lead >= -slack))
+
+    def shares(self) -> list[float]:
+        """Return the share of the draws that each wins. Those that tie split the draw."""
+
+        def wins() -> Iterator[Amount]:
+            for index, bits in enumerate(self._was_level):
+                yield np.unpackbits(bits, count=len(self._top)) & (self._leader <= index)
+
+        n_winners = sum(wins(), np.zeros(len(self._top)))
+        return [float(np.mean(won / n_winners)) for won in wins()]
 
 
 def simulate(

@@ -92,7 +92,7 @@ class Solution(Strategy):
         if not path:
             return node
         before, way = self._solved[-1].before, node
-        for label in path:
+        for label in map(str, path):
             branches = {branch.label: branch for branch in node.branches}
             if label not in branches:
                 raise self._form.place.error(no_such("branch", label, branches))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from branchwise.decide.batch import Question
+from branchwise.decide.expressions import add
 from branchwise.decide.network import Evidence
 from branchwise.decide.nodes import SolvedBranch, SolvedNode
 from branchwise.decide.rollback import Optimum
@@ -77,7 +78,7 @@ def _bayes(optimum: Optimum, question: Question) -> Iterator[str]:
 def _step(optimum: Optimum, node: SolvedNode) -> str:
     def worth(branch: SolvedBranch) -> float:
         utility = branch.node.expected_utility
-        return branch.payoff + branch.node.value if utility is None else utility
+        return add(branch.payoff, branch.node.value) if utility is None else utility
 
     def working(branch: SolvedBranch) -> str:
         if branch.probability == 0:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from branchwise.decide.expressions import add, cancelled
 from branchwise.decide.graph import Edge, State
 from branchwise.decide.plans import MOST_RULES, Move, Plan, Policy
 from branchwise.decide.risk import RiskProfile
@@ -30,7 +31,7 @@ class Strategy:
         """The expected total: a payoff, or a cost if the problem minimises."""
         if self._form.is_risk_neutral:
             return self._form.in_units(self._worth)
-        return self._form.in_units(self._gain_before + self._plan.expected_gain())
+        return self._form.in_units(add(self._gain_before, self._plan.expected_gain()))
 
     @cached_property
     def certainty_equivalent(self) -> float:
@@ -40,7 +41,7 @@ class Strategy:
     @property
     def risk_premium(self) -> float:
         """How much expected value one would give up to be rid of the risk."""
-        return self._form.in_units(self.value - self.certainty_equivalent)
+        return self._form.in_units(add(self.value, -self.certainty_equivalent))
 
     @property
     def expected_utility(self) -> float:
@@ -138,7 +139,9 @@ def ranked(optimum: Optimum, n: int) -> list[Strategy]:
 
 def _through(optimum: Optimum, edge: Edge, rankings: Sequence[_Ranking]) -> NDArray[np.float64]:
     values = rankings[edge.state][0]
-    return np.atleast_1d(optimum.scale.after(optimum.batch.gain(edge.payoff), values))
+    return np.atleast_1d(
+        cancelled(optimum.scale.after(optimum.batch.gain(edge.payoff), values), values)
+    )
 
 
 def _rank_decision(optimum: Optimum, index: int, rankings: Sequence[_Ranking], n: int) -> _Ranking:
@@ -164,6 +167,7 @@ def _rank_chance(optimum: Optimum, state: State, rankings: Sequence[_Ranking], n
         left, right = _promising_pairs(len(values), len(theirs), n)
         odds = [mass / (mass + p), p / (mass + p)]
         values = optimum.scale.average(odds, [values[left], theirs[right]])
+        values = cancelled(values, odds[1] * theirs[right])
         order = np.concatenate([[0], 1 + np.argsort(-values[1:], kind="stable")])[:n]
         values, mass = values[order], mass + p
         ranks = np.column_stack([ranks[left[order]], right[order]])

@@ -6,7 +6,7 @@ and their roots show how far the policy stays best. So each band is found, howev
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -120,12 +120,12 @@ class _Search:
         batch = Batch(graph.form, {self._axis.target: middle + half * nodes})
         scale, leads, weights = scale_for(graph, batch), [], dict[Any, Amount]()
 
-        def decide(index: int, options: Sequence[Amount]) -> Amount:
-            state, pick = graph.states[index], picks[index]
+        def decide(index: int, arriving: Iterable[Amount]) -> Amount:
+            state, pick, options = graph.states[index], picks[index], list(arriving)
             if state.evidence not in weights:
                 (weights[state.evidence],) = batch.joint(None, state.evidence)
             for option in options:
-                theirs, ours = scale.utilities([option, options[pick]], state)
+                theirs, ours = scale.utilities(option, options[pick])
                 lead = theirs - ours
                 if np.ndim(lead) and np.any(np.abs(lead) > TIE * (np.abs(theirs) + np.abs(ours))):
                     leads.append(lead * weights[state.evidence])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from branchwise.decide.batch import Batch, Cell, Target
 from branchwise.decide.faults import no_such
 from branchwise.decide.form import Form
+from branchwise.errors import listed
 
 # "survey", "P(Site=dry)" or ("Site", "dry"); "P(Reading=open|dry)" or ("Reading", "open", "dry").
 Name = str | tuple[str, ...]
@@ -43,12 +44,25 @@ def _spelt(event: str = "", outcome: str = "", *given: str) -> str:
     return f"P({event}={outcome}{'|' * bool(given)}{','.join(given)})"
 
 
-def _probability(form: Form, text: str) -> tuple[str, Cell]:
-    cells = [
+def what_can_vary(form: Form) -> str:
+    names = [*form.variables, *(name for name, _ in _cells(form))]
+    return (
+        f"The choices are {listed(names)}."
+        if names
+        else "The problem has no variable or probability."
+    )
+
+
+def _cells(form: Form) -> list[tuple[str, Cell]]:
+    return [
         (_spelt(row.name, outcome, *row.given), Cell(index, position))
         for index, row in enumerate(form.rows)
         for position, outcome in enumerate(row.outcomes)
     ]
+
+
+def _probability(form: Form, text: str) -> tuple[str, Cell]:
+    cells = _cells(form)
     found = [cell for cell in cells if cell[0] == text] or [
         cell for cell in cells if _loosely(cell[0]) == _loosely(text)
     ]

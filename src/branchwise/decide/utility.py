@@ -151,6 +151,11 @@ class Formula(Utility):
             )
         return names - {"x"}
 
+    @property
+    def may_be_flat(self) -> bool:
+        """Whether it can mean two amounts to be worth the same, as min(x, 100) does."""
+        return not parse(self.expression).is_smooth
+
     def of(self, position: Amount, variables: Variables) -> Amount:
         return self.parameters({**variables, "x": position})[0]
 

@@ -1,7 +1,7 @@
 """YAML or JSON as dicts, lists and text. No scalar is converted, and each knows its line."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ruamel.yaml import YAML, events
@@ -11,6 +11,8 @@ from branchwise.decide.compiling import REPORTED
 from branchwise.decide.faults import Faults, Place, ProblemError, Text
 
 MOST_CHARACTERS, MOST_LEVELS, MOST_VALUES = 5_000_000, 400, 1_000_000
+_GAPS = re.compile(r"(?m)^[ \xa0]+|(?<=:)[ \xa0\t]+|(?<![ \t])[ \t]+(?=#|\r?$)")
+_MERGE = Text("<<")  # Only this very object merges: in quotes, << is a label.
 
 
 class Entries(dict[Text, Any]):
@@ -26,14 +28,15 @@ class _Open:
     anchor: str | None
     n_values_before: int
     key: Text | None = None
+    merged: dict[Text, Any] = field(default_factory=dict)
 
 
 def parse_document(text: str, file: Place, faults: Faults) -> Any:
     if len(text) > MOST_CHARACTERS:
         raise file.error(f"this is longer than the limit of {MOST_CHARACTERS:,} characters.")
     builder = _Builder(file, faults)
-    # Pasting from a page or a word processor leaves hard spaces where YAML needs plain ones.
-    text = re.sub(r"(?m)(^|:)[ \xa0]+", lambda match: match[0].replace("\xa0", " "), text)
+    # Pasting from a page or a spreadsheet leaves hard spaces and tabs where YAML needs spaces.
+    text = _GAPS.sub(lambda match: " " * len(match[0]), text)
     try:
         for event in YAML(typ="base", pure=True).parse(text):
             builder.take(event)
@@ -85,6 +88,10 @@ class _Builder:
             self._open.append(_Open(content, event.anchor, self._n_values))
         elif isinstance(event, events.CollectionEndEvent):
             done = self._open.pop()
+            if isinstance(done.content, Entries) and done.merged:
+                own = dict(done.content)
+                done.content.clear()
+                done.content.update(done.merged | own)
             self._add(done.content, done.anchor, self._n_values - done.n_values_before, place)
         elif isinstance(event, events.AliasEvent):
             if event.anchor not in self._anchors:
@@ -95,8 +102,8 @@ class _Builder:
         elif isinstance(event, events.ScalarEvent):
             # JSON spells a character beyond U+FFFF as two halves.
             whole = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-            is_absent = not whole and not event.style
-            self._add(None if is_absent else Text(whole).on(place.line), event.anchor, 0, place)
+            plain = {"": None, "<<": _MERGE} if not event.style else {}
+            self._add(plain.get(whole, Text(whole).on(place.line)), event.anchor, 0, place)
 
     def _add(self, value: Any, anchor: str | None, n_within: int, place: Place) -> None:
         self._n_values += 1
@@ -113,6 +120,9 @@ class _Builder:
             self.documents += [] if value is None else [value]
         elif isinstance((parent := self._open[-1]).content, list):
             parent.content.append(value)
+        elif parent.key is _MERGE:
+            self._merge(parent, value, place)
+            parent.key = None
         elif parent.key is not None:
             self._enter(parent.content, parent.key, value)
             parent.key = None
@@ -121,6 +131,14 @@ class _Builder:
         else:
             raise place.error("a key must be text. If it has brackets in it, put it in quotes.")
 
+    def _merge(self, parent: _Open, value: Any, place: Place) -> None:
+        """As YAML has it, a mapping's own keys win over merged ones, and earlier over later."""
+        for source in value if isinstance(value, list) else [value]:
+            if isinstance(source, Entries):
+                parent.merged |= {k: v for k, v in source.items() if k not in parent.merged}
+            else:
+                self._faults.add(place, "<< merges a mapping. As a label, put it in quotes.")
+
     def _enter(self, entries: Entries, key: Text, value: Any) -> None:
         place = self._file.at(key)
         if value is None:
@@ -128,10 +146,6 @@ class _Builder:
         elif key in entries:
             earlier = next(other for other in entries if other == key)
             self._faults.add(place, f"{key!r} is here twice. The first is on line {earlier.line}.")
-        elif key == "<<" and not isinstance(value, Text):
-            self._faults.add(
-                place, "'<<' is not read. Share parts of a tree with subtrees and use."
-            )
         else:
             entries[key] = value
 

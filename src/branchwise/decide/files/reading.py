@@ -9,16 +9,22 @@ from branchwise.decide.compiling import REPORTED, compiled
 from branchwise.decide.faults import Fault, Faults, Place, Text, no_such
 from branchwise.decide.files import schema
 from branchwise.decide.files.document import Entries, parse_document
-from branchwise.decide.problem import Branch, Chance, Decision, Event, Node, Problem, Variable
+from branchwise.decide.problem import (
+    Branch,
+    Chance,
+    Decision,
+    Event,
+    Node,
+    Problem,
+    Variable,
+    as_objective,
+)
 from branchwise.decide.walking import post_order
-from branchwise.errors import listed, notice, suggestion
+from branchwise.errors import listed, notice, option, suggestion
 from branchwise.examples import locate
 from branchwise.runtime.files import FilePath, decode, read_bytes
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"}
-_OBJECTIVES = {
-    f"{way}{end}": f"{way}imize" for way in ("max", "min") for end in ("", "imize", "imise")
-}
 # Words that people use for a key, though they are spelt nothing like it.
 _MEANT = {
     **dict.fromkeys(("prob", "probability", "probabilities"), "p"),
@@ -46,10 +52,13 @@ def load(path: FilePath, *, objective: str | None = None, **reading: Any) -> Pro
     if isinstance(path, str | PurePath) and is_table(path):
         from branchwise.decide.files.payoff_table import read_payoff_table
 
-        return read_payoff_table(path, objective and _objective(objective), reading)
-    text = decode(read_bytes(path), path, reading.get("encoding"))
+        return read_payoff_table(path, objective, reading)
+    encoding = reading.pop("encoding", None)
+    if given := [name for name, value in reading.items() if value is not None]:
+        raise file.error(f"{option(given[0])} does not apply to a problem in YAML or JSON.")
+    text = decode(read_bytes(path), path, encoding)
     problem = loads(text, str(path))
-    if objective is not None and _objective(objective) != problem.objective:
+    if objective is not None and as_objective(objective) != problem.objective:
         raise file.error(f"its objective is to {problem.objective}. Change that in the file.")
     return problem
 
@@ -63,10 +72,6 @@ def loads(text: str, source: str | None = None) -> Problem:
     for name in reader.unused_subtrees():
         notice(str(Fault(file.at(name), f"nothing uses the subtree {name!r}.")))
     return problem
-
-
-def _objective(written: str) -> str:
-    return _OBJECTIVES.get(written.strip().lower(), written)
 
 
 class _Reader:
@@ -91,6 +96,8 @@ class _Reader:
             ):
                 message = f"this release reads only {key} {known}, not {given!r}."
                 raise file.at(given).error(message)
+        if "tree" not in document and "branches" in document:
+            raise file.at(document).error("put the first node under a key 'tree', indented.")
         fields = self._keys(document, schema.PROBLEM_KEYS, file)
         if not isinstance(tree := fields.get("tree"), Entries):
             self._faults.add(
@@ -111,7 +118,7 @@ class _Reader:
             self._branch(tree, file),
             {name: self._variable(name, given) for name, given in variables.items()},
             {name: self._event(name, given) for name, given in events.items()},
-            objective="maximize" if objective is REPORTED else _objective(objective),
+            objective="maximize" if objective is REPORTED else objective,
             utility=None if utility is REPORTED else utility,
             subtrees={name: self._subtree(name) for name in self._subtrees},
             source=file.source,
@@ -230,6 +237,13 @@ class _Reader:
                 return self._subtree(name)
             self._faults.add(place.at(name), no_such("subtree", name, self._subtrees))
         elif kinds:
+            for label, given in fields.get("branches", {}).items():
+                if label == "payoff" and isinstance(given, Text):
+                    self._faults.add(
+                        self._place_of(fields, label),
+                        "a payoff is indented as if it were a branch. Move it into one, or beside"
+                        " 'branches'. For a branch of that name, write payoff: {payoff: 10}.",
+                    )
             branches = {
                 label: self._branch(given, self._place_of(fields, label))
                 for label, given in fields.get("branches", {}).items()

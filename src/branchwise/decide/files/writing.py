@@ -82,7 +82,7 @@ def _trees(problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
 
     for part in parts:
         if isinstance(part, Node):
-            branches = {label: _short(mention(b)) for label, b in part.branches.items()}
+            branches = {label: _short(label, mention(b)) for label, b in part.branches.items()}
             written[part] = {part.kind: _Name(part.name), "branches": branches}
             depths[part] = 1 + max((depths[b] for b in part.branches.values()), default=0)
             continue
@@ -105,8 +105,8 @@ def _trees(problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
     return {name: written[part] for part, name in names.items()}, mention(problem.tree)
 
 
-def _short(entry: dict[str, Any]) -> Any:
-    return entry["payoff"] if list(entry) == ["payoff"] else entry
+def _short(label: str, entry: dict[str, Any]) -> Any:
+    return entry["payoff"] if list(entry) == ["payoff"] and label != "payoff" else entry
 
 
 class _Name(str):

@@ -1,12 +1,14 @@
 """A simulation, for people and for programs."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from branchwise.decide.problem import Problem
 from branchwise.decide.simulation import Floats, Simulation
 from branchwise.decide.summaries import Columns, Summary, about, either, group, page
+from branchwise.decide.utility import Linear
 from branchwise.errors import notice, option
 from branchwise.runtime.progress import current_progress
 from branchwise.runtime.wording import amount, columns_text, percent, quoted
@@ -24,34 +26,35 @@ def summary(problem: Problem, simulation: Simulation, evppi: Sequence[str] | Non
     for index, names in enumerate(evppi or ()):
         current_progress().report(index / len(evppi or ()))
         prices[names] = simulation.evppi(group(names, simulation.draws))
+    spread = partial(_spread, is_mean=isinstance(problem.utility, Linear))
     return {
         **about(problem),
         "n_draws": simulation.n_draws,
         "seed": simulation.seed,
         "choices": simulation.choices,
         "value": simulation.value,
-        **_spread(simulation.values),
+        **spread(simulation.values),
         "options": [
             {
                 "option": label,
                 "value": simulation.option_values[label],
-                **_spread(values),
+                **figures,
                 "share_best": simulation.share_best[label],
             }
-            for label, values in simulation.options.items()
+            for label, figures in simulation.for_each_option(spread).items()
         ],
         "evpi": simulation.evpi,
         "evppi": dict(sorted(prices.items(), key=lambda item: -item[1])),
     }
 
 
-def _spread(values: Floats) -> Summary:
-    size = np.abs(values).max() or 1.0  # Squares of large amounts must not overflow.
-    deviation = float(size * np.std((values - values[0]) / size, ddof=1))
+def _spread(values: Floats, is_mean: bool) -> Summary:
+    """A certainty equivalent is not the mean of its draws, so they give it no standard error."""
+    deviation = float(np.std(values - values[0], ddof=1))
     quantiles = np.quantile(values, [0.05, 0.5, 0.95]).tolist()
     return {
         **dict(zip(_SPREAD, [deviation, *quantiles], strict=True)),
-        "standard_error": deviation / len(values) ** 0.5,
+        "standard_error": deviation / len(values) ** 0.5 if is_mean else None,
     }
 
 
@@ -64,12 +67,12 @@ def text(result: Summary) -> str:
     table = [[*header, "best in"], *rows] if rows else [header, ["", *spread(result)]]
     prices = [["every variable (EVPI)", amount(result["evpi"], 3)]]
     prices += [[f"{name} (EVPPI)", amount(price, 3)] for name, price in result["evppi"].items()]
+    answer = f"{result['measure'].capitalize()}: {amount(result['value'])}"
+    if result["standard_error"] is not None:
+        answer += f" (standard error {amount(result['standard_error'], 2)})"
     return page(
         result,
-        f"Best choice: {either(result['choices'])}\n"
-        * bool(rows)
-        + f"{result['measure'].capitalize()}: {amount(result['value'])}"
-        f" (standard error {amount(result['standard_error'], 2)})",
+        f"Best choice: {either(result['choices'])}\n{answer}" if rows else answer,
         f"Spread over {result['n_draws']:,} draws, with seed {result['seed']}\n"
         + columns_text(table),
         f"The most to pay to know, before deciding\n{columns_text(prices)}",

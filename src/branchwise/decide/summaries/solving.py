@@ -10,6 +10,7 @@ from branchwise.decide.solution import Solution
 from branchwise.decide.steps import figure
 from branchwise.decide.strategies import Strategy
 from branchwise.decide.summaries import Columns, Summary, about, by_column, either, group, page
+from branchwise.decide.utility import Exponential, Linear
 from branchwise.errors import BranchwiseError, counted, notice
 from branchwise.runtime.wording import amount, columns_text, quoted
 
@@ -28,11 +29,13 @@ def summary(
 ) -> Summary:
     """Return the answer, with what else is asked for. A part that is past its limit is None."""
     problem = solution.problem
+    is_additive = isinstance(solution.utility, Linear | Exponential)
     result = {
         **about(problem),
         "choices": solution.choices,
         **_worth(solution),
         "risk_premium": solution.risk_premium,
+        "expected_utility": None if is_additive else solution.expected_utility,
         "options": [{"option": label, **_worth(s)} for label, s in solution.options.items()],
         **policy_summary(solution, MOST_RULES),
         "risk_profile": _within_limits(
@@ -118,6 +121,8 @@ def _answer(result: Summary) -> str:
             f"Certainty equivalent: {figure(result['certainty_equivalent'])}"
             f" (utility: {result['utility']})\nRisk premium: {figure(result['risk_premium'])}"
         )
+    if result["expected_utility"] is not None:
+        lines.append(f"Expected utility: {figure(result['expected_utility'])}")
     return "\n".join(lines)
 
 
