@@ -149,6 +149,13 @@ def test_exponential_utility_neither_overflows_nor_loses_digits():
     assert equivalent(coin(-1e9, 7, 0), 1) == pytest.approx(7)
 
 
+def test_exponential_utility_over_many_outcomes_of_which_most_are_impossible():
+    wide = Chance("C", {n: Branch(n, p=0.01 * (n >= 150)) for n in range(250)})
+    solution = solve(Problem(wide), utility=Exponential(20))
+    expected = -20 * math.log(np.mean(np.exp(-np.arange(150, 250) / 20)))
+    assert solution.certainty_equivalent == pytest.approx(expected, rel=1e-12)
+
+
 def test_a_utility_must_cover_every_total_that_can_happen():
     with pytest.raises(BranchwiseError, match=r"total is -50.*wealth"):
         solve(choose(coin(80, -50), 1), utility=Power(0.5))

@@ -271,6 +271,8 @@ def test_the_published_schema_is_current_and_catches_slips():
         "x;good;poor\nflat;5.000;3.000\noffice;10.000;-4.000\nprob.;0,6;0,4\n",
         "state,probability,flat,office\ngood,3/5,5000,10000\npoor,rest,3000,-4000\n",
         "good,poor,name,note\n5000,3000,flat,ok\n10000,-4000,office,ok\n0.6,0.4,p,\n",
+        "x,good,poor\nflat,5000,3000\noffice,10000,-4000\nWeights,0.6,0.4\n",
+        "x,good (60%),poor (p = .4)\nflat,5000,3000\noffice,10000,-4000\n",
         ",10,20\nflat,5000,3000\noffice,10000,-4000\nP(demand),0.6,0.4\n",
     ],
 )
@@ -285,7 +287,7 @@ def test_payoff_tables(text, tmp_path):
 def test_a_workbook_of_costs_with_no_probabilities(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
         sheet = book.add_worksheet()
-        for index, row in enumerate([["Cost", "x", "y"], ["a", 1, 9], ["b", 4, 3]]):
+        for index, row in enumerate([["Cost", "x (2%)", "y (5%)"], ["a", 1, 9], ["b", 4, 3]]):
             sheet.write_row(index, 0, row)
     with pytest.warns(BranchwiseWarning, match="as likely"):
         assert solve(load(tmp_path / "t.xlsx", objective="minimize")).value == 3.5

@@ -6,6 +6,7 @@ other must carry the expected utility of whole paths.
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from branchwise.decide.graph import Graph, State
 from branchwise.decide.utility import Exponential, Formula, Logarithmic, Points
 from branchwise.errors import option
 from branchwise.runtime.wording import amount
+
+_MOST_AT_ONCE = 64  # Outcomes whose values an exponential average holds in memory.
 
 # From a number for each setting of a batch to what can be expected of it, by one who knows little.
 Foresight = Callable[[Amount], Amount]
@@ -90,6 +93,14 @@ class ExponentialScale(Scale):
         (self._tolerance,) = batch.form.utility.parameters(batch.variables)
 
     def average(self, odds: Sequence[Amount], values: Iterable[Amount]) -> Amount:
+        if len(odds) > _MOST_AT_ONCE:
+            groups = [odds[i : i + _MOST_AT_ONCE] for i in range(0, len(odds), _MOST_AT_ONCE)]
+            masses, arriving = list(map(sum, groups)), iter(values)
+            values = (
+                self.average([np.divide(p, mass) for p in group], islice(arriving, len(group)))
+                for group, mass in zip(groups, masses, strict=True)
+            )
+            return self.average(masses, values)
         powers = [
             np.where(p > 0, -value / self._tolerance, -np.inf)
             for p, value in zip(odds, values, strict=True)
@@ -98,7 +109,7 @@ class ExponentialScale(Scale):
         # Near 1 the mean is known best as its gap from 1, and near 0 as itself.
         gap = super().average(odds, (np.expm1(power - top) for power in powers))
         log_mean = np.log1p(np.maximum(gap, -0.999))
-        if np.min(gap) < -0.999:
+        if np.any(gap < -0.999):
             mean = super().average(odds, (np.exp(power - top) for power in powers))
             log_mean = np.where(gap < -0.999, np.log(mean), log_mean)
         return -self._tolerance * (top + log_mean)

@@ -11,7 +11,9 @@ from branchwise.data.reading.columns import Typist
 from branchwise.data.reading.grid import Grid
 from branchwise.data.reading.numbers import parse_numbers
 from branchwise.data.reading.options import ReadOptions
+from branchwise.decide.batch import SUM_TOLERANCE
 from branchwise.decide.compiling import REPORTED, compiled
+from branchwise.decide.expressions import parse
 from branchwise.decide.faults import Faults, Place, Text
 from branchwise.decide.problem import Chance, Decision, Event, Problem
 from branchwise.errors import listed, option, repeating
@@ -19,10 +21,11 @@ from branchwise.runtime.files import FilePath
 
 EVENT, MOST_CELLS = "State", 100_000
 _ODDS = re.compile(
-    r"(p|pr|probs?|(prior )?probabilit(y|ies)|priors?|chances?|likelihoods?)"
+    r"(p|pr|probs?|(prior )?probabilit(y|ies)|priors?|chances?|likelihoods?|odds|weights?)"
     r"\.?:?( ?\(.*\)| of .*)?",
     re.IGNORECASE,
 )
+_ODDS_IN_NAME = re.compile(r"\((?:p\w* ?= ?)?(\d*\.?\d+ ?%?)\)$", re.IGNORECASE)
 _COSTS = re.compile(r"\b(costs?|loss|losses|expenses?)\b", re.IGNORECASE)
 _LEFT_AS_TEXT = re.compile(r"\d+ ?/ ?\d+|rest", re.IGNORECASE)
 
@@ -47,6 +50,8 @@ def read_payoff_table(path: FilePath, objective: str | None, reading: dict[str, 
     _read_numbers(rows, odds, table)
     if odds:
         p = rows.pop(odds[0])
+    elif p := _odds_in_names(states):
+        table.source.notice("took each state's probability from the brackets in its name.")
     else:
         faults.stop_if_any()
         p = dict.fromkeys(states, f"1/{len(states)}")
@@ -61,6 +66,13 @@ def read_payoff_table(path: FilePath, objective: str | None, reading: dict[str, 
     )
     compiled(problem, faults=faults)
     return problem
+
+
+def _odds_in_names(states: list[str]) -> dict[str, Any]:
+    """Return the odds in names like "Good (60%)", if every state has them and they sum to 1."""
+    odds = {state: match[1] for state in states if (match := _ODDS_IN_NAME.search(state))}
+    total = sum(parse(p)({}) for p in odds.values())
+    return odds if len(odds) == len(states) and abs(total - 1) <= SUM_TOLERANCE else {}
 
 
 def _open(path: FilePath, options: ReadOptions) -> TableFile:
