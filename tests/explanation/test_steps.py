@@ -61,7 +61,9 @@ def test_the_textbook_working(weather):
 
 
 @pytest.mark.parametrize(
-    "estimator", [*CLASSIFIERS, bw.OneRClassifier(), bw.M5Regressor(), bw.CARTRegressor()], ids=repr
+    "estimator",
+    [*CLASSIFIERS, bw.OneRClassifier(), bw.M5Regressor(prune=None), bw.CARTRegressor()],
+    ids=repr,
 )
 def test_tracing_changes_nothing_and_marks_the_choice(estimator, penguins):
     X, y = penguins if hasattr(estimator, "predict_proba") else example("penguins", "body_mass_g")
@@ -108,8 +110,8 @@ def test_forced_splits_are_made_and_outlast_pruning(estimator, penguins):
 
 
 def test_a_list_forces_a_column_at_each_depth(penguins):
-    nodes = bw.nodes(bw.CHAIDClassifier(forced_splits=["sex", "island"]).fit(*penguins))
-    assert nodes.filter(pl.col("depth") < 2)["column"].to_list() == ["sex", "island", "island"]
+    nodes = bw.nodes(bw.CHAIDClassifier(forced_splits=["year", "island"]).fit(*penguins))
+    assert nodes.filter(pl.col("depth") < 2)["column"].to_list() == ["year", "island", "island"]
 
 
 def test_forcing_works_for_model_trees_and_dates():

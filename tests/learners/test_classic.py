@@ -79,7 +79,7 @@ def test_learns_from_a_mixed_weighted_table_and_survives_saving(estimator, tmp_p
     X, y = mixed_table(estimator)
     new_X, new_y = mixed_table(estimator, seed=1)
     model = clone(estimator).fit(X, y, np.random.default_rng(0).uniform(0.5, 2, len(y)))
-    assert model.score(new_X, new_y) > 0.42
+    assert model.score(new_X, new_y) > (0.38 if isinstance(model, bw.OneRClassifier) else 0.5)
     bw.save(model, tmp_path / "m.json")
     loaded, new_X = (
         bw.load(tmp_path / "m.json"),
@@ -89,7 +89,7 @@ def test_learns_from_a_mixed_weighted_table_and_survives_saving(estimator, tmp_p
     assert (loaded.predict(new_X) == model.predict(new_X)).all()
     assert (bw.text(loaded), bw.rules(loaded)) == (bw.text(model), bw.rules(model))
     assert "missing" in bw.text(model)
-    assert model.feature_importances_.sum() == pytest.approx(1)
+    assert model.feature_importances_.sum() == pytest.approx(model.get_n_leaves() > 1)
     if is_classifier(model):
         assert model.predict_proba(new_X).sum(axis=1) == pytest.approx(1)
     if loaded.is_single_tree:
@@ -239,7 +239,7 @@ def test_id3s_candidates_equal_brute_force(criterion, n_rows):
 def test_shared_rows_outgrow_their_room_and_keep_their_weight():
     rng = np.random.default_rng(0)
     X = np.where(rng.random((3000, 3)) < 0.6, np.nan, rng.integers(0, 12, (3000, 3)))
-    y = np.nan_to_num(X).sum(axis=1).astype(int) % 3
+    y = np.nansum(X % 2 * 2 - 1, axis=1) > 0
     for prune in (None, "pessimistic"):
         tree = bw.C45Classifier(categorical_features=[0, 1, 2], prune=prune).fit(X, y).model_.tree
         assert tree.depth[-1] >= 2

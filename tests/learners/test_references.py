@@ -169,6 +169,5 @@ def test_c50_with_costs_pays_no_more_than_the_original(shared):
                 for said in both
             ]
         )
-    print(paid)
     ours, theirs = np.mean(paid, axis=0)
     assert ours <= 1.05 * theirs

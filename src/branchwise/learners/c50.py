@@ -174,7 +174,7 @@ class C50Classifier(Classifier, SingleTree):
                         dataset,
                     )
                 notice("Boosting stopped after two trials or fewer, so there is only the first.")
-            if self.rules:
+            if self.rules and first.n_nodes > 1:
                 return _with_costs(
                     _classifier(
                         first, replace(dataset, weights=weights), dataset.members, True, training

@@ -94,8 +94,8 @@ class Trial:
             if is_shuffled and sample_weight is not None and (cases := cases_of(dataset)):
                 rows, parts = cases
                 given = read_weights(sample_weight, n_rows)
-                assert given is not None and dataset.weights is not None
-                sample_weight = given[rows] * parts / dataset.weights[rows]
+                assert given is not None
+                sample_weight = given[rows] * parts / dataset.weights_of(rows)
                 self.table, n_rows = as_table(self.table.take(rows)), len(rows)
                 self.y = y = take_rows(y, rows)
         self.weights = read_weights(sample_weight, n_rows)

@@ -79,7 +79,7 @@ def prune(
             step = int(path.steps_at(alpha))
         most = parameters.whole_or_none("max_leaf_nodes", max_leaf_nodes, 1) or tree.n_leaves
         if most < tree.n_leaves:
-            step = max(step, int((path.n_leaves() > most).sum()))
+            step = max(step, int((path.n_leaves()[:-1] > most).sum()))
         tree = path.subtree(step) if step >= 0 else tree
         reasons.append(f"alpha {path.alphas[max(step, 0)]:g}")
     if not reasons:

@@ -107,12 +107,15 @@ class Model:
         """By column, the weight times impurity that its splits remove.
 
         A surrogate is credited with its adjusted agreement times what its node's split removes.
+        A rule credits each of its conditions with the weight that it covers.
         """
         totals = np.zeros(len(self.schema.columns))
         for tree, weight in zip(self.trees, self.tree_weights, strict=True):
             inner, surrogates = ~tree.is_leaf, tree.surrogates
             savings = tree.savings(tree.weight * tree.impurity)
-            if surrogates is not None:
+            if self.combination == "rules":
+                savings = np.full(tree.n_nodes, tree.weight[tree.is_leaf].sum())
+            elif surrogates is not None:
                 savings = surrogates.improvement
                 credit = surrogates.adjusted * savings.repeat(np.diff(surrogates.start))
                 totals += weight * np.bincount(surrogates.splits.column, credit, len(totals))
