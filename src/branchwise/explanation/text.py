@@ -40,7 +40,8 @@ def text(model: object, *, max_depth: int | None = None, most_labels: int | None
 
 def _lines(model: Model, tree: Tree, max_depth: int | None, most_labels: int | None) -> list[str]:
     answers, n_leaves = Answers(model, tree), tree.totals_from_leaves(tree.is_leaf).astype(np.int64)
-    lines, indents, equations = [answers.overview()], [""], []
+    lines, indents = [answers.overview()], [""]
+    equations: list[str] = []
     for visit in walk(tree, model.schema, max_depth):
         node, depth = visit.node, visit.depth
         is_end = tree.is_leaf[node] or depth == max_depth

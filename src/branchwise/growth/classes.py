@@ -21,7 +21,7 @@ from branchwise.runtime.compiling import inlined, subroutine
 GINI, ENTROPY, ERROR = range(3)
 IMPURITIES = {"gini": GINI, "entropy": ENTROPY, "error": ERROR}
 
-# With more classes, chi-square is too loose a bound on entropy to spare any work.
+# Screening spares logarithms that cannot be looked up, but with more classes it is too loose.
 _MOST_SCREENED_FOR_ENTROPY = 3
 
 
@@ -59,7 +59,8 @@ class Classes(NamedTuple):
 
     def sweep(self, rows: Rows, node: Record, cuts: Cuts) -> tuple[float, int]:
         self.left[: node["n_labels"]] = 0.0
-        if self.impurity == ENTROPY and node["n_labels"] > _MOST_SCREENED_FOR_ENTROPY:
+        is_cheap = len(self.n_log_n) > 0 or node["n_labels"] > _MOST_SCREENED_FOR_ENTROPY
+        if self.impurity == ENTROPY and is_cheap and not cuts.direction:
             return _sweep_by_terms(self, rows, node, cuts)
         return _sweep_by_squares(self, rows, node, cuts)
 

@@ -104,7 +104,7 @@ class C45Classifier(Classifier, SingleTree):
         self._store(locals())
 
     def _holds_out_rows(self) -> bool:
-        return self.prune == "holdout"
+        return bool(self.prune == "holdout")
 
     def _learn(self, dataset: Dataset, sampling: Sampling) -> Model:
         method = parameters.choice("prune", self.prune, ("pessimistic", "holdout", None))

@@ -117,15 +117,15 @@ class Trial:
     def fitted(self, estimator: Any, rows: Ints) -> Any:
         """Return a clone, fitted to the given rows."""
         learner, X, y = clone(estimator), self.table.take(rows), take_rows(self.y, rows)
-        weights, groups = (
-            None if each is None else each[rows] for each in (self.weights, self._groups)
-        )
+        weights = None if self.weights is None else self.weights[rows]
+        groups = None if self._groups is None else self._groups[rows]
         if not isinstance(learner, Learner):
             return _fit_foreign(learner, X, y, weights, groups)
         own_cv = getattr(learner, "cv", False)
         if isinstance(own_cv, Iterable) and not isinstance(own_cv, str):
             raise BranchwiseError(
-                "The estimator's own cv lists rows, which a fold renumbers. Give it a count or a splitter."
+                "The estimator's own cv lists rows, which a fold renumbers."
+                " Give it a count or a splitter."
             )
         if is_time(self._cv) and own_cv is None:
             learner.set_params(cv="time")
@@ -175,7 +175,7 @@ def _fit_foreign(
     last, prefix = estimator, ""
     while hasattr(last, "steps"):
         prefix, last = f"{prefix}{last.steps[-1][0]}__", last.steps[-1][1]
-    given = {} if weights is None else {"sample_weight": weights}
+    given: dict[str, Array] = {} if weights is None else {"sample_weight": weights}
     if groups is not None and (isinstance(last, Learner) or "SearchCV" in type(last).__name__):
         given["groups"] = groups
     return estimator.fit(X, y, **{prefix + name: value for name, value in given.items()})

@@ -38,7 +38,6 @@ class _Rows(NamedTuple):
 class _Regression(NamedTuple):
     """Room for one node. The target is the last of its variables."""
 
-    terms: Ints
     mean: Floats
     deviation: Floats
     products: Floats  # Of the standardised variables.
@@ -83,12 +82,15 @@ def fit_node_models(
         MOST_TERMS + 1,
     )
     regression = _Regression(
-        np.empty(size, np.int64),
-        *np.empty((2, size)),
-        *np.empty((2, size, size)),
-        np.empty((size, _BLOCK_ROWS)),
-        *np.empty((2, size), np.int64),
-        *np.empty((2, size)),
+        mean=np.empty(size),
+        deviation=np.empty(size),
+        products=np.empty((size, size)),
+        factor=np.empty((size, size)),
+        block=np.empty((size, _BLOCK_ROWS)),
+        chosen=np.empty(size, np.int64),
+        trial=np.empty(size, np.int64),
+        solution=np.empty(size),
+        trial_solution=np.empty(size),
     )
     errors, n_parameters = tree.weight * tree.impurity, np.ones(tree.n_nodes)
     shape = (
@@ -121,7 +123,7 @@ def _fit(
     n_terms: Ints,
     models: NodeModels,
 ) -> None:
-    """From the leaves up. `errors` and `n_parameters` become those of each node's pruned subtree."""
+    """From the leaves up. `errors` and `n_parameters` become those of each pruned subtree."""
     for node in range(len(left_child) - 1, -1, -1):
         left = left_child[node]
         if left == 0:
@@ -192,7 +194,7 @@ def _variable(rows: _Rows, row: int, terms: Ints, index: int) -> float:
 def _standardise(rows: _Rows, span: tuple[int, int], terms: Ints, regression: _Regression) -> float:
     """Find the variables' means, deviations and standardised products. Return the node's weight."""
     n_variables, (start, end) = len(terms) + 1, span
-    _, mean, deviation, products, _, block, _, _, sums, origin = regression
+    mean, deviation, products, _, block, _, _, sums, origin = regression
     products[:n_variables, :n_variables], sums[:n_variables], weight = 0.0, 0.0, 0.0
     for index in range(n_variables):  # Measuring from a row keeps offsets out of the sums.
         origin[index] = _variable(rows, start, terms, index)
@@ -238,8 +240,8 @@ def _dot(first: Array, second: Array) -> float:
 def _select(
     rows: _Rows, span: tuple[int, int], terms: Ints, weight: float, regression: _Regression
 ) -> tuple[int, float]:
-    """Drop collinear variables, then weak ones. Return how many are left, and their squared error."""
-    chosen, trial, solution, trial_solution = regression[6:]
+    """Drop collinear variables, then weak ones. Return how many are left, and their error."""
+    chosen, trial, solution, trial_solution = regression[5:]
     n_chosen = 0
     for index in range(len(terms)):
         chosen[n_chosen] = index

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from branchwise.data.dataset import Dataset
-from branchwise.data.matrix import Matrix
+from branchwise.data.matrix import Matrix, value_at
 from branchwise.model.routing import Questions, branch_taken
 from branchwise.model.tree import SHARED, Tree, breadth_first
 from branchwise.runtime.arrays import Array, Bools, Floats, Ints
@@ -74,7 +74,7 @@ def pessimistically_pruned(
     """Return the pruned tree. Of its summaries, only the weights are right."""
     n_cases, n_branches = len(members), int(tree.n_children.max())
     visits = np.empty(2 * tree.n_nodes + 2, _VISIT)
-    room = (
+    room: tuple[Floats, Ints, Floats] = (
         np.empty(len(dataset.schema.target.labels)),
         np.empty(n_branches, np.int64),
         np.empty(n_branches),
@@ -86,17 +86,22 @@ def pessimistically_pruned(
         tree.weight,
         tree.is_prunable(),
     )
-    size = n_cases
+    size, spare, branches = n_cases, np.empty(n_cases, _CASE), np.empty(n_cases, np.int32)
     while True:
-        cases, spare = (
-            np.empty(size, _CASE),
-            (np.empty(n_cases, _CASE), np.empty(n_cases, np.int32)),
-        )
+        cases = np.empty(size, _CASE)
         cases["row"][:n_cases], cases["class"][:n_cases] = members, dataset.target[members]
         cases["weight"][:n_cases] = weights[members]
         shape = _Shape._make(array.copy() for array in arrays)
         if _prune(
-            shape, Questions.of(tree), dataset.matrix, pessimism, cases, visits, *spare, *room
+            shape,
+            Questions.of(tree),
+            dataset.matrix,
+            pessimism,
+            cases,
+            visits,
+            spare,
+            branches,
+            *room,
         ):
             break
         size *= 4  # Shared rows need more room.
@@ -147,7 +152,9 @@ def _prune(
         node, own = visit["node"], cases[visit["start"] : visit["end"]]
         first, n_children, errors = shape.first_child[node], shape.n_children[node], 0.0
         if visit["stage"] == _ENTERING:
-            weight, errors = _weigh(own, class_weights)
+            # On a trial, only the leaves' errors count.
+            passes_through = visit["is_trial"] and n_children > 0
+            weight, errors = _weigh(own[: 0 if passes_through else len(own)], class_weights)
             visit["weight"], visit["as_leaf"] = weight, estimated_errors(weight, errors, pessimism)
             visit["as_split"] = visit["light_weight"] = visit["light_errors"] = 0.0
             if not visit["is_trial"]:
@@ -250,12 +257,21 @@ def _ask(
     shares: Floats,
 ) -> int:
     """Find each case's branch, and each branch's count and share. Return the cases to be shared."""
+    splits, n_second, n_shared = questions.splits, 0, 0
+    if len(counts) == 2 and not (splits.is_nominal[split] or splits.is_strict[split]):
+        column, cut = splits.column[split], splits.points[splits.start[split]]
+        for index in range(len(cases)):
+            value = value_at(matrix, signed(cases[index]["row"]), column)
+            branches[index] = value > cut
+            n_second, n_shared = n_second + (value > cut), n_shared + (value != value)
+        if n_shared == 0:
+            counts[0], counts[1] = len(cases) - n_second, n_second
+            return 0
     counts[:], shares[:] = 0, 0.0
     n_shared, known_weight = 0, 0.0
     for index in range(len(cases)):
-        branch = branches[index] = branch_taken(
-            questions, split, matrix, signed(cases[index]["row"])
-        )
+        branch = branch_taken(questions, split, matrix, signed(cases[index]["row"]))
+        branches[index] = branch
         if branch == SHARED:
             n_shared += 1
         else:
