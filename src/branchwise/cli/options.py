@@ -3,14 +3,12 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
+from branchwise.data.read_options import ReadOptions
 from branchwise.errors import BranchwiseError
-
-if TYPE_CHECKING:
-    from branchwise.data.reading.options import ReadOptions
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Threads. By default, all that repay it.")]
@@ -49,9 +47,7 @@ def _read_options(
     types: Annotated[
         list[str] | None, Option(metavar="COLUMN=TYPE", help="number, date or text. Repeatable.")
     ] = None,
-) -> "ReadOptions":
-    from branchwise.data.reading.options import ReadOptions
-
+) -> ReadOptions:
     kinds = pairs(types, "--types")
     return ReadOptions(
         encoding, delimiter, sheet, header, keep_rows, decimal, dates, missing or None, kinds

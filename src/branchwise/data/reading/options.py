@@ -1,47 +1,11 @@
-"""What the user has said about a file, and how messages point into it."""
+"""A file being read: its options, and how messages point into it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from branchwise.data.read_options import ReadOptions as ReadOptions
 from branchwise.errors import BranchwiseError, listed, notice
-
-_CHOICES = {
-    "decimal": (None, ".", ","),
-    "dates": (None, "day-first", "month-first"),
-}
-TYPES = ("number", "date", "text")
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """Overrides for the guesses. `branchwise.read` describes them."""
-
-    encoding: str | None = None
-    delimiter: str | None = None
-    sheet: str | int | None = None
-    header: int | None = None
-    keep_rows: bool = False
-    decimal: str | None = None
-    dates: str | None = None
-    missing: Sequence[str] | None = None
-    types: Mapping[str, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        for name, choices in _CHOICES.items():
-            if getattr(self, name) not in choices:
-                raise BranchwiseError(
-                    f"{name} must be {choices[1]!r} or {choices[2]!r}, not {getattr(self, name)!r}."
-                )
-        for column, kind in self.types.items():
-            if kind not in TYPES:
-                raise BranchwiseError(
-                    f"The type of {column!r} must be one of {listed(TYPES)}, not {kind!r}."
-                )
-        if self.header is not None and (type(self.header) is not int or self.header < 0):
-            raise BranchwiseError(
-                f"header must be the number of a line, or 0 if there is none, not {self.header!r}."
-            )
 
 
 @dataclass
