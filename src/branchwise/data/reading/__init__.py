@@ -13,13 +13,15 @@ from typing import NamedTuple
 
 import polars as pl
 
+from branchwise.data.read_options import ReadOptions
 from branchwise.data.reading.arff import looks_like_arff, read_arff
 from branchwise.data.reading.columns import Typist
 from branchwise.data.reading.delimited import read_delimited
 from branchwise.data.reading.grid import Grid, trimmed
 from branchwise.data.reading.labels import loose_key
 from branchwise.data.reading.layout import find_table
-from branchwise.data.reading.options import ReadOptions, Source
+from branchwise.data.reading.options import Source
+from branchwise.data.reading.units import check_unit
 from branchwise.data.reading.workbook import check_extent, read_workbook
 from branchwise.data.schema import Column, Schema, Spelling
 from branchwise.errors import listed, suggestion
@@ -82,13 +84,14 @@ class TableFile:
     """An opened file, whose columns have names but perhaps no types yet."""
 
     def __init__(self, path: FilePath, options: ReadOptions) -> None:
-        self.source, self._delimiter = Source(str(path), options), None
+        self.source = Source(str(path), options)
+        self.delimiter: str | None = None
         content = self._unzipped(read_bytes(path))
         self._is_typed = True
         if content.startswith(b"PAR1"):
             frame = self._read_parquet(content)
         elif content.startswith((b"PK\x03\x04", _OLD_EXCEL_SIGNATURE)):
-            self._table, self._is_typed = (
+            self.table, self._is_typed = (
                 find_table(read_workbook(content, self.source), self.source),
                 False,
             )
@@ -97,16 +100,24 @@ class TableFile:
             text, suffix = decode(content, path, options.encoding), PurePath(path).suffix.lower()
             del content
             if suffix != ".arff" and not looks_like_arff(text):
-                grid, self._delimiter = read_delimited(text, self.source, suffix)
-                self._table, self._is_typed = find_table(grid, self.source), False
+                grid, self.delimiter = read_delimited(text, self.source, suffix)
+                self.table, self._is_typed = find_table(grid, self.source), False
                 return
             frame = read_arff(text, self.source)
         self.source.line_word = "row"
-        self._table = Grid(frame, pl.int_range(1, frame.height + 1, eager=True))
+        self.table = Grid(frame, pl.int_range(1, frame.height + 1, eager=True))
+
+    @property
+    def _table(self) -> Grid:
+        return self.table
+
+    @property
+    def _delimiter(self) -> str | None:
+        return self.delimiter
 
     @property
     def names(self) -> list[str]:
-        return self._table.cells.columns
+        return self.table.cells.columns
 
     def find(self, name: str) -> str | None:
         """Return the column of that name, or else the only one that differs by case or spacing."""
@@ -152,22 +163,23 @@ class TableFile:
         return whole, pl.DataFrame(own) if own else whole
 
     def _typed(self, wanted: Mapping[str, Column | None]) -> Reading:
-        options, cells = self.source.options, self._table.cells
+        options, cells = self.source.options, self.table.cells
         given = {self.column(name): kind for name, kind in options.types.items()}
         kinds: dict[str, Column | str | None] = {
             name: known or given.get(name) for name, known in wanted.items()
         }
-        table = self._table
+        table = self.table
         if self._is_typed:  # Declared types stand, unless the user or a model says otherwise.
             kinds = {
-                name: kind
+                name: kind or "text"
                 for name, kind in kinds.items()
-                if isinstance(kind, str)
-                or (cells[name].dtype == pl.String and (kind or options.missing))
+                if (
+                    kind or options.missing
+                    if cells[name].dtype == pl.String
+                    else isinstance(kind, str)
+                    and (kind != "number" or not cells[name].dtype.is_numeric())
+                )
             }
-            kinds = {name: kind or "text" for name, kind in kinds.items()}
-            if not kinds:
-                return Reading(cells, {}, {})
             texts = pl.DataFrame([cells[name].cast(pl.String) for name in kinds])
             labels = [
                 name
@@ -177,9 +189,15 @@ class TableFile:
             table = table._replace(
                 cells=trimmed(texts).with_columns(texts[name] for name in labels)
             )
-        typist = Typist(table, self.source, "," if self._is_typed else self._delimiter)
+        typist = Typist(table, self.source, "," if self._is_typed else self.delimiter)
         typed = {series.name: series for series in typist.typed(kinds)}
-        return Reading(pl.DataFrame([typed.get(s.name, s) for s in cells]), typist.spellings, {})
+        frame = pl.DataFrame([typed.get(s.name, s) for s in cells])
+        for name, known in wanted.items():
+            if known and known.kind == "numeric" and given.get(name) != "number":
+                is_stored = self.delimiter is None
+                check_unit(frame[name], typist.symbols.get(name), known, is_stored, self.source)
+        self.source.report_guesses()
+        return Reading(frame, typist.spellings, typist.symbols)
 
     def _unzipped(self, content: bytes) -> bytes:
         """Return the one file in a zip archive. A workbook, itself an archive, is only checked."""

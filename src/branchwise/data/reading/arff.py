@@ -3,10 +3,11 @@
 import re
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from branchwise.data.reading.options import Source
-from branchwise.data.reading.times import parse_times
+from branchwise.data.reading.times import Times
 from branchwise.errors import counted, listed
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
@@ -152,7 +153,7 @@ def _typed(tokens: pl.Series, attribute: _Attribute, lines: pl.Series, source: S
         except pl.exceptions.PolarsError as error:
             raise source.error(f"cannot read {expected}.", column=attribute.name) from error
     else:
-        values, expected = parse_times(texts).day_first, "an ISO date"
+        values, expected = Times(texts).column("day-first", np.arange(len(texts))), "an ISO date"
     if (row := (values.is_null() & texts.is_not_null()).index_of(True)) is not None:
         raise source.error(f"{texts[row][:60]!r} is not {expected}.", lines[row], attribute.name)
     return values

@@ -3,151 +3,188 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
-from branchwise.data.reading.grid import Grid, inert
-from branchwise.data.reading.labels import (
-    MISSING_IN_TEXT,
-    MISSING_MARKS,
-    as_known_labels,
-    tidy_labels,
-)
-from branchwise.data.reading.numbers import as_numbers, parse_numbers
+from branchwise.data.reading.grid import Flags, Grid, holding, inert
+from branchwise.data.reading.labels import MISSING_MARKS, as_labels, tell_gaps, without_gaps
+from branchwise.data.reading.numbers import as_numbers, without_point
 from branchwise.data.reading.options import Source
-from branchwise.data.reading.times import parse_times
+from branchwise.data.reading.plain import CODE, plain_numbers, sort_by_point, tell_lost_zeros
+from branchwise.data.reading.times import ORDERS
+from branchwise.data.reading.units import one_unit
+from branchwise.data.reading.vocabulary import DECIMALS, Cells, Vocabulary
 from branchwise.data.schema import TIME_KINDS, Column, Spelling
-from branchwise.errors import BranchwiseError, counted, listed, option
+from branchwise.errors import counted, option
 
 _SPELLING_OF_DECIMAL: dict[str | None, Spelling] = {".": "decimal-point", ",": "decimal-comma"}
-_SAMPLE_SIZE = 50
+_BOOLEANS = frozenset({"true", "false"})
+_DIGITS = r"^[0-9]+(\.[0-9]+)?$"
 # A column with this share of numbers, and this many different ones, is surely meant to be numeric.
 _SURE_SHARE = 0.95
 _SURE_COUNT = 20
 
 
-class Readings(NamedTuple):
-    """A column's distinct texts, and what they mean under each of two conventions."""
+class Undecided(NamedTuple):
+    """A column of numbers or times, which awaits one of two conventions."""
 
-    texts: pl.Series
-    by_spelling: dict[Spelling, pl.Series]
-    differs: pl.Series  # Where the convention matters.
-    unit: pl.Series | None = None
+    cells: Cells
+    fits: dict[Spelling, Flags]  # For each distinct text.
 
-    def is_odd(self) -> pl.Series:
-        first, second = self.by_spelling.values()
-        return first.is_null() & second.is_null()
+    @property
+    def is_number(self) -> bool:
+        return DECIMALS[0] in self.fits
 
+    @property
     def possible(self) -> list[Spelling]:
-        return [name for name, values in self.by_spelling.items() if not values.has_nulls()]
+        return [spelling for spelling, fits in self.fits.items() if fits.all()]
 
 
 class Typist:
-    """Types the columns of one table. `spellings` then holds the conventions that were needed."""
+    """Types the columns of one table, and notes their `spellings` and `symbols`.
+
+    With no delimiter the table is a workbook's, whose stored numbers obey no convention.
+    """
 
     def __init__(self, table: Grid, source: Source, delimiter: str | None) -> None:
         self.spellings: dict[str, Spelling] = {}
+        self.symbols: dict[str, str] = {}
         self._table, self._source, self._delimiter = table, source, delimiter
-        self._has_fractions: dict[str, pl.Series] = {}
+        self._marks = MISSING_MARKS if source.options.missing is None else frozenset()
+        self._known: dict[str, Column] = {}
+        self._kinds: dict[str, str | None] = {}
+        self._shown: dict[str, Spelling] = {}  # By the columns that only one convention fits.
 
     def typed(self, wanted: Mapping[str, Column | str | None]) -> list[pl.Series]:
         """Type the wanted columns: as a model's column, as one of the named types, or by guess."""
-        done: dict[str, pl.Series] = {}
-        waiting: dict[str, tuple[pl.Series, Readings]] = {}
+        done, names = {}, {}
         for name, kind in wanted.items():
-            column, readings = self._study(inert(self._table.cells[name]), kind)
-            if readings is None:
-                done[name] = column
-            else:
-                waiting[name] = column, readings
-        # Columns that show their convention settle those that do not.
-        shown = {r.possible()[0] for _, r in waiting.values() if len(r.possible()) == 1}
-        if waiting and any(self._shows_point(column) for column in self._has_fractions.values()):
-            shown.add("decimal-point")
-        for name, (column, readings) in waiting.items():
-            kind = wanted[name]
-            trained = kind.spelling if isinstance(kind, Column) else None
-            done[name] = self._convert(
-                column, readings, self._spelling(column, readings, trained, shown)
-            )
+            column = inert(self._table.cells[name])
+            if (missing := self._source.options.missing) is not None:
+                column = column.set(column.is_in(list(missing)), None)
+            if isinstance(kind, Column):
+                self._known[column.name] = kind
+                is_time, is_label = kind.kind in TIME_KINDS, kind.kind == "categorical"
+                kind = "date" if is_time else "label" if is_label else "number"
+            done[column.name], self._kinds[column.name], names[column.name] = column, kind, name
+        columns = [column for column in done.values() if self._kinds[column.name] != "text"]
+        plain = self._plain(columns)
+        done |= plain | self._studied([column for column in columns if column.name not in plain])
+        self.spellings = {names[name]: spelling for name, spelling in self.spellings.items()}
+        self.symbols = {names[name]: symbol for name, symbol in self.symbols.items()}
         self._source.report_guesses()
-        return [done[name].alias(name) for name in wanted]
+        return [column.alias(names[name]) for name, column in done.items()]
 
-    def _study(
-        self, column: pl.Series, kind: Column | str | None
-    ) -> tuple[pl.Series, Readings | None]:
-        """Return the finished column, or the column and readings that await a convention."""
-        missing = self._source.options.missing
-        if missing is not None:
-            column = column.set(column.is_in(list(missing)), None)
-        if isinstance(kind, Column):
-            if kind.kind == "categorical":
-                return as_known_labels(column.str.normalize("NFC"), kind, self._source), None
-            kind = "date" if kind.kind in TIME_KINDS else "number"
-        if kind == "text":
-            return column, None
-        if kind != "date" and (numbers := self._plain_numbers(column, kind)) is not None:
-            return numbers, None
+    def _plain(self, columns: list[pl.Series]) -> dict[str, pl.Series]:
+        """Return the columns of plain numbers that cannot be codes or have another meaning."""
+        found = {
+            column.name: plain
+            for column in columns
+            if self._kinds[column.name] in (None, "number")
+            and (plain := plain_numbers(column, self._marks))
+        }
+        guessed = [c for c in columns if c.name in found and self._kinds[c.name] is None]
+        for name in holding(guessed, CODE):
+            del found[name]
+        fractions = [c for c in columns if c.name in found and found[c.name].has_fractions]
+        written = [text for column in fractions if (text := self._written(column)) is not None]
+        sure, unsure = sort_by_point(written)
+        if decimal := self._source.options.decimal:
+            doubted = sure | unsure if decimal == "," else set()
+        else:
+            others = [column for column in columns if column.name not in found]
+            doubted = unsure if unsure and self._may_have_decimal_commas(others) else set()
+        self._shown |= dict.fromkeys(sure, "decimal-point")
+        self.spellings |= dict.fromkeys((sure | unsure) - doubted, "decimal-point")
+        tell_lost_zeros([c for c in fractions if self._kinds[c.name] is None], self._source)
+        found = {name: plain for name, plain in found.items() if name not in doubted}
+        for name, plain in found.items():
+            tell_gaps(name, plain.marks, self._source)
+        return {name: plain.numbers for name, plain in found.items()}
 
-        texts = column.drop_nulls().unique(maintain_order=True)
-        lower = texts.str.to_lowercase()
-        is_mark = lower.is_in(list(MISSING_MARKS if missing is None else ()))
-        marks, values = texts.filter(is_mark), texts.filter(~is_mark)
-        if kind is None and len(values) and lower.filter(~is_mark).is_in(["true", "false"]).all():
-            return self._without(column, marks).str.to_lowercase() == "true", None
-        if kind is None and self._are_codes(column.name, values):
-            return self._without(column, marks), None
-        if len(marks) and kind != "date" and (len(values) or kind):
-            blanked = column.set(column.is_in(marks.to_list()), None)
-            if (numbers := self._plain_numbers(blanked, kind)) is not None:
-                self._without(column, marks)
-                return numbers, None
-        for wanted, read in (("number", _number_readings), ("date", _time_readings)):
-            is_likely = (
-                kind is None and len(values) and not read(values.head(_SAMPLE_SIZE)).is_odd().all()
-            )
-            if kind == wanted or is_likely:
-                readings = read(values)
-                if self._accepts(column, readings, wanted, is_required=kind is not None):
-                    return self._without(column, marks), readings
-        column = self._without(
-            column, marks.filter(marks.str.to_lowercase().is_in(list(MISSING_IN_TEXT)))
-        )
-        return tidy_labels(column.str.normalize("NFC"), self._source), None
-
-    def _plain_numbers(self, column: pl.Series, kind: str | None) -> pl.Series | None:
-        """The quick way, for numbers that need no guess."""
-        numbers = as_numbers(column)
-        if numbers is None:
-            return None
-        if column.null_count() == len(column):
-            return numbers.cast(pl.Float64)
-        if kind is None and _looks_like_code(column, numbers):
-            return None
-        if numbers.dtype.is_integer():
-            return numbers
-        decimal = self._source.options.decimal
-        is_sure = decimal == "." or (decimal is None and self._delimiter != ";" and kind is None)
-        if numbers.is_nan().any() or decimal == "," or not (is_sure or self._shows_point(column)):
-            return None
-        self._has_fractions[column.name] = column
-        self.spellings[column.name] = "decimal-point"
-        return numbers
-
-    @staticmethod
-    def _shows_point(column: pl.Series) -> bool:
-        """Whether some number has a point that cannot be for thousands."""
-        return any(
-            (
-                part.str.contains(".", literal=True)
-                & ~part.str.contains(r"^[-+]?[1-9]\d{0,2}\.\d{3}$")
-            ).any()
-            for part in (column.head(_SAMPLE_SIZE), column)
+    def _may_have_decimal_commas(self, columns: list[pl.Series]) -> bool:
+        return (
+            self._delimiter == ";"
+            or any(known.spelling == "decimal-comma" for known in self._known.values())
+            or bool(holding(columns, r",[-–—0-9]|\.[0-9]{3}\.[0-9]"))
         )
 
-    def _are_codes(self, name: str, values: pl.Series) -> bool:
-        if not len(values) or not values.str.contains(r"^[0-9]+$").all():
+    def _written(self, column: pl.Series) -> pl.Series | None:
+        """Return the column without the numbers that a workbook stores; None if that is all."""
+        if self._delimiter is not None:
+            return column
+        if (is_text := self._table.is_text) is None:
+            return None
+        return column.set(~is_text[column.name.rstrip()], None)
+
+    def _parsable(self, column: pl.Series) -> pl.Series:
+        """Return the column with a workbook's numbers spelled so that no convention alters them."""
+        if self._delimiter is not None or self._kinds[column.name] == "label":
+            return column
+        if not column.str.contains(".", literal=True).any():
+            return column
+        written = self._written(column)
+        return (
+            without_point(column) if written is None else written.fill_null(without_point(column))
+        )
+
+    def _studied(self, columns: list[pl.Series]) -> dict[str, pl.Series]:
+        if not columns:
+            return {}
+        self._words = Vocabulary([self._parsable(column) for column in columns])
+        found = {
+            c.name: self._study(self._words.cells(at, c, self._table.lines))
+            for at, c in enumerate(columns)
+        }
+        for name, column in found.items():
+            if isinstance(column, Undecided) and len(possible := column.possible) == 1:
+                self._shown[name] = possible[0]
+        self._hints = set(self._shown.values())
+        # A column that is spelled as in training says nothing new about the others.
+        self._news = {
+            spelling
+            for name, spelling in self._shown.items()
+            if name in self._known and self._known[name].spelling not in (None, spelling)
+        }
+        return {
+            name: self._decided(column) if isinstance(column, Undecided) else column
+            for name, column in found.items()
+        }
+
+    def _study(self, cells: Cells) -> pl.Series | Undecided:
+        words, name = self._words, cells.column.name
+        if (kind := self._kinds[name]) == "label":
+            return as_labels(cells, words, self._known.get(name), self._source)
+        is_mark = words.matching(self._marks)[cells.distinct]
+        marks, values = cells.where(is_mark), cells.where(~is_mark)
+        if kind is None and len(values.rows):
+            if words.matching(_BOOLEANS)[values.distinct].all():
+                return without_gaps(marks, self._source).str.to_lowercase() == "true"
+            if self._are_codes(values):
+                return without_gaps(marks, self._source)
+        values = words.values(values)
+        for noun in ("number", "date"):
+            if kind == noun or (kind is None and values.distinct.any()):
+                parsed = words.numbers if noun == "number" else words.times
+                choices = DECIMALS if noun == "number" else ORDERS
+                column = Undecided(values, {c: parsed.fits(c, values.distinct) for c in choices})
+                if self._accepts(column, noun, cells):
+                    tell_gaps(name, marks.texts(), self._source)
+                    return column
+        return as_labels(cells, words, self._known.get(name), self._source)
+
+    def _are_codes(self, values: Cells) -> bool:
+        words, name = self._words, values.column.name
+        is_code = words.matching(CODE)[values.distinct]
+        if not is_code.any() or not words.matching(_DIGITS)[values.distinct].all():
             return False
-        if not _looks_like_code(values, values.cast(pl.Float64)):
+        # Amounts padded to one width, such as 012.5 and 100.0, lose nothing with their zeros.
+        if "." in values.first() and len({(len(t), t.find(".")) for t in values.texts()}) == 1:
+            self._source.guess(
+                name,
+                "numbers with leading zeros are read as amounts. If they are codes, set"
+                f" {option('types', {name: 'text'})}.",
+            )
             return False
         self._source.guess(
             name,
@@ -156,158 +193,116 @@ class Typist:
         )
         return True
 
-    def _without(self, column: pl.Series, marks: pl.Series) -> pl.Series:
-        if not len(marks):
-            return column
-        self._source.guess(
-            column.name,
-            f"read {listed(marks.sort().to_list())} as missing."
-            f" To choose the marks, set {option('missing')}.",
-        )
-        return column.set(column.is_in(marks.to_list()), None)
-
-    def _error(self, column: pl.Series, text: str, problem: str) -> BranchwiseError:
-        return self._source.error(
-            problem, self._table.lines[column.index_of(text) or 0], column.name
-        )
-
-    def _accepts(self, column: pl.Series, readings: Readings, noun: str, is_required: bool) -> bool:
+    def _accepts(self, column: Undecided, noun: str, whole: Cells) -> bool:
         """Return whether every text is a number, or a date. A near miss is told or refused."""
-        odd = readings.texts.filter(readings.is_odd())
-        if not len(odd):
-            return True
-        n_odd, name = int(column.is_in(odd.to_list()).sum()), column.name
-        share = 1 - n_odd / column.is_in(readings.texts.implode()).sum()
-        problem = f"{odd[0][:60]!r} is not a {noun}"
+        cells, name = column.cells, whole.column.name
+        fits = np.logical_or(*column.fits.values())
+        is_required = self._kinds[name] is not None
+        if noun == "date" and not is_required and not self._source.options.dates:
+            is_unsure = self._words.times.is_unsure[cells.distinct]
+            if fits.all() and is_unsure.any():
+                self._source.guess(
+                    name,
+                    f"{cells.where(is_unsure).first()!r} may be a date, but is not plainly one, so"
+                    f" the column is read as categories. For dates, set {option('dates')}.",
+                )
+                return False
+            fits &= ~is_unsure
+        if fits.all() or not (fits.any() or is_required):
+            return bool(fits.all())
+        odd = cells.where(~fits)
+        text, counts = odd.first()[:60], np.array(whole._replace(rows=cells.rows).counts())
+        problem, share = f"{text!r} is not a {noun}", counts[fits].sum() / counts.sum()
         if is_required:
-            raise self._error(
-                column, odd[0], f"{problem}. Correct it, or set {option('missing', [odd[0][:60]])}."
+            raise odd.error(
+                self._source, f"{problem}. Correct it, or set {option('missing', [text])}."
             )
-        if share >= _SURE_SHARE and len(readings.texts) - len(odd) >= _SURE_COUNT:
-            raise self._error(
-                column,
-                odd[0],
-                f"{problem}, though all but {counted(n_odd, 'value')} of the column are. Correct"
-                f" it, or set {option('missing', [odd[0][:60]])}, "
+        if share >= _SURE_SHARE and fits.sum() >= _SURE_COUNT:
+            raise odd.error(
+                self._source,
+                f"{problem}, though all but {counted(counts[~fits].sum(), 'value')} of the column"
+                f" are. Correct it, or set {option('missing', [text])}, "
                 f"or {option('types', {name: 'text'})}.",
             )
         if share >= 0.5:
-            line = self._source.lines([self._table.lines[column.index_of(odd[0]) or 0]])
+            line = self._source.lines([odd.line])
             self._source.guess(
                 name, f"{problem} ({line}), so the whole column is read as categories."
             )
         return False
 
-    def _spelling(
-        self, column: pl.Series, readings: Readings, trained: Spelling | None, shown: set[Spelling]
-    ) -> Spelling | None:
+    def _decided(self, column: Undecided) -> pl.Series:
+        if spelling := self._spelling(column):
+            self.spellings[column.cells.column.name] = spelling
+        return (self._numbers if column.is_number else self._times)(column.cells, spelling)
+
+    def _spelling(self, column: Undecided) -> Spelling | None:
         """Return the convention to read by; None if it makes no difference."""
-        options, choices, possible = (
-            self._source.options,
-            list(readings.by_spelling),
-            readings.possible(),
-        )
-        is_number = readings.unit is not None
+        options, words, (cells, fits) = self._source.options, self._words, column
+        possible, is_number = column.possible, column.is_number
         given = _SPELLING_OF_DECIMAL.get(options.decimal) if is_number else options.dates
         if given or not possible:
-            spelling = next((choice for choice in choices if choice == given), None)
-            values = readings.by_spelling
-            spelling = spelling or min(choices, key=lambda choice: values[choice].null_count())
-            if len(misfits := readings.texts.filter(values[spelling].is_null())):
+            spelling = max(fits, key=lambda choice: (choice == given, fits[choice].sum()))
+            if spelling not in possible:
+                misfits = cells.where(~fits[spelling])
                 whose = "you set" if given else "the rest of the column is"
-                raise self._error(
-                    column, misfits[0], f"{misfits[0]!r} is not {spelling}, as {whose}."
+                raise misfits.error(
+                    self._source, f"{misfits.first()!r} is not {spelling}, as {whose}."
                 )
             return spelling
         if len(possible) == 1:
             return possible[0]
-        if not readings.differs.any():
+        doubts = cells.where((words.numbers if is_number else words.times).differs[cells.distinct])
+        if not len(doubts.rows):
             return None
-        if trained in choices:
-            return trained
-        if len(hints := shown & set(choices)) == 1:
-            return hints.pop()
-        text = readings.texts.filter(readings.differs)[0]
+        known = self._known.get(cells.column.name)
+        for evidence in (self._news, {known and known.spelling}, self._hints):
+            if len(choices := [choice for choice in fits if choice in evidence]) == 1:
+                return choices[0]
+        text, place = doubts.first(), doubts.distinct[:1]
         if is_number and (self._delimiter == "," or (self._delimiter != ";" and "." in text)):
             return "decimal-point"
-        meanings = " or ".join(
-            str(values[readings.texts.index_of(text) or 0])
-            for values in readings.by_spelling.values()
-        )
-        settings = (
-            [option("decimal", mark) for mark in ".,"]
-            if is_number
-            else [option("dates", c) for c in choices]
-        )
-        raise self._error(
-            column, text, f"{text!r} could be {meanings}. Set {' or '.join(settings)}."
+        if is_number:
+            meanings = [words.numbers.plain[mark][int(place[0])] for mark in fits]
+            settings = [option("decimal", mark) for mark in ".,"]
+        else:
+            meanings = [str(words.times.column(order, place)[0]) for order in fits]
+            settings = [option("dates", order) for order in fits]
+        raise doubts.error(
+            self._source, f"{text!r} could be {' or '.join(meanings)}. Set {' or '.join(settings)}."
         )
 
-    def _convert(
-        self, column: pl.Series, readings: Readings, spelling: Spelling | None
-    ) -> pl.Series:
-        source, name = self._source, column.name
-        values = readings.by_spelling[spelling or next(iter(readings.by_spelling))]
-        if spelling:
-            self.spellings[name] = spelling
-        if readings.unit is None:
-            if spelling and not source.options.dates:
-                source.guess(name, f"dates are read {spelling}. If not, set {option('dates')}.")
-        else:
-            numbers = as_numbers(values)
-            assert numbers is not None
-            self._check_units(
-                column, readings.texts, readings.unit.filter(numbers != 0), numbers != 0
-            )
-            if spelling == "decimal-comma" and not source.options.decimal:
+    def _numbers(self, cells: Cells, spelling: Spelling | None) -> pl.Series:
+        source, name, parsed = self._source, cells.column.name, self._words.numbers
+        numbers = as_numbers(parsed.plain[spelling or DECIMALS[0]].gather(cells.places))
+        assert numbers is not None
+        if parsed.has_unit[cells.distinct].any():
+            self.symbols[name] = one_unit(cells, parsed, source)
+        if spelling == "decimal-comma":
+            if not source.options.decimal:
                 source.guess(
                     name, f"the comma is the decimal mark. If not, set {option('decimal', '.')}."
                 )
-            elif (
-                len(dressed := readings.texts.filter(readings.texts != values))
-                and spelling != "decimal-comma"
-            ):
-                number = numbers[readings.texts.index_of(dressed[0]) or 0]
-                source.guess(name, f"read {dressed[0]!r} as {number}, and others like it.")
-            values = numbers
-        return column.replace_strict(
-            readings.texts, values, default=None, return_dtype=values.dtype
-        )
+        elif len((dressed := cells.where(parsed.is_dressed[cells.distinct])).rows):
+            number = numbers[int(dressed.rows[0])]
+            source.guess(name, f"read {dressed.first()!r} as {number}, and others like it.")
+        return numbers
 
-    def _check_units(
-        self, column: pl.Series, texts: pl.Series, units: pl.Series, is_counted: pl.Series
-    ) -> None:
-        """Refuse mixed units. A bare amount may share a currency, but 5 is not 5%."""
-        distinct = units.unique(maintain_order=True)
-        if "%" not in distinct:
-            distinct = distinct.drop_nulls()
-        if len(distinct) > 1:
-            first, second = (
-                texts.filter(is_counted).filter(units.eq_missing(u))[0] for u in distinct[:2]
+    def _times(self, cells: Cells, order: Spelling | None) -> pl.Series:
+        source, name, parsed = self._source, cells.column.name, self._words.times
+        is_duration = name in self._known and self._known[name].kind == "duration"
+        times = parsed.column(order or ORDERS[0], cells.places, is_duration)
+        if order and not source.options.dates:
+            source.guess(name, f"dates are read {order}. If not, set {option('dates')}.")
+        if parsed.has_short_year[cells.distinct].any():
+            source.guess(
+                name, "years of two digits are read as 1969 to 2068. Write any others in full."
             )
-            raise self._error(
-                column,
-                second,
-                f"{second!r} and {first!r} are in different units. Convert them, or set"
-                f" {option('types', {column.name: 'text'})}.",
-            )
-
-
-def _looks_like_code(texts: pl.Series, numbers: pl.Series) -> bool:
-    if numbers.dtype.is_integer():
-        return bool((texts.str.starts_with("0") & (texts.str.len_bytes() > 1)).any())
-    is_whole = (numbers == numbers.round()).all()
-    return bool(is_whole and texts.str.contains(r"^(0[0-9]+|[0-9]{20,})$").any())
-
-
-def _number_readings(texts: pl.Series) -> Readings:
-    point, comma, unit = parse_numbers(texts)
-    return Readings(texts, {"decimal-point": point, "decimal-comma": comma}, point != comma, unit)
-
-
-def _time_readings(texts: pl.Series) -> Readings:
-    day_first, month_first, has_zone = parse_times(texts)
-    if has_zone.any():  # A time without a zone cannot be placed among those with one.
-        day_first, month_first = (times.set(~has_zone, None) for times in (day_first, month_first))
-    by_spelling: dict[Spelling, pl.Series] = {"day-first": day_first, "month-first": month_first}
-    return Readings(texts, by_spelling, day_first != month_first)
+        if (
+            parsed.has_nanoseconds[cells.distinct].any()
+            and getattr(times.dtype, "time_unit", None) == "us"
+        ):
+            source.guess(name, "times are cut to whole microseconds.")
+        if parsed.is_month[cells.distinct].any():
+            source.guess(name, "a month is read as its first day.")
+        return times

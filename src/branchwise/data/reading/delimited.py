@@ -11,6 +11,7 @@ from branchwise.errors import option
 _DELIMITERS = ",;\t|"
 _NAMED_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 _SNIFFED_CHARACTERS = 10_000
+_SNIFFED_LINES = 100
 
 
 def read_delimited(text: str, source: Source, suffix: str) -> tuple[Grid, str]:
@@ -45,7 +46,7 @@ def _sniff(text: str) -> tuple[str, str, bool]:
     sample = sample[: max(first_lines, sample.rfind("\n", 0, _SNIFFED_CHARACTERS), 0) + 1]
     if len(text) <= _SNIFFED_CHARACTERS:
         sample = text.lstrip("\n")
-    dialect = Sniffer().sniff(sample.replace("\0", ""), delimiters=_DELIMITERS)
+    dialect = Sniffer().sniff(sample.replace("\0", ""), delimiters=_candidates(sample))
     if dialect is None:
         return ",", '"', False
     return (
@@ -53,6 +54,23 @@ def _sniff(text: str) -> tuple[str, str, bool]:
         "'" if dialect.quotechar == "'" else '"',
         dialect.escapechar == "\\",
     )
+
+
+def _candidates(sample: str) -> str:
+    """Return what may be the delimiter. Commas are not, if they can all be decimal marks."""
+    lines = [line for line in sample.split("\n") if "," in line]
+    is_decimal = not any(re.search(r"(?<!\d),|,(?!\d)|,\d+,", line) for line in lines[1:])
+    if len(lines) > 1 and is_decimal:
+        for other in _DELIMITERS[1:]:
+            if all(other in line for line in lines):
+                return other
+    return _DELIMITERS
+
+
+def _sentences(records: pl.Series) -> frozenset[int]:
+    """Return the first lines, if a space follows each of their commas but not the table's."""
+    is_spaced = ~records.head(_SNIFFED_LINES).str.contains(",[^ ]")
+    return frozenset(range(1, (is_spaced.index_of(False) or 0) + 1))
 
 
 def _hex(character: str) -> str:
@@ -114,4 +132,5 @@ def _parse(text: str, delimiter: str, quote: str, source: Source) -> Grid:
     if cells.height != text.count("\n") + 1:
         breaks = cells.select(pl.sum_horizontal(pl.all().str.count_matches("\n", literal=True)))
         lines += breaks.to_series().cum_sum().shift(1, fill_value=0)
-    return Grid(trimmed(cells), lines, n_fields)
+    sentences = _sentences(records) if delimiter == "," else frozenset()
+    return Grid(trimmed(cells), lines, n_fields, sentences=sentences)

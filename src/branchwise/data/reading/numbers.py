@@ -5,12 +5,24 @@ from typing import NamedTuple
 import polars as pl
 
 _CURRENCY = (
-    r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Kč|Rs\.?)"
+    r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Kč|Rs\.?"
+    r"|Fr\.)"
 )
 _DRESSED = (
     rf"^(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{_CURRENCY})? ?(?P<inner>[-(])? ?"
     r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9.,])?)(?:[eE](?P<power>[-+]?[0-9]{1,3}))?"
     rf" ?(?P<after>%|{_CURRENCY})?(?P<close>[-)])?$"
+)
+
+_SYMBOL_OF_CODE = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
+# Plain numbers whose point might be for thousands, and those whose point cannot be.
+THOUSANDS_OR_FRACTION = r"^[-+]?[1-9][0-9]{0,2}\.[0-9]{3}$"
+SURE_FRACTION = r"^[-+]?(0|[0-9]{4,})?\.|\.([0-9]{0,2}|[0-9]{4,})$|\..*[eE]"
+
+# A quick test that spares words the parser.
+MAY_BE_NUMBER = (
+    rf"^\P{{L}}*{_CURRENCY}?\P{{L}}*\d\P{{L}}*(?:[eE]\P{{L}}+)?{_CURRENCY}?\P{{L}}*$"
+    r"|^.?(?i:inf|infinity|∞)$"
 )
 
 
@@ -24,7 +36,12 @@ class Parsed(NamedTuple):
 
 def parse_numbers(texts: pl.Series) -> Parsed:
     """Return each text as a plain number, still as text, for either decimal mark."""
-    plain = texts.str.normalize("NFKC").str.replace_many({"−": "-", "–": "-", "’": "'"})
+    plain = (
+        texts.str.replace(r"\p{No}", "?")  # Normalizing would turn 10² into 102.
+        .str.normalize("NFKC")
+        .str.replace_many({"−": "-", "–": "-", "—": "-", "’": "'"})
+        .str.replace(r"([0-9][.,])--?([^0-9]|$)", "${1}0${2}")  # 12,- is a whole price.
+    )
     parts = plain.str.extract_groups(_DRESSED).struct.unnest().with_columns(plain=plain)
     signs = pl.concat_str("open", "sign", "inner", "close", ignore_nulls=True)
     sign = signs.replace_strict({"": "", "+": "", "-": "-", "()": "-"}, default=None)
@@ -50,6 +67,19 @@ def parse_numbers(texts: pl.Series) -> Parsed:
     return Parsed(
         *parts.select(number(".", ","), number(",", "."), unit=pl.coalesce("before", "after"))
     )
+
+
+def is_same_unit(first: str, second: str) -> bool:
+    return _SYMBOL_OF_CODE.get(first, first) == _SYMBOL_OF_CODE.get(second, second)
+
+
+def without_point(column: pl.Series) -> pl.Series:
+    """Spell 1.125 as 1125e-3, which means the same under either decimal mark."""
+    parts = column.str.extract_groups(
+        r"^(-?(?:0|[1-9][0-9]*))\.([0-9]+)(?:e([-+]?[0-9]+))?$"
+    ).struct.unnest()
+    power = pl.col("3").cast(pl.Int64).fill_null(0) - pl.col("2").str.len_bytes()
+    return parts.select(pl.format("{}{}e{}", "1", "2", power)).to_series().fill_null(column)
 
 
 def as_numbers(plain: pl.Series) -> pl.Series | None:

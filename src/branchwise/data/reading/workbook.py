@@ -6,12 +6,16 @@ from typing import Any
 
 import polars as pl
 
-from branchwise.data.reading.grid import Grid, trimmed
+from branchwise.data.reading.grid import Grid, holding, trimmed
+from branchwise.data.reading.numbers import THOUSANDS_OR_FRACTION
 from branchwise.data.reading.options import Source
 from branchwise.errors import listed, option, suggestion
 
 _MOST_CELLS = 200_000_000
 _EXCEL_DAY_ZERO = "1899-12-31 "
+# The workbook reader spells a duration as the date that long after day zero.
+_BEYOND_DAY_ZERO = r"^(1899-12-([0-2]\d|30)|1900-\d\d-\d\d) \d\d:"
+_REAL_DATE = r"^(190[1-9]|19[1-9]\d|[2-9]\d{3})-\d\d-\d\d \d\d:"
 
 
 def read_workbook(content: bytes, source: Source) -> Grid:
@@ -22,14 +26,24 @@ def read_workbook(content: bytes, source: Source) -> Grid:
     try:
         book = fastexcel.read_excel(content)
         name, cells = _choose_sheet(book, source)
-        numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+
+        def load(dtype: Any) -> pl.DataFrame:
+            return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+
+        numbers, columns = load("float"), cells.get_columns()
+        # Text that reads as a number comes as a float too, but only a real one as a Boolean.
+        is_text = None
+        if holding(columns, THOUSANDS_OR_FRACTION):
+            is_text = load("boolean").select(pl.all().is_null())
+        if elapsed := holding(columns, _BEYOND_DAY_ZERO) - holding(columns, _REAL_DATE):
+            durations = load("duration")
+            cells = cells.with_columns(_elapsed(cells[n], durations[n]).alias(n) for n in elapsed)
     except fastexcel.FastExcelError as error:
         reason = str(error).partition("\n")[0]
         raise source.error(f"this workbook is damaged or needs a password ({reason}).") from error
     restored = [_restored(text, numbers[text.name]).alias(text.name) for text in cells]
-    return Grid(
-        trimmed(cells.with_columns(restored)), pl.int_range(1, cells.height + 1, eager=True)
-    )
+    lines = pl.int_range(1, cells.height + 1, eager=True)
+    return Grid(trimmed(cells.with_columns(restored)), lines, is_text=is_text)
 
 
 def _choose_sheet(book: Any, source: Source) -> tuple[str, pl.DataFrame]:
@@ -69,6 +83,14 @@ def _restored(text: pl.Series, numbers: pl.Series) -> pl.Expr:
     is_number = cell.str.contains(r"^-?(\d*\.\d+|0|\d+000)$")
     exact = pl.when(is_number & is_rounded & numbers.is_not_null()).then(numbers.cast(pl.String))
     return exact.otherwise(cell.str.strip_prefix(_EXCEL_DAY_ZERO))
+
+
+def _elapsed(text: pl.Series, durations: pl.Series) -> pl.Expr:
+    """Spell durations as a spreadsheet shows them: 30:00:00."""
+    signed = pl.lit(durations).dt.total_milliseconds()
+    ms, sign = signed.abs(), pl.when(signed < 0).then(pl.lit("-")).otherwise(pl.lit(""))
+    rest = (ms % 3_600_000 * 1_000_000).cast(pl.Time).dt.to_string("%M:%S%.f")
+    return pl.format("{}{}:{}", sign, ms // 3_600_000, rest).fill_null(pl.col(text.name))
 
 
 def check_extent(archive: zipfile.ZipFile, source: Source) -> None:
