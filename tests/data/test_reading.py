@@ -84,6 +84,7 @@ def test_harmless_differences_need_no_notice(read, content):
         ("Who,,What,,\n" + CLEAN, "skipped line 1,"),
         ("```csv\n" + CLEAN + "```\n", "left out line 7, as notes"),
         (HEADER + ",years,EUR,,\n" + ROWS, "left out line 2, as units"),
+        (HEADER + ",-,-,,\n" + ROWS, "left out line 2, as units"),
         (CLEAN + "Total,104,1283047,,\n\nSource: our books\n", "left out line 6, as totals"),
         (CLEAN.replace("Oslo,,", HEADER + "Oslo,,"), "line 4, as the header again"),
         (CLEAN.replace("Oslo,,", ",,,,\nOslo,,"), "empty line 4"),

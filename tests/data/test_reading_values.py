@@ -71,6 +71,7 @@ def test_stored_numbers_obey_no_decimal_mark(workbook, tmp_path):
         (["10²", "135¹", "102"], ["10²", "135¹", "102"]),
         (["2024-01", "2024/02", "Mar 2024", "04/2024"], [dt.date(2024, m, 1) for m in range(1, 5)]),
         (["30:00:00", "-0:30:00"], [dt.timedelta(hours=30), dt.timedelta(minutes=-30)]),
+        (["13/02/2024", "9:05"], ["13/02/2024", "9:05"]),
         (["59:30", "1:02:00"], ["59:30", "1:02:00"]),
         (["Oslo", "Oslo", "OSLO", "oslo."], ["Oslo"] * 4),
         (["New York", "New York", "New york", "NEW  YORK"], ["New York"] * 4),
@@ -107,7 +108,7 @@ def test_a_model_does_not_take_one_genotype_for_another(csv):
         (["250.1", "250.10"], "'250.10' and '250.1' are read as one number"),
         (["012.5", "100.0"], "leading zeros are read as amounts"),
         (["13-Jan-55"], "1969 to 2068"),
-        (["13-01-24", "14-02-24"], "may be a date.*dates="),
+        (["13-01-24", "14-02-24"], "may be a date.*types="),
         (["Jan-24"], "may be a date"),
         (["2024-01"], "first day"),
         (["9999-12-31 23:59:59.9999999"], "microseconds"),
@@ -118,8 +119,9 @@ def test_doubts_about_cells_are_told(csv, cells, notice):
         bw.read(csv(cells))
 
 
-def test_unsure_dates_are_read_once_their_order_is_given(csv):
-    assert values(csv(["13-01-24"]), dates="day-first") == [dt.date(2024, 1, 13)]
+def test_unsure_dates_are_read_once_their_type_is_given(csv):
+    assert values(csv(["13-01-24"]), types={"x": "date"}) == [dt.date(2024, 1, 13)]
+    assert values(csv(["1.2.10"]), dates="day-first") == ["1.2.10"]
     assert for_model(csv(["13-01-24"]), Column("x", "date")) == [dt.date(2024, 1, 13)]
 
 

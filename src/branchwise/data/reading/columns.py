@@ -198,13 +198,14 @@ class Typist:
         cells, name = column.cells, whole.column.name
         fits = np.logical_or(*column.fits.values())
         is_required = self._kinds[name] is not None
-        if noun == "date" and not is_required and not self._source.options.dates:
+        if noun == "date" and not is_required:
             is_unsure = self._words.times.is_unsure[cells.distinct]
             if fits.all() and is_unsure.any():
                 self._source.guess(
                     name,
                     f"{cells.where(is_unsure).first()!r} may be a date, but is not plainly one, so"
-                    f" the column is read as categories. For dates, set {option('dates')}.",
+                    f" the column is read as categories. For dates, set"
+                    f" {option('types', {name: 'date'})}.",
                 )
                 return False
             fits &= ~is_unsure
@@ -274,6 +275,8 @@ class Typist:
 
     def _numbers(self, cells: Cells, spelling: Spelling | None) -> pl.Series:
         source, name, parsed = self._source, cells.column.name, self._words.numbers
+        if not len(cells.rows):
+            return pl.repeat(None, len(cells.places), dtype=pl.Float64, eager=True)
         numbers = as_numbers(parsed.plain[spelling or DECIMALS[0]].gather(cells.places))
         assert numbers is not None
         if parsed.has_unit[cells.distinct].any():

@@ -68,9 +68,10 @@ def _candidates(sample: str) -> str:
 
 
 def _sentences(records: pl.Series) -> frozenset[int]:
-    """Return the first lines, if a space follows each of their commas but not the table's."""
-    is_spaced = ~records.head(_SNIFFED_LINES).str.contains(",[^ ]")
-    return frozenset(range(1, (is_spaced.index_of(False) or 0) + 1))
+    """Return the first lines, if they open with a phrase and space commas as the table does not."""
+    lines = records.head(_SNIFFED_LINES)
+    spaced = lines.head(lines.str.contains(",[^ ]").index_of(True) or 0)
+    return frozenset(n for n, line in enumerate(spaced, 1) if " " in line.partition(",")[0])
 
 
 def _hex(character: str) -> str:

@@ -66,7 +66,12 @@ def _units(body: Grid, source: Source) -> list[int]:
     rows, lines = body.cells.head(ROWS_STUDIED).rows(), body.lines.head(ROWS_STUDIED).to_list()
     first = compare(rows[0], rows[1:])
     n_units = sum(shape(cell) == "word" and bool(_UNIT.fullmatch(cell)) for cell in first.misfits)
-    if 2 * n_units >= len(first.misfits) > 0 and not first.values and not first.recurring:
+    # One bare unit beside a label, as in `Jo,m`, may be a slip in a real row.
+    is_enough = n_units > 1 or len(filled(rows[0])) == 1 or any(c[0] in "([" for c in first.misfits)
+    is_like_data = bool(first.values or first.recurring)
+    has_units = 2 * n_units >= len(first.misfits) > 0 and is_enough and not is_like_data
+    is_dashes = len(rows[0]) > 1 and not "".join(filled(rows[0])).strip("-")
+    if has_units or is_dashes:
         return lines[:1]
     after_gaps = [at for at in range(1, len(lines) - 1) if lines[at] - lines[at - 1] > 1]
     for at in (0, *after_gaps[:3]) if source.options.header is None else ():

@@ -50,22 +50,23 @@ class Times:
         self.is_month, self.is_unsure, self.has_short_year, self.has_zone = (
             flags(found[name]) for name in ("is_month", "is_unsure", "has_short_year", "has_zone")
         )
-        self._has_date, self._is_clock, self._is_elapsed = (
-            flags(found[name]) for name in ("has_date", "is_clock", "is_elapsed")
-        )
+        self._is_clock, self._is_elapsed = flags(found["is_clock"]), flags(found["is_elapsed"])
         self._nanoseconds = found["nanoseconds"].to_numpy()
         self._microseconds = {order: found[order].fill_null(0).to_numpy() for order in ORDERS}
         self._is_valid = {order: flags(found[order].is_not_null()) for order in ORDERS}
+        self._is_dated = flags(found["has_date"]) & np.logical_or(*self._is_valid.values())
         self.has_nanoseconds: Flags = self._nanoseconds > 0
         self.differs: Flags = np.not_equal(*self._microseconds.values())
 
     def fits(self, order: Spelling, places: NDArray[np.integer]) -> Flags:
         """Return which texts are times in that order, and of one kind with the others."""
         fits: Flags = self._is_valid[order][places]
-        if (fits & self._has_date[places]).any():
+        is_dated = self._is_dated[places]
+        if is_dated.any():
             # A time without a zone cannot be placed among those with one.
-            has_zone: Flags = fits & self.has_zone[places]
-            return has_zone if has_zone.any() else np.logical_and(fits, self._has_date[places])
+            has_zone = is_dated & self.has_zone[places]
+            fits &= has_zone if has_zone.any() else is_dated
+            return fits
         # 25:30 may be minutes and seconds, so a duration must show all three parts.
         is_elapsed: Flags = fits & self._is_elapsed[places]
         is_clock: Flags = fits & self._is_clock[places]
@@ -78,7 +79,7 @@ class Times:
         fits = self.fits(order, places)
         ticks, extra = self._microseconds[order][places] * fits, self._nanoseconds[places] * fits
         dtype: pl.DataType
-        if not self._has_date[places][fits].any():
+        if not self._is_dated[places].any():
             is_clock = self._is_clock[places][fits].all() and not is_duration
             ticks, dtype = (
                 (ticks * 1000 + extra, pl.Time()) if is_clock else (ticks, pl.Duration("us"))
