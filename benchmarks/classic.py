@@ -49,7 +49,7 @@ def _weka(classifier, table):
             path.write_text(f"@relation table\n{declared}@data\n{rows}")
         java = ("java", "-Xmx12g", "-cp", os.environ.get("WEKA_JAR", "/usr/share/java/weka.jar"))
         printed = _run(
-            *java, f"weka.classifiers.trees.{classifier}", "-v", "-t", paths[0], "-T", paths[1]
+            *java, f"weka.classifiers.trees.{classifier}", "-t", paths[0], "-T", paths[1]
         )
 
     def figure(pattern):
@@ -89,13 +89,14 @@ def _chaid(table):
 def _beside(name, estimator, table, peer_name, peer):
     times, _ = race({name: lambda: estimator.set_params(n_jobs=1).fit(table.X, table.y)}, seconds=3)
     seconds, n_leaves, score = peer(table)
+    shown_score = "–" if score is None else f"{score:.3f}"
     row(
         name,
         duration(times[name]),
         f"{peer_name}, {duration(seconds)}",
         ratio(seconds, times[name]),
         f"{estimator.get_n_leaves():,} / {n_leaves:,.0f}",
-        f"{estimator.score(table.held_X, table.held_y):.3f} / {'–' if score is None else f'{score:.3f}'}",
+        f"{estimator.score(table.held_X, table.held_y):.3f} / {shown_score}",
     )
 
 

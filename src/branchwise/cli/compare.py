@@ -12,7 +12,7 @@ from branchwise.cli.terminal import print_json, showing_progress
 from branchwise.runtime.wording import amount, columns_text
 
 if TYPE_CHECKING:
-    from branchwise.data.reading.options import ReadOptions
+    from branchwise.data.read_options import ReadOptions
 
 
 @reads_tables

@@ -10,7 +10,7 @@ from branchwise.cli.options import AsJson, reads_tables
 from branchwise.cli.terminal import check_output, print_json, showing_progress, tell
 
 if TYPE_CHECKING:
-    from branchwise.data.reading.options import ReadOptions
+    from branchwise.data.read_options import ReadOptions
 
 
 @reads_tables

@@ -100,8 +100,9 @@ class FitReport(NamedTuple):
                 1, int(np.searchsorted(np.bincount(first.depth).cumsum(), _MOST_NODES, "right")) - 1
             )
             shown = replace(model, trees=(first,), tree_weights=(1.0,), combination="sum")
+            pruned = f"pruned by {pruning}" if pruning else "not pruned"
             lines = [
-                f"{heading}, depth {model.depth}, {f'pruned by {pruning}' if pruning else 'not pruned'}",
+                f"{heading}, depth {model.depth}, {pruned}",
                 text(shown, max_depth=depth, most_labels=_MOST_LABELS),
             ]
         if "… " in lines[-1] or (len(model.trees) > 1 and model.combination != "rules"):

@@ -1,12 +1,10 @@
 """Options that several commands share."""
 
-import functools
-import inspect
-from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
+from branchwise.cli.gathering import gathers
 from branchwise.data.read_options import ReadOptions
 from branchwise.errors import BranchwiseError
 
@@ -54,17 +52,4 @@ def _read_options(
     )
 
 
-def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options for reading a table, gathered into its `reading` parameter."""
-    shared = inspect.signature(_read_options).parameters
-    own = [p for name, p in inspect.signature(command).parameters.items() if name != "reading"]
-
-    @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        reading = _read_options(**{name: arguments.pop(name) for name in shared})
-        command(reading=reading, **arguments)
-
-    parameters = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in (*own, *shared.values())]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+reads_tables = gathers(reading=_read_options)

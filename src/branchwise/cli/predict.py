@@ -8,7 +8,7 @@ from branchwise.cli.options import AsJson, Jobs, reads_tables
 from branchwise.cli.terminal import announce_compiling, check_output, tell
 
 if TYPE_CHECKING:
-    from branchwise.data.reading.options import ReadOptions
+    from branchwise.data.read_options import ReadOptions
 
 
 @reads_tables

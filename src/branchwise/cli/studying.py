@@ -11,7 +11,7 @@ from branchwise.cli.terminal import announce_compiling
 from branchwise.errors import BranchwiseError
 
 if TYPE_CHECKING:
-    from branchwise.data.reading.options import ReadOptions
+    from branchwise.data.read_options import ReadOptions
     from branchwise.learners.from_file import Study
 
 Folds = Annotated[int | None, Option(metavar="N", min=2, help="Folds for the score.")]
@@ -36,7 +36,7 @@ class Subject(NamedTuple):
         from branchwise.learners.from_file import Roles, Study
 
         announce_compiling()
-        task = self.task.value if self.task else None
+        task: Any = self.task.value if self.task else None
         return Study(self.data, reading, Roles(**self.roles), task, self.settings, self.seed)
 
 

@@ -36,7 +36,8 @@ def cases_of(dataset: Dataset) -> tuple[Ints, Floats] | None:
     if not is_distinct or counts[np.bincount(kinds)[kinds] > 1].sum() < counts.sum() / 2:
         return None
     notice(
-        f"This looks like a table of counts, so its {counts.sum():,.0f} cases are held out one by one."
+        f"This looks like a table of counts, so its {counts.sum():,.0f} cases are held out"
+        " one by one."
     )
     n_parts = np.ceil(counts * min(1.0, _MOST_CASES / counts.sum())).astype(np.int64)
     return members.repeat(n_parts), (counts / n_parts).repeat(n_parts)

@@ -57,7 +57,8 @@ class Dataset:
 
     def class_weights(self, rows: Ints | None = None) -> Floats:
         rows = self.members if rows is None else rows
-        return np.bincount(self.target[rows], self.weights_of(rows), len(self.schema.target.labels))
+        n_classes = len(self.schema.target.labels)
+        return np.asarray(np.bincount(self.target[rows], self.weights_of(rows), n_classes), float)
 
     def reweighted(self, by_class: Floats) -> Floats:
         """Return the weights, multiplied by a factor for each class but with the same total."""

@@ -158,7 +158,8 @@ def _retyped(series: Labels, name: str, may_be_numbers: bool) -> Series:
         return series
     if is_dated:
         notice(
-            f"Column {name!r} holds dates as text, and is read as dates. If they are categories, name it in categorical_features."
+            f"Column {name!r} holds dates as text, and is read as dates."
+            " If they are categories, name it in categorical_features."
         )
     if kind == "date" and isinstance(parsed, Times):
         return parsed._replace(ticks=parsed.ticks // (86_400 * 10**6), kind="date", unit="D")
@@ -229,9 +230,9 @@ def _class_weights(class_weight: Any, target: Target, weights: Floats | None) ->
     if isinstance(class_weight, str) and class_weight == "balanced":
         counted_weights = ~target.is_missing * (1.0 if weights is None else weights)
         totals = np.bincount(target.values, counted_weights, n_classes)
-        return np.divide(
-            totals.sum() / n_classes, totals, out=np.zeros(n_classes), where=totals > 0
-        )
+        weights = np.zeros(n_classes)
+        np.divide(totals.sum() / n_classes, totals, out=weights, where=totals > 0)
+        return weights
     if not isinstance(class_weight, Mapping):
         raise BranchwiseError(
             f"class_weight must be 'balanced' or a dict from class to weight, not {class_weight!r}."

@@ -113,6 +113,6 @@ class Network:
         cells = np.ones([1] * (len(names) + 1))
         for factor in factors:
             order = sorted(range(len(factor.names)), key=lambda i: names.index(factor.names[i]))
-            absent = [index for index, name in enumerate(names) if name not in factor.names]
+            absent = tuple(index for index, name in enumerate(names) if name not in factor.names)
             cells = cells * np.expand_dims(factor.cells.transpose(*order, -1), absent)
         return _Factor(kept, cells.sum(axis=tuple(range(len(kept), len(names)))))

@@ -139,9 +139,8 @@ def ranked(optimum: Optimum, n: int) -> list[Strategy]:
 
 def _through(optimum: Optimum, edge: Edge, rankings: Sequence[_Ranking]) -> NDArray[np.float64]:
     values = rankings[edge.state][0]
-    return np.atleast_1d(
-        cancelled(optimum.scale.after(optimum.batch.gain(edge.payoff), values), values)
-    )
+    through = cancelled(optimum.scale.after(optimum.batch.gain(edge.payoff), values), values)
+    return np.array(through, np.float64, copy=None, ndmin=1)
 
 
 def _rank_decision(optimum: Optimum, index: int, rankings: Sequence[_Ranking], n: int) -> _Ranking:

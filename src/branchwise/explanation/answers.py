@@ -48,7 +48,8 @@ class Answers:
                 ]
                 codes = frozenset(np.flatnonzero(ranks >= equations.least_rank[term]).tolist())
                 is_in = Condition(codes=codes, excludes_codes=False, takes_missing=False)
-                variable = f"({is_in.words(Column(column.name, 'categorical', column.labels), most_labels)})"
+                unordered = Column(column.name, "categorical", column.labels)
+                variable = f"({is_in.words(unordered, most_labels)})"
             else:
                 variable = _variable(column)
                 # A time is a huge number, whose product nearly cancels the intercept.
@@ -111,7 +112,8 @@ def _variable(column: Column) -> str:
     name = quoted(column.name)
     if column.kind != "numeric":
         since = {"date": " since 1970", "datetime": " since 1970", "clock": " since midnight"}
-        name += f" in {'days' if column.kind == 'date' else _UNITS[column.unit]}{since.get(column.kind, '')}"
+        unit = "days" if column.kind == "date" else _UNITS[column.unit]
+        name += f" in {unit}{since.get(column.kind, '')}"
     if column.origin:
         name += f" {'-' if column.origin > 0 else '+'} {abs(column.origin)}"
     return name if name == quoted(column.name) else f"({name})"

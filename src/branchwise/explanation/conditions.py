@@ -151,7 +151,8 @@ def routing_notes(trees: Iterable[Tree]) -> list[str]:
             ] = 0
         if tree.surrogates is not None and not tree.is_leaf[0]:
             notes[
-                "A missing or unlisted value follows the first surrogate that it can, and else '(or missing)'."
+                "A missing or unlisted value follows the first surrogate that it can,"
+                " and else '(or missing)'."
             ] = 0
         if tree.equations is not None:
             notes[

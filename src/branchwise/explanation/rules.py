@@ -31,8 +31,9 @@ def rules(model: object) -> str:
         for leaf, tests in leaf_conditions(tree, model.schema):
             if model.combination != "rules" or tree.weight[leaf]:
                 answer = " ".join(answers.equation(leaf))
+                when = f"IF {tests} THEN" if tests else "ALWAYS"
                 lines.append(
-                    f"{f'IF {tests} THEN' if tests else 'ALWAYS'} {quoted(model.schema.target.name)}"
+                    f"{when} {quoted(model.schema.target.name)}"
                     f" = {answer}  [{answers.evidence(leaf)}]"
                 )
     if model.default is not None:

@@ -204,9 +204,9 @@ class _Working:
                 return ""
             if name in ("impurity_after", "gain", "gain_less_chance"):
                 return self._number(value, weight)
-            return {"log_p": p_value, "statistic": amount, "n_degrees": amount}.get(
-                name, "{:.3f}".format
-            )(value)
+            if name == "log_p":
+                return p_value(value)
+            return amount(value) if name in ("statistic", "n_degrees") else f"{value:.3f}"
 
         rows = [
             ["column", "split", *(titles.get(name, name.replace("_", " ")) for name in names), ""]

@@ -134,7 +134,8 @@ def _points(column: Column, value: Any) -> Floats:
         codes = match_labels(labels, column.labels)
         if None in codes or not codes:
             raise BranchwiseError(
-                f"Cannot force a split at {listed(labels)}: {column.name!r} has {listed(column.labels, 12)}."
+                f"Cannot force a split at {listed(labels)}:"
+                f" {column.name!r} has {listed(column.labels, 12)}."
             )
         return np.unique(np.array(codes, np.float64))
     cut = np.empty(1)

@@ -109,7 +109,8 @@ class Grower:
         if n_positions * max(self._searched.matrix.n_columns, 4) > _MOST_SHARED_CELLS:
             raise BranchwiseError(
                 "Sharing the rows that have gaps among so many branches needs more than the limit"
-                f" of {_MOST_SHARED_CELLS:,} cells. Leave out the columns with most levels and gaps."
+                f" of {_MOST_SHARED_CELLS:,} cells. Leave out the columns with most levels"
+                " and gaps."
             )
         return n_positions
 

@@ -79,8 +79,9 @@ class Guide:
                 if path not in made:
                     place = f"branch {'.'.join(map(str, path))}" if path else "the root"
                     raise BranchwiseError(
-                        f"Cannot force a split on {self._forcing.name_of(column)!r} at {place}: there is"
-                        " no such node, it is pure, or the split leaves too few rows on a side."
+                        f"Cannot force a split on {self._forcing.name_of(column)!r} at {place}:"
+                        " there is no such node, it is pure, or the split leaves too few rows"
+                        " on a side."
                     )
         if self._trace:
             self._trace.tree = tree

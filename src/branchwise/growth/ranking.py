@@ -55,7 +55,7 @@ def _sort(matrix: DenseMatrix, columns: Ints, team: Team) -> Ints:
     team.each(
         lambda member: _pack(matrix, columns, *spans[member], row_bits, cells, lost_bits[member])
     )
-    is_exact = ~lost_bits.any(axis=0)
+    is_exact = np.asarray(~lost_bits.any(axis=0))
     step = max(1, 16 * _BLOCK_CELLS // n_rows)
 
     def sort_block(_: int, first: int) -> None:

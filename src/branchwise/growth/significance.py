@@ -155,7 +155,7 @@ def _test(table: Floats, node: Record, is_likelihood_ratio: bool) -> tuple[float
 def _log_multiplier(
     splitter: Significance, n_levels: int, n_groups: int, is_nominal: bool, has_gaps: bool
 ) -> float:
-    """Return the logarithm of Bonferroni's multiplier: the groupings that could have been chosen."""
+    """Return the log of Bonferroni's multiplier: the groupings that could have been chosen."""
     if n_levels == 2:
         return 0.0
     if splitter.is_exhaustive:

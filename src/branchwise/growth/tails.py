@@ -1,4 +1,4 @@
-"""Logarithms of the upper tails of chi-square and F. SciPy's underflow, and kernels cannot call them."""
+"""Logs of the upper tails of chi-square and F. SciPy's underflow, and kernels cannot call them."""
 
 import math
 
@@ -11,7 +11,7 @@ _TINY = 1e-300
 
 @subroutine
 def log_chi_square_tail(statistic: float, n_degrees: float) -> float:
-    """The incomplete gamma function, by its series or Legendre's continued fraction (DLMF 8.7, 8.9)."""
+    """The incomplete gamma function, by its series or Legendre's continued fraction."""
     if statistic <= 0 or n_degrees <= 0:
         return 0.0
     a, x = n_degrees / 2, statistic / 2
@@ -36,7 +36,7 @@ def log_chi_square_tail(statistic: float, n_degrees: float) -> float:
 
 @subroutine
 def log_f_tail(statistic: float, n_between: float, n_within: float) -> float:
-    """The incomplete beta function, by its continued fraction (DLMF 8.17.22)."""
+    """The incomplete beta function, by its continued fraction."""
     if statistic <= 0 or n_between <= 0 or n_within <= 0:
         return 0.0
     odds = n_between * statistic / n_within

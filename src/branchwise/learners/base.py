@@ -128,9 +128,8 @@ class Learner(BaseEstimator):  # type: ignore[misc]
     ) -> Model:
         """Return the model of one tree, with a notice if it is only a leaf."""
         if tree.n_nodes == 1 and getattr(self, "max_depth", None) != 0:
-            notice(
-                f"The tree is a single leaf, because {_why_no_split(dataset, pruning.get('pruning'))}."
-            )
+            reason = _why_no_split(dataset, pruning.get("pruning"))
+            notice(f"The tree is a single leaf, because {reason}.")
         return Model(dataset.schema, (tree,), self._training(impurity, **pruning), costs=costs)
 
     def _training(self, impurity: str, **pruning: Any) -> Training:

@@ -138,7 +138,7 @@ class Trial:
         truths, weights = self._truths[rows], self._weights_of(rows)
         if not self.target.labels:
             return np.array([np.average(truths, weights=weights)])
-        return np.bincount(truths, weights, len(self.target.labels)) / weights.sum()
+        return np.asarray(np.bincount(truths, weights, len(self.target.labels)) / weights.sum())
 
     def _weights_of(self, rows: Ints) -> Floats:
         return np.ones(len(rows)) if self.weights is None else self.weights[rows]

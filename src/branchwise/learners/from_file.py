@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from branchwise.data.read_options import ReadOptions
 from branchwise.data.reading import TableFile
-from branchwise.data.reading.options import ReadOptions
 from branchwise.data.schema import Column
 from branchwise.errors import BranchwiseError, notice, repeating
 from branchwise.learners.base import Learner
@@ -127,7 +127,11 @@ class Study:
     def test(self, model: Model, path: str) -> dict[str, Evaluation]:
         """Score the model on its training rows, and on those of another file."""
         schema = model.schema
-        file = TableFile(path, replace(self._options, types={}))
+        # The model says what each column is. "number" also accepts a column that has lost its unit.
+        types = self._options.types
+        names = {column.name for column in schema.columns}
+        numbers = {name: kind for name, kind in types.items() if kind == "number" and name in names}
+        file = TableFile(path, replace(self._options, types=numbers))
         weight = None if self._weights is None else self._weights.name
         if weight and not file.find(weight):
             notice(f"{path} has no column {weight!r}, so each of its rows counts once.")

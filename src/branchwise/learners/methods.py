@@ -35,12 +35,12 @@ def choose_task(target: Any, name: str) -> Task:
     """Classify text or two values, and regress fractions. Other whole numbers are a guess."""
     series = as_series(target, name)
     if isinstance(series, Labels) and looks_like_amounts(series):
-        odd = [str(label) for label in series.labels if not str(label).lstrip("-")[:1].isdigit()][
-            :3
-        ]
+        odd = [text for text in map(str, series.labels) if not text.lstrip("-")[:1].isdigit()][:3]
+        examples = f", with {listed(odd)}" if odd else ""
+        as_gaps = f", or set {option('missing', odd)}" if odd else ""
         raise BranchwiseError(
-            f"The target {name!r} is mostly numbers, but is text{f', with {listed(odd)}' if odd else ''}."
-            f" Correct it{', or set ' + option('missing', odd) if odd else ''}; or, if these are classes,"
+            f"The target {name!r} is mostly numbers, but is text{examples}."
+            f" Correct it{as_gaps}; or, if these are classes,"
             f" set {option('task', 'classification')}."
         )
     if not isinstance(series, Numbers):

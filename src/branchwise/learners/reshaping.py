@@ -67,7 +67,7 @@ def with_empty_branches(tree: Tree, dataset: Dataset, includes_gaps: bool) -> Tr
 
 
 def with_like_leaves_joined(tree: Tree, answers: Ints) -> Tree:
-    """Join the leaves of a categorical split that have one answer. Only their weights are renewed."""
+    """Join a categorical split's leaves that have one answer. Only their weights are renewed."""
     splits, parent = tree.splits, tree.parent
     leaves = np.flatnonzero(
         tree.is_leaf & splits.is_nominal[parent] & (tree.n_children[parent] > 2)
@@ -81,6 +81,6 @@ def with_like_leaves_joined(tree: Tree, answers: Ints) -> Tree:
         return tree
     place, first = is_kept.cumsum(), tree.first_child[splits.owners()]
     branches = place[owner[first + splits.point_branch]] - place[first]
-    weight = np.bincount(owner, tree.weight, tree.n_nodes)
+    weight = np.asarray(np.bincount(owner, tree.weight, tree.n_nodes), float)
     tree = replace(tree, splits=splits._replace(point_branch=branches), weight=weight)
     return tree.of_nodes(np.flatnonzero(is_kept), n_children[is_kept])

@@ -60,7 +60,7 @@ def rules_from(tree: Tree, dataset: Dataset, members: Ints) -> tuple[tuple[Tree,
             tuple(steps[k] for k in kept),
             answer,
             covered,
-            by_class,
+            np.asarray(by_class, float),
             costs[kept].sum() - _log_factorial(len(kept)),
         )
         if kept and len(covered) and rule.confidence >= 0.95 * priors[answer]:
@@ -73,7 +73,7 @@ def rules_from(tree: Tree, dataset: Dataset, members: Ints) -> tuple[tuple[Tree,
 def _paths(
     tree: Tree, columns: dict[int, Floats], n_rows: int
 ) -> Iterator[tuple[list[int], list[Bools], Array]]:
-    """Yield each leaf's path, the rows that fail each step of it, and how many steps each row fails."""
+    """Yield each leaf's path, the rows that fail each step, and how many steps each row fails."""
     steps: list[int] = []
     fails: list[Bools] = []
     n_failed, waiting = np.zeros(n_rows, np.int16), list(tree.children(0))
@@ -123,7 +123,7 @@ def _condition(tree: Tree, node: int) -> Splits:
 def _generalise(
     fails: list[Bools], n_failed: Array, bits: Floats, is_right: Bools, weights: Floats
 ) -> tuple[list[int], Ints]:
-    """Drop conditions one at a time. Return those that are left, and the rows that meet them all."""
+    """Drop conditions one at a time. Return those left, and the rows that meet them all."""
     kept, n_failed = list(range(len(fails))), n_failed.copy()
     right_weights = weights * is_right
     base_rate = right_weights.sum() / weights.sum()

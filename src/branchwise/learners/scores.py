@@ -154,7 +154,8 @@ def summarise(
 
     def count(said: Array) -> Floats:
         pairs = truths.astype(np.int64) * len(classes) + said
-        return np.bincount(pairs, weights, len(classes) ** 2).reshape(len(classes), -1)
+        counts = np.bincount(pairs, weights, len(classes) ** 2)
+        return np.asarray(counts, float).reshape(len(classes), -1)
 
     counts = count(answers)
     known = replace(target, labels=classes[: baselines.shape[1]])

@@ -179,7 +179,7 @@ class Model:
             return totals
         cast = totals.sum(axis=1, keepdims=True)
         default = np.zeros_like(totals) + (0.0 if self.default is None else self.default)
-        return np.divide(totals, cast, out=default, where=cast > 0)
+        return np.asarray(np.divide(totals, cast, out=default, where=cast > 0))
 
     def _votes(self, probabilities: Floats) -> Floats:
         votes, voting = np.zeros_like(probabilities), np.flatnonzero(probabilities.sum(axis=1))
@@ -233,7 +233,7 @@ def choose_classes(probabilities: Floats, target: Column, costs: Floats | None) 
     is_best = merit >= merit.max(axis=1, keepdims=True) - 1e-13
     if not target.precedence:
         return np.asarray(is_best.argmax(axis=1))
-    return np.take(target.precedence, is_best[:, target.tie_order].argmax(axis=1))
+    return np.asarray(np.take(target.precedence, is_best[:, target.tie_order].argmax(axis=1)))
 
 
 def as_model(fitted: object) -> Model:

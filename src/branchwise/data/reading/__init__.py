@@ -20,7 +20,7 @@ from branchwise.data.reading.delimited import read_delimited
 from branchwise.data.reading.grid import Grid, trimmed
 from branchwise.data.reading.labels import loose_key
 from branchwise.data.reading.layout import find_table
-from branchwise.data.reading.options import Source
+from branchwise.data.reading.source import Source
 from branchwise.data.reading.units import check_unit
 from branchwise.data.reading.workbook import check_extent, read_workbook
 from branchwise.data.schema import Column, Schema, Spelling
@@ -106,14 +106,6 @@ class TableFile:
             frame = read_arff(text, self.source)
         self.source.line_word = "row"
         self.table = Grid(frame, pl.int_range(1, frame.height + 1, eager=True))
-
-    @property
-    def _table(self) -> Grid:
-        return self.table
-
-    @property
-    def _delimiter(self) -> str | None:
-        return self.delimiter
 
     @property
     def names(self) -> list[str]:

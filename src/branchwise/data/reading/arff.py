@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from branchwise.data.reading.options import Source
+from branchwise.data.reading.source import Source
 from branchwise.data.reading.times import Times
 from branchwise.errors import counted, listed
 

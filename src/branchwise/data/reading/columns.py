@@ -9,8 +9,8 @@ import polars as pl
 from branchwise.data.reading.grid import Flags, Grid, holding, inert
 from branchwise.data.reading.labels import MISSING_MARKS, as_labels, tell_gaps, without_gaps
 from branchwise.data.reading.numbers import as_numbers, without_point
-from branchwise.data.reading.options import Source
 from branchwise.data.reading.plain import CODE, plain_numbers, sort_by_point, tell_lost_zeros
+from branchwise.data.reading.source import Source
 from branchwise.data.reading.times import ORDERS
 from branchwise.data.reading.units import one_unit
 from branchwise.data.reading.vocabulary import DECIMALS, Cells, Vocabulary

@@ -5,7 +5,7 @@ import re
 import polars as pl
 
 from branchwise.data.reading.grid import MOST_COLUMNS, Grid, trimmed
-from branchwise.data.reading.options import Source
+from branchwise.data.reading.source import Source
 from branchwise.errors import option
 
 _DELIMITERS = ",;\t|"

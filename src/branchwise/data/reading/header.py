@@ -4,8 +4,8 @@ import re
 from itertools import pairwise
 
 from branchwise.data.reading.grid import Grid
-from branchwise.data.reading.options import Source
 from branchwise.data.reading.shapes import ROWS_STUDIED, Row, compare, filled, is_marked_as_note
+from branchwise.data.reading.source import Source
 from branchwise.errors import option
 
 _YEAR = re.compile(r"(18|19|20)\d\d")

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import polars as pl
 
-from branchwise.data.reading.options import Source
+from branchwise.data.reading.source import Source
 from branchwise.data.reading.vocabulary import Cells, Vocabulary
 from branchwise.data.schema import Column
 from branchwise.errors import listed, option

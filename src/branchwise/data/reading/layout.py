@@ -7,8 +7,8 @@ import polars as pl
 from branchwise.data.reading.grid import Grid
 from branchwise.data.reading.header import find_header
 from branchwise.data.reading.margins import without_margins
-from branchwise.data.reading.options import Source
 from branchwise.data.reading.shapes import Row
+from branchwise.data.reading.source import Source
 from branchwise.errors import counted, listed, option
 
 

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from branchwise.data.reading.grid import Grid, stacked
 from branchwise.data.reading.numbers import parse_numbers
-from branchwise.data.reading.options import Source
 from branchwise.data.reading.shapes import (
     ROWS_STUDIED,
     Row,
@@ -20,6 +19,7 @@ from branchwise.data.reading.shapes import (
     is_marked_as_note,
     shape,
 )
+from branchwise.data.reading.source import Source
 from branchwise.errors import option
 
 _LAST_ROWS = 30

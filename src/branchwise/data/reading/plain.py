@@ -8,7 +8,7 @@ import polars as pl
 
 from branchwise.data.reading.grid import holding
 from branchwise.data.reading.numbers import SURE_FRACTION, THOUSANDS_OR_FRACTION, as_numbers
-from branchwise.data.reading.options import Source
+from branchwise.data.reading.source import Source
 from branchwise.errors import option
 
 CODE = r"^(0[0-9]+|[0-9]{20,}|0+[1-9][0-9]*\.[0-9]+)$"

@@ -4,7 +4,7 @@ import polars as pl
 
 from branchwise.data.reading.grid import inert
 from branchwise.data.reading.numbers import is_same_unit
-from branchwise.data.reading.options import Source
+from branchwise.data.reading.source import Source
 from branchwise.data.reading.vocabulary import Cells, Numbers
 from branchwise.data.schema import Column
 from branchwise.errors import option

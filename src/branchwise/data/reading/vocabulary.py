@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from branchwise.data.reading.grid import Flags, flags, stacked
 from branchwise.data.reading.numbers import MAY_BE_NUMBER, parse_numbers
-from branchwise.data.reading.options import Source
+from branchwise.data.reading.source import Source
 from branchwise.data.reading.times import MAY_BE_TIME, Times
 from branchwise.data.schema import Spelling
 from branchwise.errors import BranchwiseError

@@ -8,7 +8,7 @@ import polars as pl
 
 from branchwise.data.reading.grid import Grid, holding, trimmed
 from branchwise.data.reading.numbers import THOUSANDS_OR_FRACTION
-from branchwise.data.reading.options import Source
+from branchwise.data.reading.source import Source
 from branchwise.errors import listed, option, suggestion
 
 _MOST_CELLS = 200_000_000

@@ -6,11 +6,11 @@ from typing import Any
 
 import polars as pl
 
+from branchwise.data.read_options import ReadOptions
 from branchwise.data.reading import TableFile
 from branchwise.data.reading.columns import Typist
 from branchwise.data.reading.grid import Grid
 from branchwise.data.reading.numbers import parse_numbers
-from branchwise.data.reading.options import ReadOptions
 from branchwise.decide.batch import SUM_TOLERANCE
 from branchwise.decide.compiling import REPORTED, compiled
 from branchwise.decide.expressions import parse
@@ -32,7 +32,7 @@ _LEFT_AS_TEXT = re.compile(r"\d+ ?/ ?\d+|rest", re.IGNORECASE)
 
 def read_payoff_table(path: FilePath, objective: str | None, reading: dict[str, Any]) -> Problem:
     table, file, faults = _open(path, ReadOptions(**reading)), Place(str(path)), Faults()
-    if len(table.names) * table._table.cells.height > MOST_CELLS:
+    if len(table.names) * table.table.cells.height > MOST_CELLS:
         raise file.error(f"a payoff table may have at most {MOST_CELLS:,} cells.")
     corner, states = _columns(table, file)
     rows = _rows(table, corner, states, file, faults)
@@ -78,7 +78,7 @@ def _odds_in_names(states: list[str]) -> dict[str, Any]:
 def _open(path: FilePath, options: ReadOptions) -> TableFile:
     """Open the table. Beside an empty corner, a row of numbers is the states' names."""
     with repeating():
-        grid = TableFile(path, options)._table
+        grid = TableFile(path, options).table
     if options.header is None and grid.cells[0, 0] is None and "column_2" in grid.cells.columns:
         options = replace(options, header=grid.lines[0])
     return TableFile(path, options)
@@ -92,7 +92,7 @@ def _is_number(cells: pl.Series) -> pl.Series:
 
 def _columns(table: TableFile, file: Place) -> tuple[str, list[str]]:
     """Return the column that names the rows, which is the first of words or else the first."""
-    cells = table._table.cells
+    cells = table.table.cells
     words = [
         name
         for name in table.names
@@ -117,10 +117,10 @@ def _columns(table: TableFile, file: Place) -> tuple[str, list[str]]:
 def _rows(
     table: TableFile, corner: str, states: list[str], file: Place, faults: Faults
 ) -> dict[str, dict[str, Any]]:
-    cells = table._table.cells.cast(pl.String)
+    cells = table.table.cells.cast(pl.String)
     is_number = {state: _is_number(cells[state]).to_list() for state in states}
     rows: dict[str, dict[str, Any]] = {}
-    for index, line in enumerate(table._table.lines):
+    for index, line in enumerate(table.table.lines):
         place, label = file._replace(line=line), cells[index, corner]
         if label is None or label in rows:
             faults.add(place, f"{label!r} is here twice." if label else "this row has no name.")
@@ -152,7 +152,7 @@ def _read_numbers(rows: dict[str, dict[str, Any]], odds: list[str], table: Table
         {"payoffs": pl.String, "probability": pl.String},
     )
     grid = Grid(frame, pl.Series([cell.line for _, _, cell in cells]))
-    typed = Typist(grid, table.source, table._delimiter).typed(
+    typed = Typist(grid, table.source, table.delimiter).typed(
         dict.fromkeys(frame.columns, "number")
     )
     for (label, state, cell), payoff, p in zip(cells, *typed, strict=True):

@@ -1,10 +1,10 @@
-"""A file being read: its options, and how messages point into it."""
+"""A file being read, and how messages point into it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from branchwise.data.read_options import ReadOptions as ReadOptions
+from branchwise.data.read_options import ReadOptions
 from branchwise.errors import BranchwiseError, listed, notice
 
 
