@@ -111,8 +111,8 @@ class Router(NamedTuple):
         reaches, and then the count of those rows. A shared row counts in part."""
         leaves, n_nodes = self.leaves(matrix, team, rows), self.tree.n_nodes
         places = leaves * (width + 1) + slots
-        totals = np.bincount(places, amounts, (n_nodes + 1) * (width + 1)).reshape(n_nodes + 1, -1)
-        totals = totals[:-1].astype(np.float64, copy=False)
+        sums = np.bincount(places, amounts, (n_nodes + 1) * (width + 1)).reshape(n_nodes + 1, -1)
+        totals = sums[:-1].astype(np.float64, copy=False)
         totals[:, -1] = np.bincount(leaves, minlength=n_nodes + 1)[:-1]
         if self.tree.shares_rows:
             shared = np.flatnonzero(leaves == n_nodes)
