@@ -44,12 +44,21 @@ class Dataset:
         is_dense = isinstance(self.matrix, DenseMatrix)
         return self if is_dense else replace(self, matrix=DenseMatrix.of(self.matrix.array()))
 
+    def row_kinds(self) -> Ints:
+        """Number the rows so that those alike in every column share a number."""
+        array = self.matrix.array()
+        rows = np.ascontiguousarray(np.where(np.isnan(array), np.nan, array + 0.0))
+        return np.unique(
+            rows.view(f"V{rows.itemsize * rows.shape[1]}").ravel(), return_inverse=True
+        )[1]
+
     def weights_of(self, rows: Ints) -> Floats:
         return np.ones(len(rows)) if self.weights is None else self.weights[rows]
 
     def class_weights(self, rows: Ints | None = None) -> Floats:
         rows = self.members if rows is None else rows
-        return np.bincount(self.target[rows], self.weights_of(rows), len(self.schema.target.labels))
+        n_classes = len(self.schema.target.labels)
+        return np.asarray(np.bincount(self.target[rows], self.weights_of(rows), n_classes), float)
 
     def reweighted(self, by_class: Floats) -> Floats:
         """Return the weights, multiplied by a factor for each class but with the same total."""

@@ -140,7 +140,7 @@ class C50Classifier(Classifier, SingleTree):
         if costs is not None and len(costs) == 2:
             weights = dataset.reweighted(parameters.error_costs(costs))
         how = f"pessimistic estimates at confidence {confidence:g}"
-        training, progress = self._training(dataset, "entropy", pruning=how), current_progress()
+        training, progress = self._training("entropy", pruning=how), current_progress()
         recipe = gain_ratio_recipe(dataset, dataset.members, min_cases, True, bool(self.subsets))
         with self._growing(dataset, recipe) as grower:
             pessimism = Pessimism.at(confidence, True, max(min_cases, 1e-9))
@@ -174,7 +174,7 @@ class C50Classifier(Classifier, SingleTree):
                         dataset,
                     )
                 notice("Boosting stopped after two trials or fewer, so there is only the first.")
-            if self.rules:
+            if self.rules and first.n_nodes > 1:
                 return _with_costs(
                     _classifier(
                         first, replace(dataset, weights=weights), dataset.members, True, training

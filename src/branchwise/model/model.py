@@ -107,12 +107,15 @@ class Model:
         """By column, the weight times impurity that its splits remove.
 
         A surrogate is credited with its adjusted agreement times what its node's split removes.
+        A rule credits each of its conditions with the weight that it covers.
         """
         totals = np.zeros(len(self.schema.columns))
         for tree, weight in zip(self.trees, self.tree_weights, strict=True):
             inner, surrogates = ~tree.is_leaf, tree.surrogates
             savings = tree.savings(tree.weight * tree.impurity)
-            if surrogates is not None:
+            if self.combination == "rules":
+                savings = np.full(tree.n_nodes, tree.weight[tree.is_leaf].sum())
+            elif surrogates is not None:
                 savings = surrogates.improvement
                 credit = surrogates.adjusted * savings.repeat(np.diff(surrogates.start))
                 totals += weight * np.bincount(surrogates.splits.column, credit, len(totals))
@@ -176,7 +179,7 @@ class Model:
             return totals
         cast = totals.sum(axis=1, keepdims=True)
         default = np.zeros_like(totals) + (0.0 if self.default is None else self.default)
-        return np.divide(totals, cast, out=default, where=cast > 0)
+        return np.asarray(np.divide(totals, cast, out=default, where=cast > 0))
 
     def _votes(self, probabilities: Floats) -> Floats:
         votes, voting = np.zeros_like(probabilities), np.flatnonzero(probabilities.sum(axis=1))
@@ -230,7 +233,7 @@ def choose_classes(probabilities: Floats, target: Column, costs: Floats | None) 
     is_best = merit >= merit.max(axis=1, keepdims=True) - 1e-13
     if not target.precedence:
         return np.asarray(is_best.argmax(axis=1))
-    return np.take(target.precedence, is_best[:, target.tie_order].argmax(axis=1))
+    return np.asarray(np.take(target.precedence, is_best[:, target.tie_order].argmax(axis=1)))
 
 
 def as_model(fitted: object) -> Model:

@@ -6,12 +6,14 @@ from typing import Any
 
 import polars as pl
 
+from branchwise.data.read_options import ReadOptions
 from branchwise.data.reading import TableFile
 from branchwise.data.reading.columns import Typist
 from branchwise.data.reading.grid import Grid
 from branchwise.data.reading.numbers import parse_numbers
-from branchwise.data.reading.options import ReadOptions
+from branchwise.decide.batch import SUM_TOLERANCE
 from branchwise.decide.compiling import REPORTED, compiled
+from branchwise.decide.expressions import parse
 from branchwise.decide.faults import Faults, Place, Text
 from branchwise.decide.problem import Chance, Decision, Event, Problem
 from branchwise.errors import listed, option, repeating
@@ -19,17 +21,18 @@ from branchwise.runtime.files import FilePath
 
 EVENT, MOST_CELLS = "State", 100_000
 _ODDS = re.compile(
-    r"(p|pr|probs?|(prior )?probabilit(y|ies)|priors?|chances?|likelihoods?)"
+    r"(p|pr|probs?|(prior )?probabilit(y|ies)|priors?|chances?|likelihoods?|odds|weights?)"
     r"\.?:?( ?\(.*\)| of .*)?",
     re.IGNORECASE,
 )
+_ODDS_IN_NAME = re.compile(r"\((?:p\w* ?= ?)?(\d*\.?\d+ ?%?)\)$", re.IGNORECASE)
 _COSTS = re.compile(r"\b(costs?|loss|losses|expenses?)\b", re.IGNORECASE)
 _LEFT_AS_TEXT = re.compile(r"\d+ ?/ ?\d+|rest", re.IGNORECASE)
 
 
 def read_payoff_table(path: FilePath, objective: str | None, reading: dict[str, Any]) -> Problem:
     table, file, faults = _open(path, ReadOptions(**reading)), Place(str(path)), Faults()
-    if len(table.names) * table._table.cells.height > MOST_CELLS:
+    if len(table.names) * table.table.cells.height > MOST_CELLS:
         raise file.error(f"a payoff table may have at most {MOST_CELLS:,} cells.")
     corner, states = _columns(table, file)
     rows = _rows(table, corner, states, file, faults)
@@ -47,6 +50,8 @@ def read_payoff_table(path: FilePath, objective: str | None, reading: dict[str, 
     _read_numbers(rows, odds, table)
     if odds:
         p = rows.pop(odds[0])
+    elif p := _odds_in_names(states):
+        table.source.notice("took each state's probability from the brackets in its name.")
     else:
         faults.stop_if_any()
         p = dict.fromkeys(states, f"1/{len(states)}")
@@ -63,10 +68,17 @@ def read_payoff_table(path: FilePath, objective: str | None, reading: dict[str, 
     return problem
 
 
+def _odds_in_names(states: list[str]) -> dict[str, Any]:
+    """Return the odds in names like "Good (60%)", if every state has them and they sum to 1."""
+    odds = {state: match[1] for state in states if (match := _ODDS_IN_NAME.search(state))}
+    total = sum(parse(p)({}) for p in odds.values())
+    return odds if len(odds) == len(states) and abs(total - 1) <= SUM_TOLERANCE else {}
+
+
 def _open(path: FilePath, options: ReadOptions) -> TableFile:
     """Open the table. Beside an empty corner, a row of numbers is the states' names."""
     with repeating():
-        grid = TableFile(path, options)._table
+        grid = TableFile(path, options).table
     if options.header is None and grid.cells[0, 0] is None and "column_2" in grid.cells.columns:
         options = replace(options, header=grid.lines[0])
     return TableFile(path, options)
@@ -80,7 +92,7 @@ def _is_number(cells: pl.Series) -> pl.Series:
 
 def _columns(table: TableFile, file: Place) -> tuple[str, list[str]]:
     """Return the column that names the rows, which is the first of words or else the first."""
-    cells = table._table.cells
+    cells = table.table.cells
     words = [
         name
         for name in table.names
@@ -105,10 +117,10 @@ def _columns(table: TableFile, file: Place) -> tuple[str, list[str]]:
 def _rows(
     table: TableFile, corner: str, states: list[str], file: Place, faults: Faults
 ) -> dict[str, dict[str, Any]]:
-    cells = table._table.cells.cast(pl.String)
+    cells = table.table.cells.cast(pl.String)
     is_number = {state: _is_number(cells[state]).to_list() for state in states}
     rows: dict[str, dict[str, Any]] = {}
-    for index, line in enumerate(table._table.lines):
+    for index, line in enumerate(table.table.lines):
         place, label = file._replace(line=line), cells[index, corner]
         if label is None or label in rows:
             faults.add(place, f"{label!r} is here twice." if label else "this row has no name.")
@@ -140,7 +152,7 @@ def _read_numbers(rows: dict[str, dict[str, Any]], odds: list[str], table: Table
         {"payoffs": pl.String, "probability": pl.String},
     )
     grid = Grid(frame, pl.Series([cell.line for _, _, cell in cells]))
-    typed = Typist(grid, table.source, table._delimiter).typed(
+    typed = Typist(grid, table.source, table.delimiter).typed(
         dict.fromkeys(frame.columns, "number")
     )
     for (label, state, cell), payoff, p in zip(cells, *typed, strict=True):
