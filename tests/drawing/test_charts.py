@@ -91,7 +91,6 @@ def test_charts_that_do_not_apply_say_why():
         (lambda: bw.charts.roc(model, X, y), "needs classes"),
         (lambda: bw.charts.score_by_size(model), "give X and y"),
         (lambda: bw.charts.partition(model, X, columns=["siz", "day"]), "Did you mean 'size'"),
-        (lambda: bw.charts.importance(fitted("rules")[0]), "needs a tree"),
     ]:
         with pytest.raises(bw.BranchwiseError, match=message):
             make()

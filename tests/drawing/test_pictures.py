@@ -93,7 +93,7 @@ def test_a_large_tree_is_folded_and_says_so_but_a_row_is_followed_to_its_leaf():
 def test_a_split_with_hundreds_of_branches_shows_the_largest():
     codes = np.arange(300).repeat(2).tolist() + [299] * 50
     model = quietly(bw.ID3Classifier().fit, {"x": [f"v{c}" for c in codes]}, [c % 2 for c in codes])
-    assert {"v299", "281 more branches"} <= set(texts(bw.plot(model).svg()))
+    assert {"v299", "287 more branches"} <= set(texts(bw.plot(model).svg()))
 
 
 def test_the_oil_problem_has_its_published_figures():

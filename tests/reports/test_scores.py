@@ -69,3 +69,13 @@ def test_bad_input(noise, tmp_path):
         bw.report(noise[0], noise[1])
     with pytest.raises(bw.BranchwiseError, match=r"in \.html"):
         bw.report(noise[0]).save(tmp_path / "report.pdf")
+
+
+def test_a_table_of_counts_is_scored_as_its_cases():
+    X, y, counts = {"x": list("ppqq")}, list("abab"), [80, 20, 30, 70]
+    model = bw.CARTClassifier().fit(X, y, sample_weight=counts)
+    held = held_out(model, Rows(X, y, counts))
+    assert held.evaluation.score == pytest.approx(0.75)
+    assert np.average(
+        held.values.argmax(axis=1) == held.truths, weights=held.weights
+    ) == pytest.approx(0.75)

@@ -1,15 +1,13 @@
 """`branchwise explain`"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument
 
 from branchwise.cli import subjects
 from branchwise.cli.options import AsJson, reads_tables
 from branchwise.cli.terminal import print_json
-
-if TYPE_CHECKING:
-    from branchwise.data.reading.options import ReadOptions
+from branchwise.data.read_options import ReadOptions
 
 
 @reads_tables
@@ -20,7 +18,7 @@ def explain(
     settings: subjects.Settings = None,
     as_json: AsJson = False,
     *,
-    reading: "ReadOptions",
+    reading: ReadOptions,
 ) -> None:
     """Say why one row gets its answer, and what would change it."""
     import branchwise as bw

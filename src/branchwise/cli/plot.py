@@ -1,7 +1,7 @@
 """`branchwise plot`"""
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
@@ -9,9 +9,7 @@ from branchwise.cli import subjects
 from branchwise.cli.options import AsJson, reads_tables
 from branchwise.cli.terminal import check_output, print_json, tell
 from branchwise.errors import BranchwiseError
-
-if TYPE_CHECKING:
-    from branchwise.data.reading.options import ReadOptions
+from branchwise.data.read_options import ReadOptions
 
 
 class Format(StrEnum):
@@ -46,7 +44,7 @@ def plot(
     scale: Annotated[float, Option(metavar="X", help="A PNG's pixels to each of the SVG's.")] = 2,
     as_json: AsJson = False,
     *,
-    reading: "ReadOptions",
+    reading: ReadOptions,
 ) -> None:
     """Draw a model, a decision problem or a problem tree. With a row, highlight its path."""
     from branchwise.drawing import picture

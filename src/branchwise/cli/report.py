@@ -1,6 +1,6 @@
 """`branchwise report`"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
@@ -8,9 +8,7 @@ from branchwise.cli import studying, subjects
 from branchwise.cli.options import AsJson, reads_tables
 from branchwise.cli.terminal import check_output, print_json, showing_progress, tell
 from branchwise.errors import BranchwiseError
-
-if TYPE_CHECKING:
-    from branchwise.data.reading.options import ReadOptions
+from branchwise.data.read_options import ReadOptions
 
 
 @reads_tables
@@ -32,7 +30,7 @@ def report(
     settings: subjects.Settings = None,
     as_json: AsJson = False,
     *,
-    reading: "ReadOptions",
+    reading: ReadOptions,
 ) -> None:
     """Write one HTML page about a model or a problem."""
     import branchwise as bw

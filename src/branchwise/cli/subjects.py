@@ -7,12 +7,12 @@ from typer import Argument, Option
 
 from branchwise.cli.options import pairs
 from branchwise.cli.terminal import announce_compiling
+from branchwise.data.read_options import ReadOptions
 from branchwise.errors import BranchwiseError, counted, suggestion
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from branchwise.data.reading.options import ReadOptions
     from branchwise.model.model import Model
 
 SubjectFile = Annotated[
@@ -45,7 +45,7 @@ def open_model(path: str) -> "Model":
 
 
 def open_problem(
-    path: str, data: str | None, settings: list[str] | None, reading: "ReadOptions"
+    path: str, data: str | None, settings: list[str] | None, reading: ReadOptions
 ) -> Any:
     """Return a decision problem or a problem tree."""
     from branchwise import decide
@@ -54,13 +54,11 @@ def open_problem(
         raise BranchwiseError(f"{path} is not a model, so it takes no table.")
     names = ("encoding", "delimiter", "sheet", "header", "decimal")
     problem = decide.load(path, **{name: getattr(reading, name) for name in names})
-    if settings and not isinstance(problem, decide.Problem):
-        raise BranchwiseError("A problem tree has no variables to set.")
     return problem.with_values(pairs(settings, "--set")) if settings else problem
 
 
 def read_rows(
-    model: "Model", data: str, reading: "ReadOptions", *others: str | None
+    model: "Model", data: str, reading: ReadOptions, *others: str | None
 ) -> dict[str, Any]:
     """Return X and y; and the columns named, as weights and groups."""
     import polars as pl
@@ -83,7 +81,7 @@ def read_row(
     data: str | None,
     number: int | None,
     settings: list[str] | None,
-    reading: "ReadOptions",
+    reading: ReadOptions,
 ) -> Any:
     """Return one row of a table, or one that is typed, or the first changed by the second."""
     row: dict[str, Any] = {}

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NoReturn
 
 from branchwise.decide.faults import Faults, Place, no_such
 from branchwise.decide.walking import post_order
 from branchwise.errors import listed
 
 MOST_STATEMENTS, MOST_LINKS, MOST_LEVELS = 1_000, 3_000, 50
+NOTHING_TO_SOLVE = "this is a problem tree, with no numbers to set or solve. Use plot or report."
 
 Links = Mapping[str, Sequence[str]]
 
@@ -91,6 +93,10 @@ class ProblemTree:
             for further in links.get(text, ()):
                 depths[further] = max(depths[further], depths[text] + 1)
         return dict(sorted(depths.items(), key=lambda item: item[1]))
+
+    def with_values(self, values: Mapping[str, object]) -> NoReturn:
+        """Refuse, for callers that expect a decision problem from a file."""
+        raise Place(self.source).error(NOTHING_TO_SOLVE)
 
     def objective_tree(self) -> "ProblemTree":
         """Return the same links between the `objectives`: means, the purpose and ends."""

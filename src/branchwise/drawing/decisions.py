@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from branchwise.decide.expressions import add
 from branchwise.decide.nodes import SolvedBranch, SolvedNode
 from branchwise.decide.solution import Solution
 from branchwise.decide.steps import figure
@@ -35,6 +36,10 @@ class Arrival(NamedTuple):
     is_possible: bool
     depth: int
 
+    @property
+    def path_value(self) -> float:
+        return float(add(self.before, self.node.value))
+
 
 class DecisionOutline:
     is_sideways, most_leaves, leaf_nouns = True, 36, ("path", "paths")
@@ -62,7 +67,10 @@ class DecisionOutline:
             for branch in self._branches(here.node):
                 p = 1.0 if branch.probability is None else branch.probability
                 is_policy = here.is_policy and (branch is chosen or bool(branch.probability))
-                before, is_possible = here.before + branch.payoff, here.is_possible and p > 0
+                before, is_possible = (
+                    float(add(here.before, branch.payoff)),
+                    here.is_possible and p > 0,
+                )
                 facts = (before, here.chance * p, is_policy, is_possible, here.depth + 1)
                 self.arrivals.append(Arrival(branch.node, branch, *facts))
             self._children[node] = range(first, len(self.arrivals))
@@ -78,7 +86,7 @@ class DecisionOutline:
     def cell(self, node: int) -> Cell:
         here = self.arrivals[node]
         kind, branch = here.node.kind, here.branch
-        value = _signed(here.before + here.node.value) if here.is_possible else "impossible"
+        value = _signed(here.path_value) if here.is_possible else "impossible"
         if kind == "end":
             chance = f"p = {amount(here.chance, 3)}" * here.is_policy
             body, lines = _end(value, chance, here.is_policy), [value, chance]
@@ -155,7 +163,7 @@ def _fork(kind: str, name: str, value: str, is_policy: bool) -> Block:
 
 def _end(total: str, chance: str, is_policy: bool) -> Block:
     stack = Stack(-8, "start", 14).write([total], 12.5, INK if is_policy else MUTED, is_policy)
-    x = 14 + max(stack.width + 10, 48)
+    x = 14 + max(stack.width + 10, 60)
     odds = Stack(-7, "start", x).write([chance] * bool(chance), 11, MUTED)
     right = x + odds.width if chance else 14 + stack.width
     return Block([_glyph("end", is_policy, 7), *stack.shapes, *odds.shapes], -7, -8, right, 8)

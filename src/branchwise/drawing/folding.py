@@ -11,6 +11,7 @@ from branchwise.drawing.scene import Block, Rect, Vertex
 from branchwise.errors import BranchwiseError, counted
 
 MOST_LEAVES_DRAWN = 50_000
+_COMFORTABLE = 0.7
 _BADGE_HEIGHT, _BADGE_GAP, _BADGE_TEXT = 18, 5, 10.5
 
 
@@ -23,8 +24,14 @@ class Shown(NamedTuple):
     n_branches: int = 0
 
 
-def fold(outline: Outline, max_leaves: int, max_depth: int | None = None) -> list[Shown]:
+def fold(
+    outline: Outline, max_leaves: int | None = None, max_depth: int | None = None
+) -> list[Shown]:
     """Unfold the most urgent nodes, while the picture has at most `max_leaves` tips."""
+    if max_leaves is None:
+        # A tree that must be folded anyway is better folded to a comfortable size.
+        fits = outline.n_leaves(0) <= outline.most_leaves
+        max_leaves = outline.most_leaves if fits else round(_COMFORTABLE * outline.most_leaves)
     opened: dict[int, list[int]] = {}
     waiting, n_tips = [(-math.inf, 0, 0)], 1
     while waiting:

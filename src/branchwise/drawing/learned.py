@@ -19,7 +19,7 @@ from branchwise.model.model import Model
 from branchwise.model.tree import SHARED
 from branchwise.runtime.wording import amount, label_text, percent
 
-_WIDEST_EDGE, _THINNEST_EDGE = 20.0, 1.2
+_WIDEST_EDGE, _THINNEST_EDGE = 20.0, 1.5
 _MOST_CLASSES_TOLD_BY_COLOUR = 6
 _DEPTH_DISCOUNT = 0.6  # A slide is wider than it is tall.
 _MOST_LABELS, _MOST_TERMS, _MOST_CLASSES_IN_KEY = 6, 8, 30
@@ -59,7 +59,7 @@ def answer_words(condition: Condition, column: Column) -> tuple[str, str]:
         low, _, high = words.partition("x ")
         above = [f"{'≥' if '=' in low else '>'} {low.rstrip('<= ')}"] if low else []
         return _typeset(", ".join([*above, high.removeprefix("is ")])), aside
-    for opening, closing, said in (("x in {", "}", ""), ("x not in {", "}", "not ")):
+    for opening, closing, said in (("x in {", "}", ""), ("x not in {", "}", "all but ")):
         if words.startswith(opening):
             return said + words.removeprefix(opening).removesuffix(closing), aside
     return words.removeprefix("x is " if words.startswith("x is ") else "x = "), aside
@@ -143,7 +143,7 @@ class TreeOutline:
             title, terms = name.removesuffix("?") + "?", []
             facts, fill, stroke = self._grounds(node), PAPER, FAINT
         answer, aside = self._arrival(node)
-        line = tint(colour, 0.2 + strength) if not self._case else INK if is_marked else RULE
+        line = tint(colour, 0.28 + strength) if not self._case else INK if is_marked else RULE
         width = max(self._shares[node] * _WIDEST_EDGE, _THINNEST_EDGE * (1 + is_marked))
         edge = Edge([w for w in (answer, aside) if w], line, width, self._offsets[node], is_marked)
         body = card(title, terms, gauge, facts, fill, stroke, is_marked)

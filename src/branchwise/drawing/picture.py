@@ -90,8 +90,8 @@ def plot(
 
     For a model, `row` highlights one row's path, and `tree` chooses among several, from 1. For a
     problem, `policy_only` leaves out what the best policy never reaches. For a problem tree,
-    `objectives` draws its objective tree. A tree is folded to `max_leaves` tips (by default 12 for
-    a model and 36 for a problem) and to `max_depth` levels, and then says so.
+    `objectives` draws its objective tree. A tree is folded to `max_leaves` tips (by default, if it
+    has over 20 leaves or 36 paths) and to `max_depth` levels, and then says so.
     """
     for name, value, least in (("max_leaves", max_leaves, 2), ("max_depth", max_depth, 0)):
         if value is not None and (not isinstance(value, Integral) or value < least):
@@ -116,7 +116,7 @@ def plot(
         outline = outline_of(model, 1 if tree is None else tree, case)
     heading = outline.heading()
     heading = heading if title is None else heading._replace(title=title)
-    shown = fold(outline, max_leaves or outline.most_leaves, max_depth)
+    shown = fold(outline, max_leaves, max_depth)
     return Picture(*draw(outline, shown, heading))
 
 

@@ -96,7 +96,7 @@ EXAMPLES = {
         "After H. Raiffa, Decision Analysis (1968).",
     ),
     "clinic": Example(
-        "clinic.yaml",
+        "clinic.yml",
         "a problem tree: the causes and effects of missed appointments",
         "plot {} --out clinic.svg",
         "An illustrative case.",

@@ -137,7 +137,9 @@ def _by_folds(model: Model, learner: Learner, rows: Rows) -> HeldOut:
         )
     trial.models.clear()
     evaluation, labels = trial.evaluate(learner), model.schema.target.labels
-    whole = labelled_rows(model.schema, model.encode(rows.X), rows.y, rows.sample_weight)
+    # A trial may have written counted rows out, so its table is the one that the folds number.
+    table = trial.table.take(np.arange(trial.table.n_rows))
+    whole = labelled_rows(model.schema, model.encode(table), trial.y, trial.weights)
     folds = [held for _, held in trial.folds.each()]
     values = [
         _by_class(each, trial.table.take(held), labels)

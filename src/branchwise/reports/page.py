@@ -75,7 +75,7 @@ def render(template: str, data: object = None, **content: Any) -> Report:
 
 def still(outline: Outline) -> Markup:
     """Return the picture that stands in for the tree view where scripts do not run."""
-    return Markup(svg(draw(outline, fold(outline, outline.most_leaves), outline.heading())[0]))
+    return Markup(svg(draw(outline, fold(outline), outline.heading())[0]))
 
 
 def images(makers: Iterable[Callable[[], "Chart"]]) -> list[dict[str, str]]:

@@ -40,7 +40,7 @@ def problem_report(solution: Solution, title: str | None) -> Report:
             "isBest": bool(here.branch and here.branch.is_best),
             "chance": amount(here.chance, 3),
             "before": figure(here.before),
-            "value": figure(here.before + here.node.value) if here.is_possible else None,
+            "value": figure(here.path_value) if here.is_possible else None,
         }
         for here in arrivals
     ]

@@ -14,7 +14,7 @@ from branchwise.drawing.tidy import SIDEWAYS, TOP_DOWN, Extent
 
 def tree_view(outline: Outline, shown: list[Shown]) -> dict[str, Any]:
     """Return what `TreeView` in tree-view.js shows. It starts folded as the picture is."""
-    first = fold(outline, outline.most_leaves)
+    first = fold(outline)
     opened = {first[item.parent].node for item in first[1:]}
     nodes = []
     for item in shown:

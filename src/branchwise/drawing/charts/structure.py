@@ -24,10 +24,12 @@ def importance(model: object) -> Chart:
     model = as_model(model)
     shares = model.feature_importances_
     ranked = [index for index in np.argsort(-shares, kind="stable") if shares[index] > 0]
-    if model.combination == "rules" or not ranked:
-        raise BranchwiseError("Importance needs a tree with a split that removes some impurity.")
+    if not ranked:
+        raise BranchwiseError("Importance needs a model with a split that removes some impurity.")
     shown, n_left = ranked[:_MOST_BARS], len(shares) - len(ranked[:_MOST_BARS])
     subtitle = "Each column's share of the impurity that the splits remove from the training rows."
+    if model.combination == "rules":
+        subtitle = "Each column's share of the rules' conditions, weighted by the rows they cover."
     subtitle += f" Not shown: {counted(n_left, 'column')} with less." * bool(n_left)
     with charting("Importance", subtitle, max(1.4 + 0.3 * len(shown), 2.6)) as (chart, axes):
         bars = axes.barh(range(len(shown)), shares[shown], 0.62, color=BLUE)
