@@ -57,3 +57,11 @@ def test_bad_input(cli, model):
         run = cli(*arguments)
         assert (run.status, run.out) == (2, "")
         assert message in run.err
+
+
+def test_a_training_file_with_identifiers_and_weights_is_refitted(cli):
+    rows = (f"n{i},{i % 7 / 2},{1 + i % 3},{'ab'[i % 7 > 2]}\n" for i in range(70))
+    Path("t.csv").write_text("name,x,w,y\n" + "".join(rows))
+    cli("fit", "t.csv", "--target", "y", "--weight", "w", "--out", "m.json")
+    assert "cross-validation, on" in cli("report", "m.json", "t.csv", "--weight", "w").out
+    assert "Give the weights" in cli("report", "m.json", "t.csv").err

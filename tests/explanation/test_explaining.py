@@ -80,3 +80,8 @@ def test_rows_in_any_form_and_a_single_leaf():
     assert {quietly(bw.explain, model, row).prediction for row in forms} == {"b"}
     leaf = quietly(bw.CARTClassifier().fit, frame, ["a"] * 18)
     assert "No change was found" in str(bw.explain(leaf, frame.iloc[0]))
+
+
+def test_a_large_offset_does_not_hide_the_change():
+    model = bw.CARTRegressor(prune=None).fit({"x": [0, 1] * 9}, [1e9, 1e9 + 0.25] * 9)
+    assert str(bw.explain(model, {"x": 0}).changes[0]).endswith("would be 1,000,000,000.25.")

@@ -67,9 +67,8 @@ def read_rows(
 
     file, schema = TableFile(data, reading), model.schema
     # Refitting needs every column of training, though new rows may have only those in use.
-    present = [
-        i for i, name in enumerate(schema.names) if file.find(name) or i in model.used_columns
-    ]
+    offered = (i for i, c in enumerate(schema.columns) if c.kind != "unused" and file.find(c.name))
+    present = sorted({*offered, *model.used_columns})
     whole, rows = file.read_for(schema, present, [schema.target])
     weights, groups = (whole[file.column(name)] if name else None for name in others)
     X = pl.DataFrame([rows[schema.names[index]] for index in present])

@@ -11,7 +11,7 @@ from branchwise.data.schema import Label
 from branchwise.explanation.answers import Answers
 from branchwise.explanation.changes import Change, nearest_changes, prediction
 from branchwise.explanation.conditions import Condition, branch_conditions, node_conditions
-from branchwise.explanation.tracing import Case, answer_text, holds, value_text
+from branchwise.explanation.tracing import Case, answer_text, digits_for, holds, value_text
 from branchwise.model.model import Model, as_model
 from branchwise.model.tree import Tree
 from branchwise.runtime.arrays import Floats
@@ -42,6 +42,7 @@ class Explanation:
     changes: tuple[Change, ...]  # The smallest first.
     probabilities: dict[Label, float]  # Empty for a number.
     _answer: str
+    _digits: int
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -62,7 +63,7 @@ class Explanation:
                 lines.append("Another class is likelier, but this one has the least expected cost.")
             start = f"the chance of {self._answer} is {percent(self.baseline)}"
         else:
-            start = f"the prediction is {amount(self.baseline, 6)}"
+            start = f"the prediction is {amount(self.baseline, self._digits)}"
         lines += ["", f"Before any question, {start}."]
         running = self.baseline
         for number, step in enumerate(self.steps[:_MOST_STEPS_PRINTED], 1):
@@ -70,17 +71,19 @@ class Explanation:
             lines.append(f"  {number}. {step.words}. {self._effect(step.contribution, running)}")
         if len(self.steps) > _MOST_STEPS_PRINTED:
             lines.append(f"  And {len(self.steps) - _MOST_STEPS_PRINTED:,} more steps.")
-        if not self.changes:
-            return "\n".join([*lines, "", "No change was found that leads to another answer."])
-        is_linear = not self.probabilities and self.steps[-1].column is None
+        is_linear = not self.probabilities and any(not step.column for step in self.steps)
         effect = "leads to another equation" if is_linear else "alters the answer"
+        if not self.changes:
+            return "\n".join([*lines, "", f"No change was found that {effect}."])
         heading = f"The smallest change that {effect}" + ", and the next" * (len(self.changes) > 1)
         return "\n".join([*lines, "", f"{heading}:", *(f"  {change}" for change in self.changes)])
 
     def _effect(self, contribution: float, running: float) -> str:
-        if abs(contribution) <= 1e-12 * abs(running):
+        if abs(contribution) <= 1e-15 * abs(running) + 1e-12 * bool(self.probabilities):
             return "That leaves it as it was."
-        reached = percent(round(running, 12)) if self.probabilities else amount(running, 6)
+        reached = (
+            percent(round(running, 12)) if self.probabilities else amount(running, self._digits)
+        )
         return f"That {'raises' if contribution > 0 else 'lowers'} it to {reached}."
 
 
@@ -111,6 +114,7 @@ def explain(model: object, row: Any) -> Explanation:
         tuple(nearest_changes(model, case, _MOST_CHANGES)),
         dict(zip(labels, case.values.tolist(), strict=False)),
         case.answer,
+        digits_for(model),
     )
 
 

@@ -18,6 +18,8 @@ from branchwise.runtime.arrays import Floats
 from branchwise.runtime.threads import Team
 from branchwise.runtime.wording import amount, quoted
 
+_DIGITS = 6
+
 
 class Case:
     """A row, encoded, with what the model says of it."""
@@ -53,7 +55,14 @@ def _as_table(row: Any) -> Any:
 
 def answer_text(model: Model, values: Floats) -> str:
     answer, labels = model.decide(values[None])[0], model.schema.target.labels
-    return quoted(labels[answer]) if labels else amount(answer, 6)
+    return quoted(labels[answer]) if labels else amount(answer, digits_for(model))
+
+
+def digits_for(model: Model) -> int:
+    """Return six digits, and those of any offset that all the model's answers share."""
+    if model.schema.is_classification or not (spread := np.ptp(values := model.trees[0].value)):
+        return _DIGITS
+    return min(_DIGITS + max(int(np.log10(abs(values).max() / spread)), 0), 17)
 
 
 def value_text(column: Column, value: float) -> str:

@@ -20,6 +20,7 @@ from branchwise.explanation.conditions import routing_notes
 from branchwise.explanation.cuts import cut_text
 from branchwise.explanation.held_out import CannotRefit, HeldOut, Rows, held_out
 from branchwise.explanation.rules import leaf_conditions
+from branchwise.explanation.tracing import digits_for
 from branchwise.learners.folds import TooFewToHoldOut
 from branchwise.learners.scores import Evaluation, score_table
 from branchwise.model.model import Model, as_model
@@ -145,6 +146,7 @@ def _routing(model: Model) -> dict[str, Any]:
         "columns": {index: _encoding(model.schema.columns[index]) for index in model.used_columns},
         "classes": list(map(label_text, target.labels)),
         "colours": list(map(series_colour, range(len(target.labels)))),
+        "digits": digits_for(model),
         "tieOrder": target.tie_order,
         "combination": model.combination,
         "weights": list(map(float, model.tree_weights)),

@@ -53,6 +53,7 @@ class _Painter(Artist):
         self._families = families_for("".join(s.text for s in shapes if isinstance(s, Text)))
 
     def draw(self, renderer: RendererBase) -> None:
+        self._fitted: dict[tuple[str, float, bool], tuple[FontProperties, float]] = {}
         scale = cast(float, renderer.points_to_pixels(_POINTS_PER_PIXEL))
         for x, y, block, _ in self._scene.parts:
             placing = Affine2D().translate(x, y - self._scene.height).scale(scale, -scale)
@@ -71,6 +72,20 @@ class _Painter(Artist):
     def _write(
         self, renderer: RendererBase, pen: Any, text: Text, placing: Affine2D, scale: float
     ) -> None:
+        key = (text.text, text.size, text.is_bold)
+        if key not in self._fitted:
+            self._fitted[key] = self._fit(renderer, text, scale)
+        font, width = self._fitted[key]
+        x, y = placing.transform((text.x, text.y))
+        x -= width * {"start": 0, "middle": 0.5, "end": 1}[text.align]
+        y = renderer.get_canvas_width_height()[1] - y if renderer.flipy() else y
+        pen.set_foreground(text.colour)
+        renderer.draw_text(pen, x, y, text.text, font, 0)
+
+    def _fit(
+        self, renderer: RendererBase, text: Text, scale: float
+    ) -> tuple[FontProperties, float]:
+        """Return the font for a text, and its width in that font."""
         weight, size = "bold" if text.is_bold else "normal", text.size * _POINTS_PER_PIXEL
         font = FontProperties(family=self._families, weight=weight, size=size)
         width = renderer.get_text_width_height_descent(text.text, font, False)[0]
@@ -78,11 +93,7 @@ class _Painter(Artist):
         if width > 1.02 * (room := text_width(text.text, text.size, text.is_bold) * scale) > 0:
             font.set_size(size * room / width)
             width = room
-        x, y = placing.transform((text.x, text.y))
-        x -= width * {"start": 0, "middle": 0.5, "end": 1}[text.align]
-        y = renderer.get_canvas_width_height()[1] - y if renderer.flipy() else y
-        pen.set_foreground(text.colour)
-        renderer.draw_text(pen, x, y, text.text, font, 0)
+        return font, width
 
 
 def _outline(shape: Rect | Path) -> Outline:

@@ -44,7 +44,11 @@ function walkCase() {
     return;
   }
   const { values, choice, reached } = predict(model, cells);
-  const number = values[0].toLocaleString("en", { maximumSignificantDigits: 6, maximumFractionDigits: 0, roundingPriority: "morePrecision" });
+  const number = values[0].toLocaleString("en", {
+    maximumSignificantDigits: model.digits,
+    maximumFractionDigits: 0,
+    roundingPriority: "morePrecision",
+  });
   const isClass = model.classes.length > 0;
   const said = element("strong", {}, isClass ? model.classes[choice] : number);
   answer.replaceChildren("The answer", said, ...(isClass ? shareLines(values) : []));
