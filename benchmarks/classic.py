@@ -131,9 +131,9 @@ def chaid():
 
 
 def m5():
-    X, y = make_friedman1(200_000 + tables.N_HELD_OUT, 20, noise=1, random_state=0)
+    X, y = make_friedman1(50_000 + tables.N_HELD_OUT, 20, noise=1, random_state=0)
     _beside(
-        "M5, Friedman's first",
+        "M5, 50,000 rows of Friedman's first",
         bw.M5Regressor(),
         tables.Table.of(X, y),
         "Weka M5P",

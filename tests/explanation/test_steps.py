@@ -197,3 +197,44 @@ def test_the_commands(cli):
     assert "χ²" in cli("fit", *penguins, "--method", "chaid", "--out", "m.json").out
     assert "cum. gain" in cli("show", "m.json", "--gains", "--label", "Gentoo").out
     assert "does not do classification" in cli("fit", *penguins, "--method", "m5").err
+
+
+@pytest.mark.parametrize("estimator", CLASSIFIERS, ids=repr)
+def test_training_gains_are_those_of_the_training_rows(estimator, weather):
+    model = clone(estimator).fit(*weather)
+    counted, kept = (bw.gains(model, *rows)["response"].to_list() for rows in (weather, ()))
+    assert kept == pytest.approx(counted)
+
+
+def test_gains_that_would_mislead_are_withheld(weather):
+    X, losses = weather[0], np.arange(14.0) - 10
+    assert bw.gains(bw.CARTRegressor(max_depth=1).fit(X, losses))["lift"].is_null().all()
+    medians = bw.CARTRegressor(criterion="absolute_error", max_depth=1).fit(X, losses)
+    with pytest.raises(bw.BranchwiseError, match="need X and y"):
+        bw.gains(medians)
+
+
+def test_the_working_shows_c45s_guard_and_where_gaps_go(penguins):
+    X = pl.DataFrame({"rare": ["p"] * 3 + ["q"] * 37, "broad": list("abcd") * 10})
+    working = bw.steps(bw.C45Classifier(), X, list("xxx" + "yxxyyxxyyxxyyxx" + "y" * 22))
+    root = working.candidates.filter(node=0)
+    assert root["gain_ratio"][0] > root["gain_ratio"][1]
+    assert root["is_acceptable"].to_list() == root["is_chosen"].to_list() == [False, True]
+    assert "210.5 (or missing): 35 rows" in bw.steps(bw.CHAIDClassifier(), *penguins, max_depth=0)
+
+
+@pytest.mark.parametrize("settings", [{}, {"rules": True}, {"trials": 10}])
+def test_costs_lower_the_cost_of_c50s_answers(penguins, settings):
+    X, y = penguins
+    model = bw.C50Classifier(costs={"Chinstrap": {"Adelie": 50, "Gentoo": 50}}, **settings)
+    is_wrong = model.fit(X, y).predict(X) != y.to_numpy()
+    assert is_wrong @ np.where(y == "Chinstrap", 50, 1) < 60
+
+
+def test_compare_takes_estimators_and_passes_over_a_method_that_cannot_run(penguins):
+    assert "ID3Classifier()" in bw.compare(*penguins, [bw.ID3Classifier(), "oner"])["method"]
+    X, y = pl.DataFrame({"x": [1.5, 2.5, np.inf, 4.0] * 10}), np.arange(40) / 3
+    with pytest.warns(bw.BranchwiseWarning, match="'m5' is left out"):
+        assert set(bw.compare(X, y)["method"]) == {"cart", "chaid", "mean", "table lookup"}
+    with pytest.raises(bw.BranchwiseError, match="Did you mean 'c50 rules'"):
+        bw.compare(*penguins, ["c50-rules"])

@@ -272,3 +272,10 @@ def test_score_takes_any_target_that_fit_does():
         assert (
             bw.CARTClassifier().fit({"x": [1, 9, 5] * 20}, y).score({"x": [1, 9, 5] * 20}, y) == 1
         )
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+def test_a_single_class_is_a_single_leaf(criterion):
+    with pytest.warns(bw.BranchwiseWarning):
+        model = bw.CARTClassifier(criterion=criterion, prune=None).fit([[0.5], [1.5]], ["a", "a"])
+    assert list(model.predict([[9.0]])) == ["a"]

@@ -89,7 +89,7 @@ def test_learns_from_a_mixed_weighted_table_and_survives_saving(estimator, tmp_p
     assert (loaded.predict(new_X) == model.predict(new_X)).all()
     assert (bw.text(loaded), bw.rules(loaded)) == (bw.text(model), bw.rules(model))
     assert "missing" in bw.text(model)
-    assert model.feature_importances_.sum() == pytest.approx(float(model.get_n_leaves() > 1))
+    assert model.feature_importances_.sum() == pytest.approx(1)
     if is_classifier(model):
         assert model.predict_proba(new_X).sum(axis=1) == pytest.approx(1)
     if loaded.is_single_tree:

@@ -9,6 +9,7 @@ from branchwise.cli import studying
 from branchwise.cli.gathering import gathers
 from branchwise.cli.options import AsJson, reads_tables
 from branchwise.cli.terminal import print_json, showing_progress
+from branchwise.errors import BranchwiseError
 from branchwise.runtime.wording import amount, columns_text
 
 if TYPE_CHECKING:
@@ -35,12 +36,13 @@ def compare(
 
     study = subject.study(reading)
     names = [name.strip() for each in method or () for name in each.split(",")]
+    if sizes and len(names) > 1:
+        raise BranchwiseError("--sizes is for one method at a time.")
+    sized = (names or ["cart"])[0]
     scoring = {"cv": study.cv(folds), "random_state": subject.seed, **study.by_row}
     with showing_progress("Comparing"):
         if sizes:
-            result = bw.score_by_size(
-                study.learner((names or ["cart"])[0]), study.X, study.y, **scoring
-            )
+            result = bw.score_by_size(study.learner(sized), study.X, study.y, **scoring)
         else:
             result = bw.compare(
                 study.X, study.y, names or None, task=study.task, **scoring, **study.settings
@@ -64,7 +66,8 @@ def compare(
         ["" if value is None else formats[name][1](value) for name, value in row.items()]
         for row in shown.to_dicts()
     ]
-    print(f"{'Accuracy' if metric == 'accuracy' else 'RMSE'} by {result['folds'][0]}")
+    title = ("Accuracy" if metric == "accuracy" else "RMSE") + f" of {sized}" * sizes
+    print(f"{title} by {result['folds'][0]}")
     print(
         columns_text([[formats[name][0] for name in shown.columns], *rows], n_left=int(not sizes))
     )

@@ -11,6 +11,7 @@ from branchwise.runtime.wording import amount, p_value, percent, quoted
 
 _MOST_CLASSES_LISTED = 6
 _EQUATION_DIGITS = 6
+_LONGEST_TERM = 80
 _UNITS = {"us": "microseconds", "ns": "nanoseconds"}
 
 
@@ -20,6 +21,8 @@ class Answers:
     def __init__(self, model: Model, tree: Tree) -> None:
         self._model, self._tree = model, tree
         self._labels = model.schema.target.labels
+        self._terms: dict[tuple[int, int, int | None], str] = {}
+        self.sets: list[str] = []
         # Shared rows leave fractions, but those are no weights.
         slack = 0.5 + 1e-9 if tree.shares_rows else 0.0
         self._is_weighted = bool((abs(tree.weight - tree.n_rows) > slack)[tree.n_rows > 0].any())
@@ -34,30 +37,42 @@ class Answers:
         return quoted(self._labels[answer]) if self._labels else amount(answer, self._digits)
 
     def equation(self, node: int, most_labels: int | None = None) -> list[str]:
-        """Return a node's intercept and then its signed terms; or, if it has none, its answer."""
-        equations, digits = self._tree.equations, max(self._digits, _EQUATION_DIGITS)
+        """Return a node's intercept and then its signed terms; or, if it has none, its answer.
+
+        Without `most_labels`, a long set of labels is given by a number, which `sets` defines.
+        """
+        equations = self._tree.equations
         if equations is None:
             return [self.answer(node)]
-        parts = []
-        for term in range(equations.start[node], equations.start[node + 1]):
-            index, coefficient = equations.column[term], equations.coefficient[term]
-            column = self._model.schema.columns[index]
-            if equations.least_rank[term]:
-                ranks = equations.rank[
-                    equations.rank_start[index] : equations.rank_start[index + 1]
-                ]
-                codes = frozenset(np.flatnonzero(ranks >= equations.least_rank[term]).tolist())
-                is_in = Condition(codes=codes, excludes_codes=False, takes_missing=False)
-                unordered = Column(column.name, "categorical", column.labels)
-                variable = f"({is_in.words(unordered, most_labels)})"
-            else:
-                variable = _variable(column)
-                # A time is a huge number, whose product nearly cancels the intercept.
-                digits = digits if column.kind == "numeric" else 12
-            parts.append(
-                f"{'-' if coefficient < 0 else '+'} {amount(abs(coefficient), digits)} × {variable}"
+        terms = slice(equations.start[node], equations.start[node + 1])
+        columns, coefficients = equations.column[terms], equations.coefficient[terms]
+        least_ranks, intercept = equations.least_rank[terms], equations.intercept[node]
+        # Large parts that nearly cancel, as those of a time do, need more digits.
+        sizes = abs(coefficients) * np.where(least_ranks, 1, abs(equations.fill[columns]))
+        excess = sizes.max(initial=abs(intercept)) / (np.sqrt(self._tree.impurity[0]) or np.inf)
+        digits = min(max(5 + int(np.log10(max(excess, 1))), _EQUATION_DIGITS, self._digits), 17)
+        return [amount(intercept, digits)] + [
+            f"{'-' if coefficient < 0 else '+'} {amount(abs(coefficient), digits)}"
+            f" × {self._term(column, least_rank, most_labels)}"
+            for column, least_rank, coefficient in zip(
+                columns.tolist(), least_ranks.tolist(), coefficients.tolist(), strict=True
             )
-        return [amount(equations.intercept[node], digits), *parts]
+        ]
+
+    def _term(self, index: int, least_rank: int, most_labels: int | None) -> str:
+        column, equations = self._model.schema.columns[index], self._tree.equations
+        if not least_rank or equations is None:
+            return _variable(column)
+        if (key := (index, least_rank, most_labels)) not in self._terms:
+            ranks = equations.rank[equations.rank_start[index] : equations.rank_start[index + 1]]
+            codes = frozenset(np.flatnonzero(ranks >= least_rank).tolist())
+            is_in = Condition(codes=codes, excludes_codes=False, takes_missing=False)
+            words = is_in.words(Column(column.name, "categorical", column.labels), most_labels)
+            if most_labels is None and len(words) > _LONGEST_TERM:
+                self.sets.append(f"Set {len(self.sets) + 1}: {words}")
+                words = f"{quoted(column.name)} in set {len(self.sets)}"
+            self._terms[key] = f"({words})"
+        return self._terms[key]
 
     def size(self, node: int) -> str:
         n_rows, weight = self._tree.n_rows[node], self._tree.weight[node]

@@ -10,6 +10,8 @@ from branchwise.explanation.predictions import answer_columns
 from branchwise.model.model import Model, as_model
 from branchwise.model.tree import Tree
 
+_MOST_LABELS = 12  # In a term of an equation.
+
 
 def nodes(model: object) -> pl.DataFrame:
     """Return one row for each node, numbered as `apply` numbers them.
@@ -58,7 +60,7 @@ def _frame(model: Model, tree: Tree) -> pl.DataFrame:
     if tree.equations is not None:
         answers = Answers(model, tree)
         frame = frame.with_columns(
-            equation=pl.Series([" ".join(answers.equation(node)) for node in every])
+            equation=pl.Series([" ".join(answers.equation(node, _MOST_LABELS)) for node in every])
         )
     if tree.tests is not None:
         tests = tree.tests._asdict() | {"p_value": np.exp(tree.tests.log_p)}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from branchwise.data.schema import Schema
 from branchwise.explanation.answers import Answers
 from branchwise.explanation.conditions import routing_notes, walk
-from branchwise.model.model import as_model
+from branchwise.model.model import Model, as_model
 from branchwise.model.tree import Tree
 from branchwise.runtime.wording import quoted
 
@@ -36,13 +36,24 @@ def rules(model: object) -> str:
                     f"{when} {quoted(model.schema.target.name)}"
                     f" = {answer}  [{answers.evidence(leaf)}]"
                 )
+        lines += answers.sets
+    return "\n".join(lines + closing_notes(model))
+
+
+def closing_notes(model: Model) -> list[str]:
+    """Return what a reader needs, besides the trees, to work out an answer."""
+    lines = []
     if model.default is not None:
         label = model.schema.target.labels[model.decide(model.default[None])[0]]
-        lines.append(f"OTHERWISE {quoted(model.schema.target.name)} = {quoted(label)}")
+        lines += [
+            f"OTHERWISE {quoted(model.schema.target.name)} = {quoted(label)}",
+            "The rules that hold vote with their confidence. None holds for a missing value.",
+        ]
+    elif model.combination == "vote":
         lines.append(
-            "The rules that hold vote with their confidence. None holds for a missing value."
+            "Each tree votes for its answer with the confidence shown. The most votes win."
         )
-    return "\n".join(lines + routing_notes(model.trees))
+    return lines + routing_notes(model.trees)
 
 
 def leaf_conditions(tree: Tree, schema: Schema) -> Iterator[tuple[int, str]]:

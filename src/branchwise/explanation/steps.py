@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 
-from branchwise.data.schema import Column
 from branchwise.errors import BranchwiseError, counted
 from branchwise.explanation.answers import Answers
 from branchwise.explanation.conditions import Condition, Visit, branch_conditions, walk
@@ -96,9 +95,13 @@ class _Working:
         listed_only = splits._replace(
             other_branch=np.where(splits.is_nominal, AS_MISSING, splits.other_branch)
         )
+        is_chosen, most_merit = splits.column == tree.splits.column[node], np.inf
+        if self._score == "ratio" and is_chosen.any():
+            # A clearly better ratio can only have lost by having less than the average gain.
+            most_merit = offered.merit[is_chosen].max() * 1.001 + 1e-6
         for index, column in enumerate(offered.splits.column.tolist()):
             first = branch_conditions(listed_only, index, offered.n_branches[index], True)[0]
-            words = _plain(first, schema.columns[column])
+            words = self._plain(first, column)
             n_branches = int(offered.n_branches[index])
             rows.append(
                 {
@@ -109,8 +112,8 @@ class _Working:
                     if n_branches == 2
                     else counted(n_branches, "branch", "branches"),
                     **self._figures(offered, index),
-                    "is_acceptable": bool(offered.merit[index] >= 0),
-                    "is_chosen": bool(tree.splits.column[node] == column),
+                    "is_acceptable": bool(0 <= offered.merit[index] <= most_merit),
+                    "is_chosen": bool(is_chosen[index]),
                 }
             )
         return rows
@@ -141,32 +144,41 @@ class _Working:
         lines = [f"Node {node}: {self._path(visit) or 'all rows'}", f"  {self._summary(node)}"]
         if candidates:
             lines += ["", self._table(candidates, float(tree.weight[node])), ""]
+            if self._score == "ratio" and not all(row["is_acceptable"] for row in candidates):
+                lines.append(
+                    "  A split is refused if it gains too little or its branches are too small."
+                )
         if tree.is_leaf[node]:
             why = (
                 "no split is acceptable"
                 if candidates
-                else "a limit is reached, or no column varies"
+                else "it is too deep or too small to split, or no column varies"
             )
             why = why if tree.impurity[node] > 0 else "it is pure"
             return "\n".join([*lines, f"  A leaf, as {why}: {self._answers.answer(node)}"])
         is_forced = tree.is_forced is not None and tree.is_forced[node]
         name = quoted(self._grown.schema.names[tree.splits.column[node]])
         lines.append(f"  Split on {name}{', as forced' if is_forced else ''}:")
-        column = self._grown.schema.columns[tree.splits.column[node]]
+        column = int(tree.splits.column[node])
         conditions = branch_conditions(tree.splits, node, int(tree.n_children[node]), True)
         for child, condition in list(zip(tree.children(node), conditions, strict=True))[
             :_MOST_BRANCHES_SHOWN
         ]:
-            lines.append(f"    {_plain(condition, column)}: {self._summary(child)}")
+            lines.append(f"    {self._plain(condition, column)}: {self._summary(child)}")
         if len(conditions) > _MOST_BRANCHES_SHOWN:
             lines.append(f"    … and {len(conditions) - _MOST_BRANCHES_SHOWN:,} more")
         return "\n".join(lines)
 
     def _path(self, visit: Visit) -> str:
-        columns = self._grown.schema.columns
         return " and ".join(
-            _plain(condition, columns[index]) for index, condition in visit.path.items()
+            self._plain(condition, index) for index, condition in visit.path.items()
         )
+
+    def _plain(self, condition: Condition, index: int) -> str:
+        """Return a condition's words, with no aside on what the training rows do not have."""
+        words = condition.words(self._grown.schema.columns[index], _MOST_LABELS_SHOWN)
+        kept = r" (or \1)" if index in self._trace.with_gaps and condition.takes_missing else ""
+        return re.sub(r" \(or (?:(missing)(?: or unseen)?|unseen)\)$", kept, words)
 
     def _summary(self, node: int) -> str:
         tree, labels = self._tree, self._grown.schema.target.labels
@@ -231,12 +243,3 @@ class _Working:
 
 
 _DESCRIPTIVE = ("node", "path", "column", "split", "is_acceptable", "is_chosen")
-
-
-def _plain(condition: Condition, column: Column) -> str:
-    """Return a condition's words, without the asides on gaps and new labels."""
-    return re.sub(
-        r" \(or (missing|unseen|missing or unseen)\)$",
-        "",
-        condition.words(column, _MOST_LABELS_SHOWN),
-    )

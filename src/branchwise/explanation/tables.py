@@ -36,7 +36,8 @@ def gains(
 
     `weight` and `share` are a segment's size. `response` is its weight in the class, or its total.
     `gain` is its share of all response, `rate` its response for each row, and `lift` that rate over
-    the whole table's. Each has a `cumulative_` twin, for all the segments down to it.
+    the whole table's; those two are null unless the total is positive. Each has a `cumulative_`
+    twin, for all the segments down to it.
     """
     model = as_model(model)
     tree, slot = model.tree, _slot(model, label)
@@ -45,6 +46,8 @@ def gains(
     order = np.argsort(-tree.value[leaves, slot], kind="stable")
     if (X is None) != (y is None):
         raise BranchwiseError("A gains table for other rows needs both X and y.")
+    if X is None and model.training.impurity == "absolute_error":
+        raise BranchwiseError("This tree keeps medians, not totals, so its gains need X and y.")
     if X is not None:
         rows = labelled_rows(model.schema, model.encode(X), y, sample_weight)
         members, router = rows.members, Router.of(tree)
@@ -68,6 +71,9 @@ def gains(
     )
     frame = frame.filter(pl.col("weight") > 0)
     all_weight, all_response = (frame[name].cum_sum()[-1] for name in ("weight", "response"))
+
+    # A share of a total that is not positive would mislead.
+    all_response = all_response if all_response > 0 else np.nan
 
     def figures(prefix: str, weight: pl.Expr, response: pl.Expr) -> list[pl.Expr]:
         rate = response / weight

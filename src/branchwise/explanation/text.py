@@ -4,8 +4,8 @@ import numpy as np
 
 from branchwise.errors import BranchwiseError, counted
 from branchwise.explanation.answers import Answers
-from branchwise.explanation.conditions import routing_notes, surrogate_words, walk
-from branchwise.explanation.rules import rules
+from branchwise.explanation.conditions import surrogate_words, walk
+from branchwise.explanation.rules import closing_notes, rules
 from branchwise.model.model import Model, as_model
 from branchwise.model.tree import Tree
 from branchwise.runtime.wording import quoted
@@ -35,7 +35,7 @@ def text(model: object, *, max_depth: int | None = None, most_labels: int | None
     for number, tree in enumerate(model.trees, 1):
         heading = [] if model.is_single_tree else [f"Tree {number} of {len(model.trees)}"]
         parts.append("\n".join(heading + _lines(model, tree, max_depth, most_labels)))
-    return "\n".join(["\n\n".join(parts), *routing_notes(model.trees)])
+    return "\n".join(["\n\n".join(parts), *closing_notes(model)])
 
 
 def _lines(model: Model, tree: Tree, max_depth: int | None, most_labels: int | None) -> list[str]:
@@ -69,4 +69,4 @@ def _lines(model: Model, tree: Tree, max_depth: int | None, most_labels: int | N
             if surrogates := surrogate_words(tree, model.schema, node, most_labels):
                 indent = indents[min(depth, _MOST_INDENTS - 1)]
                 lines.append(f"{indent}│  surrogates for the first branch: {'; '.join(surrogates)}")
-    return lines + equations
+    return lines + equations + answers.sets

@@ -12,6 +12,7 @@ from branchwise.growth.splitters import (
     count_known,
     draft,
     first_of_most_merit,
+    is_given,
     propose,
     set_level,
 )
@@ -96,6 +97,8 @@ def examine_in_two(
             node["weight"],
         )
         first, direction = max(first, least_first), limits.direction[candidate.column]
+        if ordering == 0 and is_given(work, candidate):
+            stop = min(stop, n_known - 1)
         if first >= stop:
             continue
         cuts = Cuts(arranged, totals, first, stop, is_weighted, direction, gain_to_beat)

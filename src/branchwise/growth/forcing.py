@@ -93,19 +93,17 @@ class Forcing:
         old, points, branches = splits.take(extra, np.ones(len(extra), bool)), [], []
         columns = np.array(self.sources)[old.column - n_own]
         is_nominal = np.array([self._schema.columns[index].is_nominal for index in columns])
-        for split, has_cut in enumerate(np.diff(old.start)):
+        for split in range(len(extra)):
             index, given = self._given[old.column[split] - n_own]
             codes = np.arange(len(self._schema.columns[index].labels), dtype=np.float64)
-            own = (codes if is_nominal[split] else given)[: None if has_cut else 0]
+            own = codes if is_nominal[split] else given
             points.append(own)
             branches.append(~np.isin(own, given))
         new = old._replace(
             column=columns,
             is_nominal=is_nominal,
             is_strict=np.zeros(len(extra), bool),
-            other_branch=np.where(
-                is_nominal & (np.diff(old.start) > 0), AS_MISSING, old.other_branch
-            ),
+            other_branch=np.where(is_nominal, AS_MISSING, old.other_branch),
             start=starts_of(np.array(list(map(len, points)))),
             points=np.concatenate(points),
             point_branch=np.concatenate(branches).astype(np.int64),
@@ -124,7 +122,7 @@ def _path(path: Any) -> Path:
 
 
 def _points(column: Column, value: Any) -> Floats:
-    is_list = isinstance(value, list | tuple | set | frozenset)
+    is_list = isinstance(value, list | tuple | set | frozenset | np.ndarray)
     if column.kind == "unused" or (is_list and not column.is_nominal):
         raise BranchwiseError(
             f"Cannot force that split: {column.name!r} has no categories to part."

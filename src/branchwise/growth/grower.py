@@ -86,6 +86,8 @@ class Grower:
         """
         weights = self.dataset.weights if weights is None else weights
         trace = self._trace if is_main else None
+        if trace and np.isnan(self.dataset.matrix.values).any():
+            trace.with_gaps = set(np.flatnonzero(np.isnan(self.dataset.matrix.array()).any(axis=0)))
         limits = self._limits(members, weights, is_usable, trace is not None)
         while True:
             guide = Guide(self._forcing, trace) if self._forcing or trace else None
@@ -179,6 +181,7 @@ class Grower:
             max_error=float(stopping.max_error),
             n_drawn_columns=n_drawn if n_drawn < n_own else n_searched,
             seed=recipe.seed,
+            n_own_columns=n_own,
             is_usable=usable,
             direction=directions,
             is_traced=is_traced,

@@ -35,6 +35,7 @@ class Trace:
     depth: int
     tree: Tree | None = None  # As it was grown, before any pruning.
     candidates: dict[int, Candidates] = field(default_factory=dict)
+    with_gaps: set[int] = field(default_factory=set)  # Columns.
 
 
 class Guide:
@@ -80,8 +81,8 @@ class Guide:
                     place = f"branch {'.'.join(map(str, path))}" if path else "the root"
                     raise BranchwiseError(
                         f"Cannot force a split on {self._forcing.name_of(column)!r} at {place}:"
-                        " there is no such node, it is pure, or the split leaves too few rows"
-                        " on a side."
+                        " there is no such node, it is pure, or the split breaks one of the"
+                        " learner's limits, such as its greatest depth or least size of a branch."
                     )
         if self._trace:
             self._trace.tree = tree

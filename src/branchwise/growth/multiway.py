@@ -12,6 +12,7 @@ from branchwise.growth.splitters import (
     count_known,
     draft,
     first_of_most_merit,
+    is_given,
     propose,
     set_level,
 )
@@ -149,7 +150,9 @@ class OneR(NamedTuple):
         n_known = 0 if candidate.is_categorical else count_known(cells)
         errors, _, _ = branch_by_level(work, node, split, cells[n_known:], 0.0)
         if n_known:
-            errors += _bucket(work, node, split, cells[:n_known], self.min_bucket)
+            errors += _bucket(
+                work, node, split, cells[:n_known], self.min_bucket, is_given(work, candidate)
+            )
             split["other_branch"] = split["n_points"]
             split["n_branches"] += split["n_points"] + 1
             if n_known < len(cells):
@@ -166,7 +169,9 @@ class OneR(NamedTuple):
 
 
 @inlined
-def _bucket(work: Work, node: Record, split: Record, cells: Ints, min_bucket: float) -> float:
+def _bucket(
+    work: Work, node: Record, split: Record, cells: Ints, min_bucket: float, cuts_all: bool
+) -> float:
     """Cut wherever the majority changes between buckets, and return their errors.
 
     A bucket takes in the next value while its majority is too light, or is that value's too.
@@ -180,11 +185,12 @@ def _bucket(work: Work, node: Record, split: Record, cells: Ints, min_bucket: fl
     while start < len(cells):
         length, _ = tally_run(work.rows, cells[end:], following)
         majority = _first_largest(bucket)
-        if length and (bucket[majority] < min_bucket or majority == _first_largest(following)):
+        goes_on = bucket[majority] < min_bucket or majority == _first_largest(following)
+        if length and goes_on and not cuts_all:
             for label in range(len(bucket)):
                 bucket[label] += following[label]
         else:
-            if start and majority != previous:
+            if start and (majority != previous or cuts_all):
                 add_point(work, split, cells[start - 1], cells[start], split["n_points"])
             errors += risk(work, bucket)
             start, previous = end, majority

@@ -19,6 +19,7 @@ from branchwise.growth.splitters import (
     count_known,
     draft,
     first_of_most_merit,
+    is_given,
     propose,
 )
 from branchwise.growth.state import NONE, Record, copy
@@ -65,6 +66,8 @@ class Significance(NamedTuple):
                 if stage == _MERGING and n_left == 2:
                     break
                 first, second = cheapest_pair(self, work, node, groups, n_groups, n_ordered, light)
+                if second < n_ordered and is_given(work, candidate):
+                    break
                 differs = -groups.cost[first, second] <= self.log_alpha_merge
                 if stage == _MERGING and differs and not self.is_exhaustive:
                     break

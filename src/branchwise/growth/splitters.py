@@ -107,6 +107,11 @@ def count_known(cells: Ints) -> int:
 
 
 @inlined
+def is_given(work: Work, candidate: Candidate) -> bool:
+    return bool(candidate.column >= work.limits.n_own_columns)
+
+
+@inlined
 def admissible_cuts(
     rows: Rows, cells: Ints, is_weighted: bool, least_rows: int, least_weight: float, weight: float
 ) -> tuple[int, int]:

@@ -110,6 +110,7 @@ class Limits(NamedTuple):
     max_error: float  # or if no more than this share of it is outside its largest class.
     n_drawn_columns: int  # How many columns a node draws at random to look at.
     seed: int
+    n_own_columns: int  # Each later one is a cut that the user gave, which must be made.
     is_usable: Bools  # By column.
     direction: Array  # int8 by column: 1 if the value may only rise with it, -1 fall, 0 free.
     is_traced: bool  # Whether every column's best split is wanted, though it cannot win.

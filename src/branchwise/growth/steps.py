@@ -8,7 +8,15 @@ from typing import NamedTuple
 
 from branchwise.growth.criteria import summarise
 from branchwise.growth.sapling import Sapling, pop, push
-from branchwise.growth.splitters import Splitter, Work, add_surrogates, choose, examine
+from branchwise.growth.splitters import (
+    Splitter,
+    Work,
+    add_surrogates,
+    choose,
+    count_known,
+    examine,
+    is_given,
+)
 from branchwise.growth.state import NONE, RANK_SHIFT, UNDECIDED, Limits, Record, Rows, Scratch
 from branchwise.growth.stores import Span, apply_split, candidate_at, cursors, partition
 from branchwise.runtime.arrays import Array, Ints
@@ -141,8 +149,12 @@ def _search(splitter: Splitter, work: Work, node: Record, span: Span) -> None:
         cursor, stop = cursors(store, node, span)
         while cursor < stop and not is_settled:
             candidate, cursor = candidate_at(store, rows, scratch, node, span, cursor, counts_rows)
+            cells = candidate.cells
+            varies = cells[0] >> RANK_SHIFT != cells[-1] >> RANK_SHIFT
+            if varies and is_given(work, candidate):  # Gaps alone do not make the cut.
+                varies = cells[0] >> RANK_SHIFT != cells[count_known(cells) - 1] >> RANK_SHIFT
             if (
-                candidate.cells[0] >> RANK_SHIFT != candidate.cells[-1] >> RANK_SHIFT
+                varies
                 and (limits.is_usable[candidate.column] or node["is_forced"])
                 and (not is_drawn or n_tried <= draw[candidate.column] < n_drawn)
             ):

@@ -41,6 +41,9 @@ class Workspace:
     ) -> None:
         self._recipe, self._dataset, self._n_threads = recipe, dataset, n_threads
         n_labels = count_labels(recipe, dataset)
+        counts_classes = dataset.schema.is_classification and not is_mean_of_two_classes(
+            recipe, dataset
+        )
         # A search for surrogates labels rows as left, right or undecided.
         room = store.room_needed(max(n_labels, 3 if recipe.n_surrogates else 1), n_positions)
         n_merged = (room.merged_rows + _PADDING) * n_threads
@@ -52,7 +55,7 @@ class Workspace:
             weight=np.empty(n_positions + n_merged),
             value=np.empty(n_positions + n_merged),
             label=np.empty(n_positions + n_merged, np.uint32),
-            label_weight=np.empty(n_positions if n_labels > 1 or not recipe.is_binary else 0),
+            label_weight=np.empty(n_positions if counts_classes or not recipe.is_binary else 0),
             merged_count=np.empty(n_merged),
             table_weight=np.empty(0),
             n_real=n_positions,

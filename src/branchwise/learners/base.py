@@ -127,7 +127,8 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         **pruning: Any,
     ) -> Model:
         """Return the model of one tree, with a notice if it is only a leaf."""
-        if tree.n_nodes == 1 and getattr(self, "max_depth", None) != 0:
+        has_terms = tree.equations is not None and len(tree.equations.column) > 0
+        if tree.n_nodes == 1 and not has_terms and getattr(self, "max_depth", None) != 0:
             reason = _why_no_split(dataset, pruning.get("pruning"))
             notice(f"The tree is a single leaf, because {reason}.")
         return Model(dataset.schema, (tree,), self._training(impurity, **pruning), costs=costs)

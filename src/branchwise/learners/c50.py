@@ -98,7 +98,7 @@ class C50Classifier(Classifier, SingleTree):
     global_pruning
         After pessimistic pruning, cut the weakest links within a standard error. Off with costs.
     costs
-        `{true: {predicted: cost}}`. With two classes they also weigh the rows.
+        `{true: {predicted: cost}}`. They weigh the rows for rules, boosting or two classes.
 
     The other parameters are as for `C45Classifier`.
     """
@@ -137,7 +137,8 @@ class C50Classifier(Classifier, SingleTree):
         if self.subsets:
             notice_pooled_levels(dataset)
         dataset, weights = dataset.dense(), dataset.weights
-        if costs is not None and len(costs) == 2:
+        # Votes are not probabilities, so costs can reach them only through the rows' weights.
+        if costs is not None and (len(costs) == 2 or self.rules or n_trials > 1):
             weights = dataset.reweighted(parameters.error_costs(costs))
         how = f"pessimistic estimates at confidence {confidence:g}"
         training, progress = self._training("entropy", pruning=how), current_progress()
@@ -167,38 +168,18 @@ class C50Classifier(Classifier, SingleTree):
                     trees = tuple(tree for member in members for tree in member.trees)
                     share = (1 / max(len(trees), 1),) * len(trees)
                     model = replace(members[0], trees=trees, tree_weights=share)
-                    return _with_costs(
-                        replace(model, combination="rules" if self.rules else "vote"),
-                        costs,
-                        weights,
-                        dataset,
-                    )
+                    return replace(model, combination="rules" if self.rules else "vote")
                 notice("Boosting stopped after two trials or fewer, so there is only the first.")
             if self.rules and first.n_nodes > 1:
-                return _with_costs(
-                    _classifier(
-                        first, replace(dataset, weights=weights), dataset.members, True, training
-                    ),
-                    costs,
-                    weights,
-                    dataset,
-                )
+                weighted = replace(dataset, weights=weights)
+                return _classifier(first, weighted, dataset.members, True, training)
             if weights is not dataset.weights:
                 first = trials.summarised(first, dataset, dataset.members)
-        return self._single(
-            dataset, first if costs is not None else _smoothed(first), "entropy", costs, pruning=how
-        )
-
-
-def _with_costs(
-    model: Model, costs: Floats | None, weights: Floats | None, dataset: Dataset
-) -> Model:
-    """Votes that were cast on rows weighted by their costs have already paid them."""
-    return replace(model, costs=costs if weights is dataset.weights else None)
+        return self._single(dataset, first, "entropy", costs, pruning=how)
 
 
 def _smoothed(tree: Tree) -> Tree:
-    """Add one row's weight to each node, shared as the root's classes are. No answer changes."""
+    """For voting, add one row to each node, shared as the root's classes are. No answer changes."""
     weight = np.maximum(tree.weight, 1e-300)[:, None]
     value = (tree.value * weight + tree.value[0]) / (weight + 1)
     keeps_answer = (value.argmax(axis=1) == tree.value.argmax(axis=1))[:, None]

@@ -8,7 +8,7 @@ import polars as pl
 
 from branchwise.data.dataset import Dataset
 from branchwise.data.tables import as_table
-from branchwise.errors import BranchwiseError, repeating
+from branchwise.errors import BranchwiseError, notice, repeating, suggestion
 from branchwise.learners.base import Learner
 from branchwise.learners.evaluation import Trial
 from branchwise.learners.methods import METHODS, Task, choose_task, make_learner
@@ -29,7 +29,7 @@ _MOST_LEAVES_CHARTED = 4096
 def compare(
     X: Any,
     y: Any,
-    methods: Sequence[str] | Mapping[str, Any] | None = None,
+    methods: Sequence[Any] | Mapping[str, Any] | None = None,
     *,
     task: Task | None = None,
     cv: Any = None,
@@ -45,13 +45,14 @@ def compare(
     >>> bw.compare(table.drop("species"), table["species"], ["cart"])["method"].to_list()
     ['cart', 'majority vote', 'table lookup']
 
-    `methods` lists names, or maps names to any estimators; by default it is all that apply. The
-    majority vote (or the mean) and a lookup of identical rows are always there. `settings`, such
-    as `n_jobs`, go to every named method. The rest is as for `evaluate`.
+    `methods` lists names or estimators, or maps names to estimators; by default it is all that
+    apply. The majority vote (or the mean) and a lookup of identical rows are always there.
+    `settings`, such as `n_jobs`, go to every named method. The rest is as for `evaluate`.
 
     `score` is accuracy or RMSE, and `spread` its standard deviation over the folds. `n_leaves` is
     the mean size, and `seconds` the median time of one fit.
     """
+    is_chosen = methods is not None
     if isinstance(methods, Mapping):
         learners = dict(methods)
     else:
@@ -60,21 +61,22 @@ def compare(
             methods = [name for name, by_task in METHODS.items() if task in by_task]
             is_small = task == "classification" and as_table(X).n_rows <= _MOST_ROWS_FOR_VARIANTS
             methods += list(_VARIANTS) * is_small
-        plans = {
-            name: _VARIANTS.get(name, (name, {}))
-            for name in ([methods] if isinstance(methods, str) else methods)
-        }
-        learners = {
-            name: make_learner(method, task, own | settings)
-            for name, (method, own) in plans.items()
-        }
+        listed = (
+            methods if isinstance(methods, Sequence) and not isinstance(methods, str) else [methods]
+        )
+        learners = dict(_named(method, task, settings) for method in listed)
     if not learners:
         raise BranchwiseError("There are no methods to compare.")
     trial = Trial(next(iter(learners.values())), X, y, cv, groups, sample_weight, random_state)
     results, progress = {}, current_progress()
     for index, (name, learner) in enumerate(learners.items()):
         with reporting_to(progress.part(index, len(learners))):
-            results[name] = trial.evaluate(learner, warms_up=True)
+            try:
+                results[name] = trial.evaluate(learner, warms_up=True)
+            except BranchwiseError as error:
+                if is_chosen or not index:
+                    raise
+                notice(f"The method {name!r} is left out. {error}")
     plain = make_learner("cart", "classification" if trial.target.labels else "regression", {})
     with repeating():
         dataset = plain._prepare(trial.table, trial.y, trial.weights, trial.unused).dense()
@@ -87,6 +89,15 @@ def compare(
         infer_schema_length=None,
     )
     return frame.sort("score", descending=bool(trial.target.labels), maintain_order=True)
+
+
+def _named(method: Any, task: Task, settings: dict[str, Any]) -> tuple[str, Any]:
+    if not isinstance(method, str):
+        return repr(method), method
+    if method.lower() not in (known := [*METHODS, *_VARIANTS]):
+        raise BranchwiseError(f"There is no method {method!r}. {suggestion(method, known)}")
+    name, own = _VARIANTS.get(method.lower(), (method, {}))
+    return method, make_learner(name, task, own | settings)
 
 
 def _figures(result: Evaluation) -> dict[str, Any]:

@@ -81,17 +81,34 @@ class Study:
             }
         )
         if forced:
-            learner.set_params(forced_splits=dict(map(self._forced_split, forced)))
+            learner.set_params(forced_splits=self._forced_splits(forced))
         return learner
+
+    def _forced_splits(self, texts: Sequence[str]) -> list[Any] | dict[str, Any]:
+        """Splits with no path are for each level of the tree in turn."""
+        paths, splits = zip(*map(self._forced_split, texts), strict=True)
+        if not any(paths):
+            return list(splits)
+        if len(set(paths)) < len(paths):
+            raise BranchwiseError("Two --force options are for one node. Give each its own path.")
+        return dict(zip(paths, splits, strict=True))
 
     def _forced_split(self, text: str) -> tuple[str, Any]:
         """Read COLUMN, COLUMN<=CUT or COLUMN=LABEL,LABEL, after an optional path and a colon."""
-        parts = re.fullmatch(r"(?:([\d.]+):)?(.*?)(?:(<=|=)(.*))?", text, re.DOTALL)
+        parts = re.fullmatch(r"(?:([\d.]+):)?((.*?)(?:([<>]=?|=)(.*))?)", text, re.DOTALL)
         assert parts is not None
-        path, name, sign, value = parts.groups("")
+        path, whole, name, sign, value = parts.groups("")
+        if not sign or self._file.find(whole.strip()):
+            return path, self._file.column(whole.strip())
         name = self._file.column(name.strip())
-        given = [label.strip() for label in value.split(",")] if sign == "=" else value.strip()
-        return path, (name, given) if sign else name
+        is_text = name in self.X.columns and self.X[name].dtype == pl.String
+        if sign in ("<", ">=") or (is_text and sign != "="):
+            raise BranchwiseError(
+                f"Cannot force {whole!r}. Give COLUMN, COLUMN<=CUT or COLUMN>CUT for a number or"
+                " a date, or COLUMN=LABEL,LABEL for categories."
+            )
+        labels = [label.strip() for label in value.split(",")]
+        return path, (name, labels if sign == "=" else value.strip())
 
     def cv(self, n_folds: int | None) -> Any:
         if self._is_timed and n_folds:

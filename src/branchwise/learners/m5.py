@@ -13,17 +13,20 @@ from branchwise.growth.recipe import Recipe, Recoding, Stopping
 from branchwise.learners import parameters
 from branchwise.learners.base import Regressor, SingleTree
 from branchwise.learners.folds import Sampling
-from branchwise.learners.node_models import fit_node_models
+from branchwise.learners.node_models import NO_TERM, fit_node_models
 from branchwise.model.model import Model
 from branchwise.model.routing import Router
 from branchwise.model.tree import AS_MISSING, Equations, Splits, Tree, starts_of, totals_from_root
-from branchwise.runtime.arrays import Floats, Ints
+from branchwise.runtime.arrays import Bools, Floats, Ints
 from branchwise.runtime.progress import current_progress
 
 # A node is left alone once its standard deviation is under this share of the root's.
 _LEAST_DEVIATION = 0.05
 # In smoothing, a parent's model counts for as much as this many rows.
 _SMOOTHING_ROWS = 15.0
+# Ranking makes every split list all the levels, and any level a term. A wider column stays as it
+# is, to be split as CART would, and is in no equation.
+_MOST_RANKED_LEVELS = 256
 
 
 class _Filled(NamedTuple):
@@ -33,14 +36,20 @@ class _Filled(NamedTuple):
     numbers: Floats
     fill: Floats
     ranks: list[Ints]  # By column, then by code. Empty for numbers.
+    is_wide: Bools  # By column.
 
     @staticmethod
     def of(dataset: Dataset) -> "_Filled":
         numbers, members = np.array(dataset.matrix.array(), np.float64, order="C"), dataset.members
         weights, target = dataset.weights_of(members), dataset.target[members]
         fill, ranks, overall = np.zeros(numbers.shape[1]), [], np.average(target, weights=weights)
+        widths = np.array([len(column.labels) for column in dataset.schema.columns])
+        is_wide = dataset.is_nominal & (widths > _MOST_RANKED_LEVELS)
         for index, column in enumerate(dataset.schema.columns):
             values, n_labels = numbers[:, index].copy(), len(column.labels)
+            if is_wide[index]:
+                ranks.append(np.arange(n_labels))
+                continue
             if np.isinf(values[members]).any():
                 raise BranchwiseError(
                     f"Column {column.name!r} holds infinity, which an equation cannot use."
@@ -63,15 +72,18 @@ class _Filled(NamedTuple):
                 values, fill[index] = rank[values.astype(np.int64)], rank[int(fill[index])]
             numbers[:, index] = values
             ranks.append(rank)
-        return _Filled(dataset, numbers, fill, ranks)
+        return _Filled(dataset, numbers, fill, ranks, is_wide)
 
     def recoding(self) -> Recoding:
-        columns = [Column(c.name) if c.is_nominal else c for c in self.dataset.schema.columns]
+        columns = [
+            Column(column.name) if column.is_nominal and not is_wide else column
+            for column, is_wide in zip(self.dataset.schema.columns, self.is_wide, strict=True)
+        ]
         return Recoding(self.dataset.with_predictors(self.numbers, columns), self._restate)
 
     def _restate(self, splits: Splits) -> Splits:
         """Send gaps where their filling went, and turn cuts in ranks into sets of labels."""
-        own = np.flatnonzero(splits.column < len(self.fill))
+        own = np.flatnonzero((splits.column < len(self.fill)) & ~splits.is_nominal)
         cuts, missing_branch = splits.points[splits.start[own]], splits.missing_branch.copy()
         missing_branch[own] = self.fill[splits.column[own]] > cuts
         splits = splits._replace(missing_branch=missing_branch)
@@ -107,9 +119,9 @@ class _Filled(NamedTuple):
         )
         least_rank[ordered] = splits.points[splits.start[ordered]] + 1
         least_rank = np.where(n_labels > 0, np.maximum(least_rank, 1), 0)
-        inner = np.flatnonzero(~tree.is_leaf)
+        inner = np.flatnonzero(~tree.is_leaf & ~self.is_wide[splits.column])
         keys, firsts, term = np.unique(splits.column[inner] << 32 | least_rank[inner], True, True)
-        order, by_node = firsts.argsort(), np.zeros(tree.n_nodes, np.int64)
+        order, by_node = firsts.argsort(), np.full(tree.n_nodes, NO_TERM)
         by_node[inner] = order.argsort()[term]
         return by_node, keys[order] >> 32, keys[order] & 0xFFFFFFFF
 
@@ -161,7 +173,7 @@ class M5Regressor(Regressor, SingleTree):
         )
         recipe = Recipe(
             "spread",
-            lambda searched: Binary(np.zeros(searched.matrix.n_columns, bool)),
+            lambda searched: Binary(searched.is_nominal.copy()),
             stopping,
             recoding=filled.recoding(),
         )
@@ -180,6 +192,13 @@ class M5Regressor(Regressor, SingleTree):
             least_ranks,
             prunes,
         )
+        # Only the nodes that pruning makes leaves have equations that count.
+        is_last = models.is_pruned & (totals_from_root(tree.parent, models.is_pruned * 1.0) == 1)
+        explained = np.bincount(
+            columns[models.term],
+            models.explained * is_last.repeat(np.diff(models.start)),
+            len(filled.fill),
+        )
         equations = Equations(
             models.intercept,
             models.start,
@@ -189,6 +208,7 @@ class M5Regressor(Regressor, SingleTree):
             filled.fill,
             starts_of(np.array(list(map(len, filled.ranks)))),
             np.concatenate(filled.ranks),
+            np.maximum(explained, 0.0),
         )
         tree = replace(tree, equations=equations).collapsed(models.is_pruned)
         return self._single(

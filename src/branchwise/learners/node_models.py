@@ -11,6 +11,7 @@ from branchwise.runtime.compiling import inlined, kernel, subroutine
 
 # A node regresses on at most this many terms: those that are tested nearest the root.
 MOST_TERMS = 64
+NO_TERM = 2**62
 _RIDGE = 1e-8
 # A larger standardised coefficient is a sign that its term is collinear with others.
 _LARGEST_COEFFICIENT = 1.5
@@ -22,6 +23,7 @@ class NodeModels(NamedTuple):
     start: Ints
     term: Ints
     coefficient: Floats
+    explained: Floats  # The term's part of the squared error that its equation removes.
     is_pruned: Bools
 
 
@@ -101,11 +103,18 @@ def fit_node_models(
         tree.is_prunable() & prunes,
     )
     least_error = 1e-5 * math.sqrt(tree.impurity[0])
-    models = NodeModels(intercept, room, terms, coefficients, is_pruned)
+    models = NodeModels(intercept, room, terms, coefficients, np.zeros(room[-1]), is_pruned)
     _fit(rows, *shape, least_error, regression, errors, n_parameters, n_terms, models)
     is_used = coefficients != 0
     start = np.concatenate(([0], is_used.cumsum()))[room]
-    return NodeModels(intercept, start, terms[is_used], coefficients[is_used], is_pruned)
+    return NodeModels(
+        intercept,
+        start,
+        terms[is_used],
+        coefficients[is_used],
+        models.explained[is_used],
+        is_pruned,
+    )
 
 
 @kernel
@@ -140,6 +149,8 @@ def _fit(
             variable = regression.chosen[place]
             coefficient = regression.solution[place] * scale / regression.deviation[variable]
             models.coefficient[models.start[node] + variable] = coefficient
+            share = regression.solution[place] * regression.products[variable, len(terms)]
+            models.explained[models.start[node] + variable] = share * scale * scale
             intercept -= coefficient * regression.mean[variable]
             n_used += coefficient != 0
         models.intercept[node], error = intercept, error * scale * scale
@@ -167,18 +178,17 @@ def _adjusted(squared_error: float, weight: float, n_parameters: float) -> float
 def _unite(first: Ints, second: Ints, single: int, union: Ints) -> int:
     """Fill `union` with the least terms of two ascending lists and one more. Return how many."""
     a = b = n_filled = 0
-    none = 2**62
     while n_filled < len(union):
         of_first, of_second = (
-            first[a] if a < len(first) else none,
-            second[b] if b < len(second) else none,
+            first[a] if a < len(first) else NO_TERM,
+            second[b] if b < len(second) else NO_TERM,
         )
         least = min(of_first, of_second, single)
-        if least == none:
+        if least == NO_TERM:
             break
         union[n_filled] = least
         a, b, n_filled = a + (of_first == least), b + (of_second == least), n_filled + 1
-        single = none if single == least else single
+        single = NO_TERM if single == least else single
     return n_filled
 
 

@@ -18,12 +18,12 @@ def with_empty_branches(tree: Tree, dataset: Dataset, includes_gaps: bool) -> Tr
     With `includes_gaps`, so does being missing, if the column has gaps anywhere.
     """
     splits, columns = tree.splits, dataset.schema.columns
-    n_points = np.diff(splits.start)
+    owners = splits.owners()
+    is_shared = splits.point_branch != np.arange(len(owners)) - splits.start[owners]
+    has_branch_per_level = np.bincount(owners, is_shared, tree.n_nodes) == 0
     n_labels = np.array([len(column.labels) for column in columns])[splits.column]
     is_filled = (
-        splits.is_nominal
-        & (tree.n_children >= n_points)
-        & (n_labels <= MOST_LEVELS_WITH_EMPTY_BRANCHES)
+        splits.is_nominal & has_branch_per_level & (n_labels <= MOST_LEVELS_WITH_EMPTY_BRANCHES)
     )
     filled = np.flatnonzero(is_filled)
     if not len(filled):
@@ -39,7 +39,6 @@ def with_empty_branches(tree: Tree, dataset: Dataset, includes_gaps: bool) -> Tr
     branch = np.where(
         is_filled[parent], n_labels[parent], np.arange(1, tree.n_nodes) - tree.first_child[parent]
     )
-    owners = splits.owners()
     own = is_filled[owners]
     branch[(tree.first_child[owners] + splits.point_branch)[own] - 1] = splits.points[own]
     places = np.concatenate(([0], starts_of(n_children)[parent] + 1 + branch))

@@ -161,6 +161,7 @@ class EquationsEntry(Entry):
     coefficient: list[float]
     fill: list[float]
     rank: list[Count]  # Of each label of each column, in turn.
+    explained: list[float]
 
     def check(self, columns: list[ColumnEntry], n_nodes: int) -> None:
         n_labels = sum(len(column.labels) for column in columns)
@@ -171,6 +172,7 @@ class EquationsEntry(Entry):
             n_terms=n_nodes,
             fill=len(columns),
             rank=n_labels,
+            explained=len(columns),
         )
         for index, least_rank in set(zip(self.column, self.least_rank, strict=True)):
             require(

@@ -104,7 +104,7 @@ class Model:
 
     @property
     def importances(self) -> Floats:
-        """By column, the weight times impurity that its splits remove.
+        """By column, the weight times impurity that its splits and terms remove.
 
         A surrogate is credited with its adjusted agreement times what its node's split removes.
         A rule credits each of its conditions with the weight that it covers.
@@ -120,6 +120,7 @@ class Model:
                 credit = surrogates.adjusted * savings.repeat(np.diff(surrogates.start))
                 totals += weight * np.bincount(surrogates.splits.column, credit, len(totals))
             totals += weight * np.bincount(tree.splits.column[inner], savings[inner], len(totals))
+            totals += weight * tree.equations.explained if tree.equations else 0.0
         return totals
 
     @property

@@ -174,6 +174,7 @@ def _from_entry(entry: TreeEntry, schema: Schema) -> Tree:
             _floats(linear.fill),
             starts_of(_ints([len(column.labels) for column in schema.columns])),
             _ints(linear.rank),
+            _floats(linear.explained),
         )
     return Tree(
         _ints(entry.n_children),

@@ -103,6 +103,7 @@ class Equations(NamedTuple):
     fill: Floats  # By column: the value or rank that stands for a missing or unseen one.
     rank_start: Ints  # By column: where its categories' ranks are.
     rank: Ints
+    explained: Floats  # By column: the squared error that its terms remove within the leaves.
 
     def of_nodes(self, nodes: Ints) -> "Equations":
         start, terms = take_spans(self.start, nodes, np.ones(len(nodes), bool))
