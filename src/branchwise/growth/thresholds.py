@@ -44,7 +44,8 @@ def last_values_below(values: Floats, below: Floats, above: Floats) -> Floats:
     if not len(finite):
         return np.zeros(len(below))
     # A midpoint that is a value, but for rounding, counts as that value.
-    middle = np.nan_to_num(below / 2 + above / 2 + (above / 2 - below / 2) * 1e-9)
+    with np.errstate(invalid="ignore"):  # Either may be infinite.
+        middle = np.nan_to_num(below / 2 + above / 2 + (above / 2 - below / 2) * 1e-9)
     cuts = finite[np.maximum(finite.searchsorted(middle, "right") - 1, 0)]
     return np.where(cuts < above, cuts, below)
 
