@@ -30,10 +30,6 @@ Objective = Annotated[
 ]
 Out = Annotated[str | None, Option(metavar="FILE", help="Write the table as .csv or .xlsx.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The file's text encoding.")]
-Delimiter = Annotated[str | None, Option(metavar="CHAR", help="What separates a table's columns.")]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet, or its number.")]
-Header = Annotated[int | None, Option(metavar="LINE", help="The line of a table's state names.")]
-Decimal = Annotated[str | None, Option(metavar="MARK", help="A table's decimal mark: . or ,")]
 
 
 def open_problem(

@@ -6,10 +6,12 @@ from typing import Annotated, Any
 from typer import Option
 
 from branchwise.cli import problems
-from branchwise.cli.options import AsJson
+from branchwise.cli.options import AsJson, reads_tables
+from branchwise.data.read_options import ReadOptions
 from branchwise.errors import BranchwiseError
 
 
+@reads_tables
 def sensitivity(
     problem: problems.ProblemFile,
     vary: Annotated[
@@ -28,19 +30,15 @@ def sensitivity(
     objective: problems.Objective = None,
     out: problems.Out = None,
     as_json: AsJson = False,
-    encoding: problems.Encoding = None,
-    delimiter: problems.Delimiter = None,
-    sheet: problems.Sheet = None,
-    header: problems.Header = None,
-    decimal: problems.Decimal = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Show which assumptions matter, and where the best policy changes."""
     from branchwise import decide
     from branchwise.decide.summaries import doubting
 
-    reading = {"delimiter": delimiter, "sheet": sheet, "header": header, "decimal": decimal}
     loaded = problems.open_problem(
-        problem, out, values, utility, wealth, objective=objective, encoding=encoding, **reading
+        problem, out, values, utility, wealth, objective=objective, **reading.given()
     )
     spans = [_span(text) for text in vary or ()]
     if tornado or len(spans) not in (1, 2):

@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from branchwise.cli import problems
-from branchwise.cli.options import AsJson
+from branchwise.cli.options import AsJson, reads_tables
+from branchwise.data.read_options import ReadOptions
 from branchwise.errors import BranchwiseError
 
 
@@ -19,6 +20,7 @@ class Table(StrEnum):
     criteria = "criteria"
 
 
+@reads_tables
 def solve(
     problem: problems.ProblemFile,
     evpi: Annotated[
@@ -50,11 +52,8 @@ def solve(
         Table | None, Option(case_sensitive=False, help="Which table --out writes.")
     ] = None,
     as_json: AsJson = False,
-    encoding: problems.Encoding = None,
-    delimiter: problems.Delimiter = None,
-    sheet: problems.Sheet = None,
-    header: problems.Header = None,
-    decimal: problems.Decimal = None,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Find the best policy for a decision problem, its risks, and what information is worth."""
     from branchwise import decide
@@ -63,9 +62,8 @@ def solve(
 
     if table and out is None:
         raise BranchwiseError("--table says what --out writes, so give --out FILE too.")
-    reading = {"delimiter": delimiter, "sheet": sheet, "header": header, "decimal": decimal}
     loaded = problems.open_problem(
-        problem, out, values, utility, wealth, objective=objective, encoding=encoding, **reading
+        problem, out, values, utility, wealth, objective=objective, **reading.given()
     )
     has_criteria = criteria or table == Table.criteria or is_table(problem)
     solution = decide.solve(loaded)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from branchwise.errors import BranchwiseError, listed
 
@@ -25,6 +26,11 @@ class ReadOptions:
     dates: str | None = None
     missing: Sequence[str] | None = None
     types: Mapping[str, str] = field(default_factory=dict)
+
+    def given(self) -> dict[str, Any]:
+        """Return the options that are not at their defaults."""
+        defaults = vars(ReadOptions())
+        return {name: value for name, value in vars(self).items() if value != defaults[name]}
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
