@@ -7,8 +7,8 @@ from typer import Option
 from branchwise.cli import studying, subjects
 from branchwise.cli.options import AsJson, reads_tables
 from branchwise.cli.terminal import check_output, print_json, showing_progress, tell
-from branchwise.errors import BranchwiseError
 from branchwise.data.read_options import ReadOptions
+from branchwise.errors import BranchwiseError
 
 
 @reads_tables

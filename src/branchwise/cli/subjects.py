@@ -52,8 +52,7 @@ def open_problem(
 
     if data is not None:
         raise BranchwiseError(f"{path} is not a model, so it takes no table.")
-    names = ("encoding", "delimiter", "sheet", "header", "decimal")
-    problem = decide.load(path, **{name: getattr(reading, name) for name in names})
+    problem = decide.load(path, **reading.given())
     return problem.with_values(pairs(settings, "--set")) if settings else problem
 
 
@@ -69,8 +68,11 @@ def read_rows(
     # Refitting needs every column of training, though new rows may have only those in use.
     offered = (i for i, c in enumerate(schema.columns) if c.kind != "unused" and file.find(c.name))
     present = sorted({*offered, *model.used_columns})
-    whole, rows = file.read_for(schema, present, [schema.target])
-    weights, groups = (whole[file.column(name)] if name else None for name in others)
+    rows = file.read_for(schema, present, [schema.target])[1]
+    weights, groups = (
+        file.read(set(file.names) - {name}).frame[name] if name else None
+        for name in (typed and file.column(typed) for typed in others)
+    )
     X = pl.DataFrame([rows[schema.names[index]] for index in present])
     return {"X": X, "y": rows[schema.target.name], "sample_weight": weights, "groups": groups}
 

@@ -5,6 +5,7 @@ paths can tell apart (`graph`). One `rollback` values those states for a `batch`
 solving is a batch of one, and sensitivity and simulation are larger batches.
 """
 
+from branchwise.decide.causes import ProblemTree
 from branchwise.decide.criteria import criteria
 from branchwise.decide.faults import ProblemError
 from branchwise.decide.files.reading import load, loads
@@ -30,6 +31,7 @@ __all__ = [
     "Power",
     "Problem",
     "ProblemError",
+    "ProblemTree",
     "Simulation",
     "Solution",
     "Variable",

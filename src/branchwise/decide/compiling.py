@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from branchwise.decide.batch import LARGEST_PAYOFF, Batch
+from branchwise.decide.causes import NOTHING_TO_SOLVE, ProblemTree
 from branchwise.decide.distributions import FAMILIES, Distribution
 from branchwise.decide.expressions import NAME, UNREADABLE, ZERO, parse, split_call
 from branchwise.decide.faults import Faults, Place, ProblemError
@@ -29,6 +30,8 @@ def compiled(
     faults: Faults | None = None,
 ) -> Form:
     """Return a problem's form, or raise all its faults along with those already found."""
+    if isinstance(problem, ProblemTree):
+        raise Place(problem.source).error(NOTHING_TO_SOLVE)
     if not isinstance(problem, Problem):
         raise BranchwiseError(
             f"Expected a Problem, not a {type(problem).__name__}. Open a file with"

@@ -5,9 +5,11 @@ from difflib import get_close_matches
 from pathlib import PurePath
 from typing import Any
 
+from branchwise.decide.causes import NOTHING_TO_SOLVE, ProblemTree
 from branchwise.decide.compiling import REPORTED, compiled
 from branchwise.decide.faults import Fault, Faults, Place, Text, no_such
 from branchwise.decide.files import schema
+from branchwise.decide.files.causes import is_problem_tree, read_problem_tree
 from branchwise.decide.files.document import Entries, parse_document
 from branchwise.decide.problem import (
     Branch,
@@ -23,6 +25,9 @@ from branchwise.decide.walking import post_order
 from branchwise.errors import listed, notice, option, suggestion
 from branchwise.examples import locate
 from branchwise.runtime.files import FilePath, decode, read_bytes
+
+# Or a `ProblemTree`, which callers who know their file should not have to rule out.
+Loaded = Problem | Any
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"}
 # Words that people use for a key, though they are spelt nothing like it.
@@ -42,11 +47,12 @@ def is_table(path: FilePath) -> bool:
     return not _TABLE_SUFFIXES.isdisjoint(PurePath(locate(path).name.lower()).suffixes[-2:])
 
 
-def load(path: FilePath, *, objective: str | None = None, **reading: Any) -> Problem:
+def load(path: FilePath, *, objective: str | None = None, **reading: Any) -> Loaded:
     """Return the problem in a YAML or JSON file, or in a payoff table in CSV or Excel.
 
     `objective` is "maximize" or "minimize", for a table, which cannot say. The other options are
-    those of `branchwise.read`. A `ProblemError` lists all the faults of a file.
+    those of `branchwise.read`. A `ProblemError` lists all the faults of a file. A file of
+    `kind: causes` gives a `ProblemTree`.
     """
     file = Place(str(path))
     if isinstance(path, str | PurePath) and is_table(path):
@@ -58,16 +64,21 @@ def load(path: FilePath, *, objective: str | None = None, **reading: Any) -> Pro
         raise file.error(f"{option(given[0])} does not apply to a problem in YAML or JSON.")
     text = decode(read_bytes(path), path, encoding)
     problem = loads(text, str(path))
+    if isinstance(problem, ProblemTree) and objective is not None:
+        raise file.error(NOTHING_TO_SOLVE)
     if objective is not None and as_objective(objective) != problem.objective:
         raise file.error(f"its objective is to {problem.objective}. Change that in the file.")
     return problem
 
 
-def loads(text: str, source: str | None = None) -> Problem:
+def loads(text: str, source: str | None = None) -> Loaded:
     """Return the problem in a YAML or JSON text. Messages call it `source`."""
     faults, file = Faults(), Place(source)
+    document = parse_document(text, file, faults)
+    if is_problem_tree(document):
+        return read_problem_tree(document, file, faults)
     reader = _Reader(file, faults)
-    problem = reader.problem(parse_document(text, file, faults))
+    problem = reader.problem(document)
     compiled(problem, faults=faults)
     for name in reader.unused_subtrees():
         notice(str(Fault(file.at(name), f"nothing uses the subtree {name!r}.")))
