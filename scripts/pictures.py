@@ -14,7 +14,9 @@ folder.mkdir(exist_ok=True)
 
 
 def save_small(image, name):
-    image.convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(folder / name, optimize=True)
+    image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1).save(
+        folder / name, optimize=True
+    )
 
 
 penguins, oil = bw.read("example:penguins"), bw.decide.load("example:oil")

@@ -134,7 +134,7 @@ def _edges(model: Model, index: int, values: Floats) -> Floats:
     )
     cuts = cuts[(low < cuts) & (cuts < high)]
     if len(cuts) > _MOST_CELLS_A_SIDE:
-        return np.linspace(low, high, _MOST_CELLS_A_SIDE)
+        return np.linspace(low, high, _MOST_CELLS_A_SIDE, dtype=np.float64)
     is_sloped = any(tree.equations is not None for tree in model.trees)
     return np.union1d(cuts, np.linspace(low, high, 100 if is_sloped else 2)).astype(np.float64)
 
