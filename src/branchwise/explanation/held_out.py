@@ -154,8 +154,7 @@ def _by_folds(model: Model, learner: Learner, rows: Rows) -> HeldOut:
 def _is_alike(model: Model, other: Model) -> bool:
     """Rows in another order make other folds, so the size may differ, but not how it was set."""
     own, others = (sum(tree.weight[0] for tree in each.trees[:1]) for each in (model, other))
-    is_pruned_alike = model.training.pruning == other.training.pruning
-    return bool(np.isclose(own, others)) and (is_pruned_alike or model.n_leaves == other.n_leaves)
+    return bool(np.isclose(own, others)) and model.training.pruning == other.training.pruning
 
 
 def _by_class(model: Model, X: Any, labels: tuple[Label, ...]) -> Floats:

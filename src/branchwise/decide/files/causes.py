@@ -16,7 +16,11 @@ def is_problem_tree(document: Any) -> bool:
     if not isinstance(document, Entries):
         return False
     fields = {key.strip().lower(): value for key, value in document.items()}
-    return str(fields.get("kind", "causes" if "core" in fields else "")).lower() == "causes"
+    return _kind(fields) == "causes" or ("core" in fields and "tree" not in fields)
+
+
+def _kind(fields: dict[str, Any]) -> str:
+    return str(fields.get("kind", "")).strip().lower()
 
 
 def read_problem_tree(document: Entries, file: Place, faults: Faults) -> ProblemTree:
@@ -28,6 +32,8 @@ def read_problem_tree(document: Entries, file: Place, faults: Faults) -> Problem
         elif fields.setdefault(name, value) is not value:
             faults.add(file.at(key), f"{name!r} is here twice.")
     faults.stop_if_any()
+    if _kind(fields) not in ("", "causes"):
+        raise file.at(fields["kind"]).error("a file with a core problem must be of kind: causes.")
     if (version := fields.get("version", "1")) not in ("1", "1.0"):
         raise file.at(version).error(f"this release reads only version 1, not {version!r}.")
     if not isinstance(fields.get("core"), str):
