@@ -74,7 +74,7 @@ def test_bad_input(noise, tmp_path):
 
 def test_a_table_of_counts_is_scored_as_its_cases():
     X, y, counts = {"x": list("ppqq")}, list("abab"), [80, 20, 30, 70]
-    model = bw.CARTClassifier().fit(X, y, sample_weight=counts)
+    model = quietly(bw.CARTClassifier().fit, X, y, sample_weight=counts)
     held = held_out(model, Rows(X, y, counts))
     assert held.evaluation.score == pytest.approx(0.75)
     assert np.average(
