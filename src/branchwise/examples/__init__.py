@@ -98,7 +98,7 @@ EXAMPLES = {
     "clinic": Example(
         "clinic.yml",
         "a problem tree: the causes and effects of missed appointments",
-        "plot {} --out clinic.svg",
+        "plot {} --format mermaid",
         "An illustrative case.",
     ),
 }

@@ -123,7 +123,7 @@ def _edges(model: Model, index: int, values: Floats) -> Floats:
     """Return the edges of cells, within each of which the answer is constant or nearly so."""
     column, known = model.schema.columns[index], values[np.isfinite(values)]
     if column.labels:
-        return np.arange(len(column.labels) + 1) - 0.5
+        return np.asarray(np.arange(len(column.labels) + 1) - 0.5, float)
     if not len(known):
         raise BranchwiseError(f"Column {column.name!r} has no values to draw.")
     margin = (float(np.ptp(known)) or abs(float(known[0])) or 1) * 0.04
@@ -134,9 +134,9 @@ def _edges(model: Model, index: int, values: Floats) -> Floats:
     )
     cuts = cuts[(low < cuts) & (cuts < high)]
     if len(cuts) > _MOST_CELLS_A_SIDE:
-        return np.linspace(low, high, _MOST_CELLS_A_SIDE, dtype=np.float64)
+        return np.asarray(np.linspace(low, high, _MOST_CELLS_A_SIDE), float)
     is_sloped = any(tree.equations is not None for tree in model.trees)
-    return np.union1d(cuts, np.linspace(low, high, 100 if is_sloped else 2)).astype(np.float64)
+    return np.asarray(np.union1d(cuts, np.linspace(low, high, 100 if is_sloped else 2)), float)
 
 
 def _typical(column: Column, values: Floats) -> float:
