@@ -58,7 +58,8 @@ def test_no_score_is_given_for_a_model_that_folds_would_not_repeat(noise):
         bw.CARTClassifier(prune=None).fit, X, y, sample_weight=np.arange(400) % 3 + 1
     )
     grouped = quietly(bw.CARTClassifier().fit, X, y, groups=np.arange(400) // 4)
-    for changed in (bw.prune(model, max_leaf_nodes=5), weighted, grouped):
+    unpruned = quietly(bw.ID3Classifier().fit, X, y, groups=np.arange(400) // 4)
+    for changed in (bw.prune(model, max_leaf_nodes=5), weighted, grouped, unpruned):
         with pytest.warns(bw.BranchwiseWarning, match="There are no scores"):
             assert "baseline" not in re.sub(
                 r"(?s)<(script|style).*?</\1>", "", bw.report(changed, X, y).html

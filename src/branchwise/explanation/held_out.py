@@ -127,6 +127,11 @@ class _RememberingTrial(Trial):
 def _by_folds(model: Model, learner: Learner, rows: Rows) -> HeldOut:
     if as_table(rows.X).n_columns != len(model.schema.columns):
         raise CannotRefit("These rows trained the model. To refit by folds, give all its columns.")
+    if model.training.has_groups and rows.groups is None:
+        raise CannotRefit(
+            "These rows trained the model, in groups or in order of time, so folds that ignore that"
+            " would flatter it. Give the weights and groups that it was fitted with."
+        )
     trial = _RememberingTrial(learner, rows.X, rows.y, rows.cv, rows.groups, rows.sample_weight, 0)
     trial.models = []
     if not _is_alike(model, trial.fitted(learner, np.arange(trial.table.n_rows)).model_):

@@ -76,7 +76,7 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         )
 
     def _fit_dataset(self, dataset: Dataset, y: Any, groups: Any) -> Self:
-        self._fingerprint = dataset.fingerprint()
+        self._fingerprint, self._has_groups = dataset.fingerprint(), groups is not None
         if groups is None and self._shuffles_rows():
             dataset = as_cases(dataset)
         schema, n_rows = dataset.schema, dataset.matrix.n_rows
@@ -139,7 +139,10 @@ class Learner(BaseEstimator):  # type: ignore[misc]
             for name, value in vars(self).items()
             if not name.endswith("_") and not name.startswith("_") and name != "n_jobs"
         }
-        return Training(type(self).__name__, impurity, recorded, self._fingerprint, **pruning)
+        name, has_groups = type(self).__name__, self._has_groups
+        return Training(
+            name, impurity, recorded, self._fingerprint, has_groups=has_groups, **pruning
+        )
 
     @property
     def _fitted(self) -> Model:

@@ -39,6 +39,7 @@ class TrainingEntry(Entry):
     fingerprint: str | None = None
     pruning: str | None = None
     pruning_path: list[StepEntry] = Field(default_factory=list)
+    has_groups: bool = False
 
 
 class Envelope(BaseModel):

@@ -44,6 +44,7 @@ class Training:
     fingerprint: str | None = None
     pruning: str | None = None  # In words.
     pruning_path: tuple[PruningStep, ...] = ()
+    has_groups: bool = False  # Whether its rows came in groups, or in order of time.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
