@@ -193,3 +193,12 @@ def test_columns_that_share_texts_are_typed_apart(tmp_path):
 def test_the_options_load_without_polars():
     code = "import sys, branchwise.data.read_options; sys.exit('polars' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_measure_after_each_number_is_its_unit(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("length,network\n39.1 mm,4g\n40mm,5g\n41.5 mm,4g\n")
+    assert bw.read(path).rows() == [(39.1, "4g"), (40, "5g"), (41.5, "4g")]
+    path.write_text("length,network\n39.1 mm,4g\n4 cm,5g\n41.5 mm,4g\n")
+    with pytest.raises(bw.BranchwiseError, match="different units"):
+        bw.read(path)

@@ -8,10 +8,12 @@ _CURRENCY = (
     r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr\.?|zł|Kč|Rs\.?"
     r"|Fr\.)"
 )
+# No single letters, since 5m may be millions and 4g a network.
+_AFTER = rf"(?:{_CURRENCY}|[mck]m|[mk]g|m[lL]|lbs?|oz|ft|°[CF]|kWh?|[kMG]?Hz|mph|km/h|ms|min)"
 _DRESSED = (
     rf"^(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{_CURRENCY})? ?(?P<inner>[-(])? ?"
     r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9.,])?)(?:[eE](?P<power>[-+]?[0-9]{1,3}))?"
-    rf" ?(?P<after>%|{_CURRENCY})?(?P<close>[-)])?$"
+    rf" ?(?P<after>%|{_AFTER})?(?P<close>[-)])?$"
 )
 
 _SYMBOL_OF_CODE = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
@@ -21,7 +23,7 @@ SURE_FRACTION = r"^[-+]?(0|[0-9]{4,})?\.|\.([0-9]{0,2}|[0-9]{4,})$|\..*[eE]"
 
 # A quick test that spares words the parser.
 MAY_BE_NUMBER = (
-    rf"^\P{{L}}*{_CURRENCY}?\P{{L}}*\d\P{{L}}*(?:[eE]\P{{L}}+)?{_CURRENCY}?\P{{L}}*$"
+    rf"^\P{{L}}*{_CURRENCY}?\P{{L}}*\d\P{{L}}*(?:[eE]\P{{L}}+)?{_AFTER}?\P{{L}}*$"
     r"|^.?(?i:inf|infinity|∞)$"
 )
 
@@ -31,7 +33,7 @@ class Parsed(NamedTuple):
 
     with_point: pl.Series
     with_comma: pl.Series
-    unit: pl.Series  # A currency or '%'; null for a bare number.
+    unit: pl.Series  # A currency, a measure or '%'; null for a bare number.
 
 
 def parse_numbers(texts: pl.Series) -> Parsed:

@@ -22,7 +22,7 @@ def one_unit(cells: Cells, parsed: Numbers, source: Source) -> str:
             raise odd.error(
                 source,
                 f"{odd.first()!r} and {marked.first()!r} are in different units. Convert them, or"
-                f" set {option('types', {cells.column.name: 'text'})}.",
+                f" for labels set {option('types', {cells.column.name: 'text'})}.",
             )
     return symbol
 
