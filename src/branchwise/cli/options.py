@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from typer import Option
@@ -12,14 +13,17 @@ AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Jobs = Annotated[int | None, Option(metavar="N", help="Threads. By default, all that repay it.")]
 
 
-def pairs(items: list[str] | None, flag: str) -> dict[str, str]:
+def pairs(
+    items: list[str] | None,
+    flag: str,
+    part: Callable[[str, str], tuple[str, str, str]] = str.rpartition,
+) -> dict[str, str]:
     """Read repeated NAME=VALUE options."""
     for item in items or ():
         if "=" not in item:
             raise BranchwiseError(f"{flag} takes NAME=VALUE, not {item!r}.")
     return {
-        name.strip(): value.strip()
-        for name, _, value in (item.rpartition("=") for item in items or ())
+        name.strip(): value.strip() for name, _, value in (part(item, "=") for item in items or ())
     }
 
 

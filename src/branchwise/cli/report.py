@@ -19,13 +19,9 @@ def report(
         str | None, Option(metavar="FILE", help="Write .html, not to the screen.")
     ] = None,
     title: subjects.Title = None,
-    weight: Annotated[
-        str | None, Option(metavar="COLUMN", help="How often each row counts.")
-    ] = None,
-    group: Annotated[
-        str | None, Option(metavar="COLUMN", help="Hold out its groups whole.")
-    ] = None,
-    time: Annotated[str | None, Option(metavar="COLUMN", help="Test only on later rows.")] = None,
+    weight: studying.Weight = None,
+    group: studying.Group = None,
+    time: studying.Time = None,
     folds: studying.Folds = None,
     settings: subjects.Settings = None,
     as_json: AsJson = False,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
-from branchwise.cli.options import Jobs
+from branchwise.cli.options import Jobs, pairs
 from branchwise.cli.terminal import announce_compiling
 from branchwise.errors import BranchwiseError
 
@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from branchwise.learners.from_file import Study
 
 Folds = Annotated[int | None, Option(metavar="N", min=2, help="Folds for the score.")]
+Weight = Annotated[str | None, Option(metavar="COLUMN", help="How often each row counts.")]
+Group = Annotated[str | None, Option(metavar="COLUMN", help="Hold out its groups whole.")]
+Time = Annotated[str | None, Option(metavar="COLUMN", help="Test only on later rows.")]
 Repeated = list[str] | None
 
 
@@ -55,13 +58,9 @@ def subject(
     identifiers: Annotated[
         str, Option(metavar="drop|keep", help="What to do with columns that only identify rows.")
     ] = "drop",
-    weight: Annotated[
-        str | None, Option(metavar="COLUMN", help="How often each row counts.")
-    ] = None,
-    group: Annotated[
-        str | None, Option(metavar="COLUMN", help="Hold out its groups whole.")
-    ] = None,
-    time: Annotated[str | None, Option(metavar="COLUMN", help="Test only on later rows.")] = None,
+    weight: Weight = None,
+    group: Group = None,
+    time: Time = None,
     seed: Annotated[int, Option(metavar="N", min=0, help="The seed of the folds.")] = 0,
     jobs: Jobs = None,
 ) -> Subject:
@@ -114,7 +113,9 @@ def method(
         "min_samples_leaf": min_samples_leaf,
     }
     given = {name: value for name, value in named.items() if value is not None}
-    given |= {name.replace("-", "_"): text for name, text in _assignments(settings or []).items()}
+    # The first equals sign parts them, since a value in JSON may hold labels such as <=50K.
+    others = pairs(settings, "--set", str.partition)
+    given |= {name.replace("-", "_"): text for name, text in others.items()}
     return Method(method, {name: _value(text) for name, text in given.items()}, force or [])
 
 
@@ -127,13 +128,3 @@ def _value(text: Any) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError):
         return text.lower()
-
-
-def _assignments(items: list[str]) -> dict[str, str]:
-    """Split at the first equals sign, since a value in JSON may hold labels such as <=50K."""
-    for item in items:
-        if "=" not in item:
-            raise BranchwiseError(f"--set takes NAME=VALUE, not {item!r}.")
-    return {
-        name.strip(): value.strip() for name, _, value in (item.partition("=") for item in items)
-    }

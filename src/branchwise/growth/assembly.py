@@ -11,7 +11,7 @@ from branchwise.growth.recipe import Recipe
 from branchwise.growth.sapling import Records
 from branchwise.growth.state import NONE, UNDECIDED, ZERO_ROW
 from branchwise.growth.thresholds import cuts_between, last_values_below, whole_cuts_between
-from branchwise.model.summaries import class_totals, summarised
+from branchwise.model.summaries import summarised
 from branchwise.model.tree import (
     AS_MISSING,
     SHARED,
@@ -59,8 +59,7 @@ class Assembler(NamedTuple):
             is_forced=nodes["is_forced"] & is_inner if nodes["is_forced"].any() else None,
         )
         if dataset.schema.is_classification:
-            totals = class_totals(tree, dataset, self.members, team)
-            tree = summarised(tree, totals, self.recipe.impurity)
+            tree = summarised(tree, dataset, self.members, team, self.recipe.impurity)
         if self.recipe.directions is not None:
             tree = _bounded(tree, nodes["lowest"], nodes["highest"])
         return tree, sources

@@ -22,7 +22,7 @@ from branchwise.learners.pessimistic import (
 from branchwise.learners.pruning import reduced_error_pruned
 from branchwise.learners.reshaping import with_empty_branches
 from branchwise.model.model import Model
-from branchwise.model.summaries import class_totals, summarised
+from branchwise.model.summaries import summarised
 from branchwise.runtime.arrays import Ints
 from branchwise.runtime.progress import current_progress
 
@@ -127,12 +127,9 @@ class C45Classifier(Classifier, SingleTree):
             else:
                 tree = without_useless_subtrees(tree, 1e-3)
             if method == "pessimistic":
-                weights = dataset.weights_of(np.arange(dataset.matrix.n_rows))
                 tree = pessimistically_pruned(
-                    tree, dataset, members, weights, Pessimism.at(confidence, raises)
+                    tree, dataset, members, Pessimism.at(confidence, raises)
                 )
-                tree = summarised(
-                    tree, class_totals(tree, dataset, members, grower.team), "entropy"
-                )
+                tree = summarised(tree, dataset, members, grower.team, "entropy")
                 how = f"pessimistic estimates at confidence {confidence:g}"
         return self._single(dataset, tree, "entropy", pruning=how)

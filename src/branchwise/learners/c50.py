@@ -27,7 +27,7 @@ from branchwise.learners.pruning import Path
 from branchwise.learners.reshaping import with_like_leaves_joined
 from branchwise.learners.rulesets import rules_from
 from branchwise.model.model import Model, Training, choose_classes
-from branchwise.model.summaries import class_totals, summarised
+from branchwise.model.summaries import summarised
 from branchwise.model.tree import Tree
 from branchwise.runtime.arrays import Bools, Floats, Ints
 from branchwise.runtime.progress import Progress, current_progress
@@ -57,8 +57,7 @@ class _Trials(NamedTuple):
         if weights is not grower.dataset.weights:
             tree = self.summarised(tree, dataset, members)
         tree = without_useless_subtrees(tree, 1e-3 * training_errors(tree))
-        all_weights = dataset.weights_of(np.arange(dataset.matrix.n_rows))
-        tree = pessimistically_pruned(tree, dataset, members, all_weights, self.pessimism)
+        tree = pessimistically_pruned(tree, dataset, members, self.pessimism)
         tree = self.summarised(tree, dataset, members)
         path = Path.of(tree, training_errors(tree))
         errors, step = path.risks * tree.weight[0], int((path.n_leaves()[:-1] > most_leaves).sum())
@@ -75,7 +74,7 @@ class _Trials(NamedTuple):
         return tree if joined is tree else self.summarised(joined, dataset, members)
 
     def summarised(self, tree: Tree, dataset: Dataset, members: Ints) -> Tree:
-        return summarised(tree, class_totals(tree, dataset, members, self.grower.team), "entropy")
+        return summarised(tree, dataset, members, self.grower.team, "entropy")
 
 
 class C50Classifier(Classifier, SingleTree):

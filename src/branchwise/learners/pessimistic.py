@@ -69,7 +69,7 @@ def without_useless_subtrees(tree: Tree, least_saving: Floats | float) -> Tree:
 
 
 def pessimistically_pruned(
-    tree: Tree, dataset: Dataset, members: Ints, weights: Floats, pessimism: Pessimism
+    tree: Tree, dataset: Dataset, members: Ints, pessimism: Pessimism
 ) -> Tree:
     """Return the pruned tree. Of its summaries, only the weights are right."""
     n_cases, n_branches = len(members), int(tree.n_children.max())
@@ -90,7 +90,7 @@ def pessimistically_pruned(
     while True:
         cases = np.empty(size, _CASE)
         cases["row"][:n_cases], cases["class"][:n_cases] = members, dataset.target[members]
-        cases["weight"][:n_cases] = weights[members]
+        cases["weight"][:n_cases] = dataset.weights_of(members)
         shape = _Shape._make(array.copy() for array in arrays)
         if _prune(
             shape,

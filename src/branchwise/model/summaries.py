@@ -28,8 +28,9 @@ def class_totals(tree: Tree, dataset: Dataset, rows: Ints, team: Team) -> Floats
     )
 
 
-def summarised(tree: Tree, totals: Floats, impurity: str) -> Tree:
-    """Return the tree with the summaries of `class_totals`. An empty node answers as its parent."""
+def summarised(tree: Tree, dataset: Dataset, rows: Ints, team: Team, impurity: str) -> Tree:
+    """Return the tree with the summaries of the given rows. An empty node answers as its parent."""
+    totals = class_totals(tree, dataset, rows, team)
     weight = totals[:, :-1].sum(axis=1)
     answering = np.arange(tree.n_nodes)
     while len(empty := np.flatnonzero(weight[answering] == 0)):
