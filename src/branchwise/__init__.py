@@ -47,6 +47,22 @@ _MODULE_OF = {
     "CHAIDClassifier": "learners.chaid",
     "CHAIDRegressor": "learners.chaid",
     "M5Regressor": "learners.m5",
+    "OptimalTreeClassifier": "learners.optimal",
+    "OptimalTreeRegressor": "learners.optimal",
+    "KernelTreeClassifier": "learners.kernel",
+    "KernelTreeRegressor": "learners.kernel",
+    "DensityTree": "learners.density",
+    "RandomForestClassifier": "learners.forest",
+    "RandomForestRegressor": "learners.forest",
+    "GradientBoostingClassifier": "learners.boosting",
+    "GradientBoostingRegressor": "learners.boosting",
+    "MAPLERegressor": "learners.maple",
+    "from_sklearn": "learners.converting",
+    "shap_values": "explanation.shapley",
+    "importance": "explanation.importance",
+    "partial_dependence": "explanation.dependence",
+    "export": "exporters.exporting",
+    "policy": "policies.deriving",
     "Model": "model.model",
     "compare": "learners.comparison",
     "score_by_size": "learners.comparison",
@@ -65,7 +81,7 @@ _MODULE_OF = {
     "save": "model.saving",
     "text": "explanation.text",
 }
-_PACKAGES = {"decide": "decide", "charts": "drawing.charts"}
+_PACKAGES = {"decide": "decide", "logic": "logic", "charts": "drawing.charts"}
 
 __all__ = ["BranchwiseError", "BranchwiseWarning"]
 __all__ += _MODULE_OF

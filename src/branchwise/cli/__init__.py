@@ -1,24 +1,12 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
-from branchwise.cli import (
-    compare,
-    examples,
-    explain,
-    fit,
-    plot,
-    predict,
-    report,
-    sensitivity,
-    show,
-    simulate,
-    solve,
-    steps,
-)
 from branchwise.cli.terminal import session
 
 app = typer.Typer(
@@ -31,11 +19,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-_LEARNING = (fit.fit, predict.predict, show.show, steps.steps, compare.compare)
-_DECIDING = (solve.solve, sensitivity.sensitivity, simulate.simulate)
-_SHOWING = (plot.plot, report.report, explain.explain)
-for command in (*_LEARNING, *_DECIDING, *_SHOWING, examples.examples):
-    app.command()(command)
+# Each is a function in the module of its own name.
+_LEARNING = ("fit", "predict", "show", "steps", "compare")
+_DECIDING = ("solve", "sensitivity", "simulate", "policy")
+_RULING = ("table", "diff", "ssvc", "identify", "ask")
+_SHOWING = ("plot", "report", "explain", "importance", "shap", "export", "studio", "examples")
+for name in (*_LEARNING, *_DECIDING, *_RULING, *_SHOWING):
+    if find_spec(f"{__name__}.{name}"):
+        app.command()(getattr(import_module(f"{__name__}.{name}"), name))
 
 
 def _print_version(is_asked: bool) -> None:

@@ -13,7 +13,7 @@ from branchwise.data.tables import as_table
 from branchwise.errors import BranchwiseError, repeating
 from branchwise.learners.base import Learner
 from branchwise.learners.evaluation import Trial
-from branchwise.learners.methods import METHODS
+from branchwise.learners.methods import METHODS, learner_named
 from branchwise.learners.scores import Evaluation, score_model
 from branchwise.model.model import Model, as_model
 from branchwise.model.routing import Router
@@ -76,7 +76,7 @@ def _has_fingerprint(model: Model, rows: Rows) -> bool:
     columns, table = model.schema.columns, as_table(rows.X)
     if table.n_columns != len(columns):
         return False
-    reader = METHODS["cart"]["classification" if model.schema.is_classification else "regression"]
+    reader = learner_named("CARTClassifier" if model.schema.is_classification else "CARTRegressor")
     codes = [index for index, column in enumerate(columns) if column.kind == "categorical"]
     unused = frozenset(index for index, column in enumerate(columns) if column.kind == "unused")
     dataset = reader(categorical_features=codes or None)._prepare(table, rows.y, None, unused)
@@ -99,10 +99,9 @@ def learner_of(fitted: object) -> Learner:
         return fitted
     model = as_model(fitted)
     name = model.training.learner
-    kinds = {kind.__name__: kind for by_task in METHODS.values() for kind in by_task.values()}
-    if name not in kinds:
+    if not any(name in by_task.values() for by_task in METHODS.values()):
         raise CannotRefit(f"These rows trained the model, and {name} cannot be fitted again.")
-    known, settings = kinds[name]().get_params(), dict[str, Any]()
+    known, settings = learner_named(name)().get_params(), dict[str, Any]()
     for key, value in model.training.parameters.items():
         try:
             is_written_out = isinstance(value, str) and any(mark in value for mark in "([{")
@@ -112,7 +111,7 @@ def learner_of(fitted: object) -> Learner:
                 f"These rows trained the model, and its {key} was not saved in a form that can be"
                 " used again. Give the fitted estimator, or other rows."
             ) from None
-    return kinds[name](**{key: value for key, value in settings.items() if key in known})
+    return learner_named(name)(**{key: value for key, value in settings.items() if key in known})
 
 
 class _RememberingTrial(Trial):

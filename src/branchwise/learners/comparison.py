@@ -22,6 +22,7 @@ _VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
     "c50 boosted": ("c50", {"trials": 10}),
 }
 # Rules and boosting take several times as long as a tree, so a large table must ask for them.
+_USUAL_METHODS = ("cart", "oner", "id3", "c45", "c50", "chaid", "m5")
 _MOST_ROWS_FOR_VARIANTS = 10_000
 _MOST_LEAVES_CHARTED = 4096
 
@@ -58,7 +59,7 @@ def compare(
     else:
         task = task or choose_task(y, str(getattr(y, "name", None) or "y"))
         if methods is None:
-            methods = [name for name, by_task in METHODS.items() if task in by_task]
+            methods = [name for name in _USUAL_METHODS if task in METHODS[name]]
             is_small = task == "classification" and as_table(X).n_rows <= _MOST_ROWS_FOR_VARIANTS
             methods += list(_VARIANTS) * is_small
         listed = (

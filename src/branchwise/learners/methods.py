@@ -1,6 +1,7 @@
 """The learners by name, and which kind of learning a target calls for."""
 
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any, Literal
 
 import numpy as np
@@ -9,24 +10,26 @@ from branchwise.data.preparing import looks_like_amounts
 from branchwise.data.series import Labels, Numbers, as_series
 from branchwise.errors import BranchwiseError, listed, notice, option, suggestion
 from branchwise.learners.base import Learner
-from branchwise.learners.c45 import C45Classifier
-from branchwise.learners.c50 import C50Classifier
-from branchwise.learners.cart import CARTClassifier, CARTRegressor
-from branchwise.learners.chaid import CHAIDClassifier, CHAIDRegressor
-from branchwise.learners.id3 import ID3Classifier
-from branchwise.learners.m5 import M5Regressor
-from branchwise.learners.oner import OneRClassifier
 
 Task = Literal["classification", "regression"]
 
-METHODS: dict[str, dict[Task, type[Learner]]] = {
-    "cart": {"classification": CARTClassifier, "regression": CARTRegressor},
-    "oner": {"classification": OneRClassifier},
-    "id3": {"classification": ID3Classifier},
-    "c45": {"classification": C45Classifier},
-    "c50": {"classification": C50Classifier},
-    "chaid": {"classification": CHAIDClassifier, "regression": CHAIDRegressor},
-    "m5": {"regression": M5Regressor},
+# By their public names, so that a fit imports only the learner that it uses.
+METHODS: dict[str, dict[Task, str]] = {
+    "cart": {"classification": "CARTClassifier", "regression": "CARTRegressor"},
+    "oner": {"classification": "OneRClassifier"},
+    "id3": {"classification": "ID3Classifier"},
+    "c45": {"classification": "C45Classifier"},
+    "c50": {"classification": "C50Classifier"},
+    "chaid": {"classification": "CHAIDClassifier", "regression": "CHAIDRegressor"},
+    "m5": {"regression": "M5Regressor"},
+    "optimal": {"classification": "OptimalTreeClassifier", "regression": "OptimalTreeRegressor"},
+    "kernel": {"classification": "KernelTreeClassifier", "regression": "KernelTreeRegressor"},
+    "forest": {"classification": "RandomForestClassifier", "regression": "RandomForestRegressor"},
+    "boosting": {
+        "classification": "GradientBoostingClassifier",
+        "regression": "GradientBoostingRegressor",
+    },
+    "maple": {"regression": "MAPLERegressor"},
 }
 _MOST_WHOLE_CLASSES = 10
 
@@ -65,11 +68,17 @@ def make_learner(method: str, task: Task, settings: Mapping[str, Any]) -> Learne
         raise BranchwiseError(f"There is no method {method!r}. {suggestion(method, METHODS)}")
     if task not in by_task:
         raise BranchwiseError(f"The method {method!r} does not do {task}.")
-    known = by_task[task]().get_params()
+    kind = learner_named(by_task[task])
+    known = kind().get_params()
     for name in settings:
         if name not in known:
             raise BranchwiseError(
                 f"For {task}, the method {method!r} has no setting {name!r}."
                 f" {suggestion(name, known)}"
             )
-    return by_task[task](**settings)
+    return kind(**settings)
+
+
+def learner_named(name: str) -> type[Learner]:
+    kind: type[Learner] = getattr(import_module("branchwise"), name)
+    return kind

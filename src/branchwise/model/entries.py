@@ -196,12 +196,9 @@ class TreeEntry(SplitsEntry):
     tests: TestsEntry | None = None
     equations: EquationsEntry | None = None
 
-    def check(self, columns: list[ColumnEntry], target: ColumnEntry, is_rule: bool) -> None:
-        n_nodes, width, n_points = (
-            len(self.n_children),
-            max(len(target.labels), 1),
-            sum(self.n_points),
-        )
+    def check(self, columns: list[ColumnEntry], n_classes: int, is_rule: bool) -> None:
+        """`n_classes` is 0 if each node holds a number."""
+        n_nodes, width, n_points = len(self.n_children), max(n_classes, 1), sum(self.n_points)
         require(n_nodes, "it has no nodes")
         _require_lengths(
             self, n_nodes, points=n_points, point_branch=n_points, value=n_nodes * width
@@ -218,7 +215,7 @@ class TreeEntry(SplitsEntry):
         is_shared = _indices(self.missing_branch) == SHARED
         below = np.bincount(np.arange(n_nodes).repeat(n_children), self.weight[1:], n_nodes)
         require(~is_shared | (below > 0), "there is no weight to share a row by")
-        if target.labels:
+        if n_classes:
             shares = np.reshape(self.value, (n_nodes, width))
             is_whole = (abs(shares.sum(axis=1) - 1) < 1e-9) | (is_rule & ~shares.any(axis=1))
             require(is_whole & (shares >= 0).all(axis=1), "the probabilities do not add up to 1")
@@ -228,7 +225,7 @@ class TreeEntry(SplitsEntry):
             _require_lengths(self.tests, n_nodes)
         if self.equations is not None:
             require(
-                not target.labels and not is_shared.any(),
+                not n_classes and not is_shared.any(),
                 "equations need a numeric target and unshared rows",
             )
             self.equations.check(columns, n_nodes)

@@ -5,11 +5,13 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from branchwise.model.entries import ColumnEntry, Count, Entry, Number, Size, TreeEntry, require
+from branchwise.model.links import Link
 
 FORMAT: Literal["branchwise-model"] = "branchwise-model"
 VERSION: Literal[1] = 1
 FEATURES = frozenset(
     {
+        "boosting",
         "categories",
         "costs",
         "ensemble",
@@ -61,7 +63,9 @@ class ModelFile(Entry):
     has_names: bool
     training: TrainingEntry
     costs: list[list[Number]] | None = None
-    combination: Literal["sum", "vote", "rules"] = "sum"
+    combination: Literal["sum", "vote", "rules", "boost"] = "sum"
+    offset: tuple[Number, ...] = ()
+    link: Link = "identity"
     default: list[Size] | None = None
     tree_weights: list[Annotated[float, Field(ge=0, le=1e6)]]
     trees: list[TreeEntry]
@@ -81,14 +85,21 @@ class ModelFile(Entry):
         require(len(self.tree_weights) == len(self.trees), "each tree needs one weight")
         is_rules = self.combination == "rules"
         require(self.trees or is_rules, "it has no trees")
-        require(n_classes or self.combination == "sum", "only classes can be voted for")
+        is_boosted = self.combination == "boost"
+        require(is_boosted == bool(self.offset), "boosting, and only boosting, has an offset")
+        require(is_boosted or self.link == "identity", "only boosting has a link")
+        if is_boosted:
+            suits = {"logit": (2, 1), "softmax": (n_classes, n_classes)}.get(self.link, (0, 1))
+            require((n_classes, len(self.offset)) == suits, "the link does not suit the target")
+            require(len(self.trees) % len(self.offset) == 0, "each score needs as many trees")
+        require(n_classes or self.combination in ("sum", "boost"), "only classes can be voted for")
         require(is_rules == (self.default is not None), "rules, and only rules, have a default")
         if self.default is not None:
             is_whole = len(self.default) == n_classes and abs(sum(self.default) - 1) < 1e-9
             require(is_whole, "the default must be a probability for each class")
         is_average = not self.trees or abs(sum(self.tree_weights) - 1) < 1e-9
         require(
-            is_average or (not n_classes and len(self.trees) > 1),
+            is_average or is_boosted or (not n_classes and len(self.trees) > 1),
             "the trees' weights do not add up to 1",
         )
         if self.costs is not None:
@@ -96,7 +107,7 @@ class ModelFile(Entry):
             require(n_classes and is_square, "costs needs a row and a column for each class")
         for index, tree in enumerate(self.trees):
             try:
-                tree.check(self.columns, self.target, is_rules)
+                tree.check(self.columns, 0 if is_boosted else n_classes, is_rules)
             except ValueError as error:
                 raise ValueError(f"in tree {index}, {error}") from None
         return self

@@ -13,6 +13,7 @@ from branchwise.data.schema import Column, Schema
 from branchwise.data.tables import as_table
 from branchwise.errors import BranchwiseError
 from branchwise.model.linear import evaluate_equations
+from branchwise.model.links import Link, values_of
 from branchwise.model.routing import Router
 from branchwise.model.tree import Tree
 from branchwise.runtime.arrays import Array, Floats, Ints
@@ -55,6 +56,9 @@ class Model:
     rest equally, and these are averaged. A "rules" model votes too, but each tree is one rule: a
     chain whose other leaves hold zeros and abstain. If all abstain, `default` is the answer.
 
+    By "boost", each node holds one number, even for classes. Tree i adds it, times its weight, to
+    score `i % len(offset)`. The scores start at `offset`, and `link` turns them into the answer.
+
     With `costs[true, predicted]`, the class of least expected cost is chosen, not the likeliest.
     """
 
@@ -63,8 +67,10 @@ class Model:
     training: Training
     tree_weights: tuple[float, ...] = (1.0,)
     costs: Floats | None = None
-    combination: Literal["sum", "vote", "rules"] = "sum"
+    combination: Literal["sum", "vote", "rules", "boost"] = "sum"
     default: Floats | None = None
+    offset: tuple[float, ...] = ()
+    link: Link = "identity"
 
     def __repr__(self) -> str:
         size = f"{self.n_leaves} {'rules' if self.combination == 'rules' else 'leaves'}"
@@ -170,6 +176,8 @@ class Model:
 
     def values(self, matrix: Matrix, n_jobs: int | None) -> Floats:
         """Return a row of probabilities, or of one number, for each row."""
+        if self.combination == "boost":
+            return values_of(self.scores(matrix, n_jobs), self.link)
         with _team(matrix, n_jobs) as team:
             if self.is_single_tree:
                 return _tree_values(self._routers[0], matrix, team)
@@ -182,6 +190,15 @@ class Model:
         cast = totals.sum(axis=1, keepdims=True)
         default = np.zeros_like(totals) + (0.0 if self.default is None else self.default)
         return np.asarray(np.divide(totals, cast, out=default, where=cast > 0))
+
+    def scores(self, matrix: Matrix, n_jobs: int | None) -> Floats:
+        """Return a boosted model's row of scores for each row, before the link."""
+        scores = np.tile(self.offset, (matrix.n_rows, 1))
+        with _team(matrix, n_jobs) as team:
+            for index, router in enumerate(self._routers):
+                added = self.tree_weights[index] * _tree_values(router, matrix, team)
+                scores[:, index % len(self.offset)] += added[:, 0]
+        return scores
 
     def _votes(self, probabilities: Floats) -> Floats:
         votes, voting = np.zeros_like(probabilities), np.flatnonzero(probabilities.sum(axis=1))

@@ -80,6 +80,7 @@ def as_document(model: Model) -> dict[str, Any]:
     schema, training = model.schema, model.training
     kinds = {column.kind for column in schema.columns}
     needs = {
+        "boosting": model.combination == "boost",
         "categories": "categorical" in kinds,
         "costs": model.costs is not None,
         "ensemble": len(model.trees) > 1,
@@ -103,6 +104,7 @@ def as_document(model: Model) -> dict[str, Any]:
         "costs": None if model.costs is None else model.costs.tolist(),
         **({} if model.combination == "sum" else {"combination": model.combination}),
         **({} if model.default is None else {"default": model.default.tolist()}),
+        **({"offset": model.offset, "link": model.link} if model.offset else {}),
         "tree_weights": model.tree_weights,
         "trees": [_tree_entry(tree) for tree in model.trees],
     }
@@ -154,6 +156,8 @@ def _from_file(file: ModelFile) -> Model:
         None if file.costs is None else np.array(file.costs),
         file.combination,
         None if file.default is None else np.array(file.default),
+        file.offset,
+        file.link,
     )
 
 

@@ -4,6 +4,7 @@ Compiled code allocates nothing: Python hands it every array. That lets Numba dr
 counting, which makes slices free and halves the time to compile.
 """
 
+import re
 import zlib
 from collections.abc import Callable
 from functools import cache
@@ -19,6 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _INLINED = {**_OPTIONS, "forceinline": True}
+_PROTOCOL = re.compile(rb"= dispatched\(")
 
 # An unsigned index spares Numba its test for a negative one. Mixing the two kinds gives a float.
 signed = cast(Callable[[Any], int], np.int64)
@@ -28,7 +30,7 @@ unsigned = cast(Callable[[Any], int], np.uint64)
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL, and is cached on disk."""
     # Numba's cache watches only the kernel's own file. The name makes it watch its callees' too.
-    function.__qualname__ += f"_{_checksum_of_compiled_sources():08x}"
+    function.__qualname__ += f"_{_checksum_of_callees(function.__module__):08x}"
     try:
         return cast(Function, numba.njit(function, nogil=True, cache=True, **_OPTIONS))
     except RuntimeError:  # There is no writable folder for the cache.
@@ -105,6 +107,21 @@ def on_first_compilation(announce: Callable[[], None]) -> None:
 
 
 @cache
-def _checksum_of_compiled_sources() -> int:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("*/*.py")))
-    return zlib.crc32(b"".join(source for source in sources if __name__.encode() in source))
+def _checksum_of_callees(module: str) -> int:
+    """Sum the compiled files that a module leads to: by import, or as the folder of a protocol."""
+    root = Path(__file__).parents[2]
+    sources: dict[Path, bytes] = {}
+    waiting = [root / f"{module.replace('.', '/')}.py"]
+    while waiting:
+        if (path := waiting.pop()) not in sources and (source := _compiled_source(path)):
+            sources[path] = source
+            imported = re.findall(r"^from (branchwise\S+) import", source.decode(), re.MULTILINE)
+            waiting += (root / f"{name.replace('.', '/')}.py" for name in imported)
+            waiting += path.parent.glob("*.py") if _PROTOCOL.search(source) else ()
+    return zlib.crc32(b"".join(source for _, source in sorted(sources.items())))
+
+
+@cache
+def _compiled_source(path: Path) -> bytes:
+    source = path.read_bytes() if path.is_file() else b""
+    return source if __name__.encode() in source or path == Path(__file__) else b""
