@@ -1,0 +1,1 @@
+"""A model as a program, a query, a formula or a file for another tool, with the same answers."""

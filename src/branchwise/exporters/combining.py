@@ -1,0 +1,194 @@
+"""How a model's trees add up to totals, and how the totals become its answer, in any syntax."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from branchwise.exporters.questions import Forks
+from branchwise.exporters.syntax import Syntax
+from branchwise.model.model import Model
+from branchwise.model.tree import Equations
+from branchwise.runtime.arrays import Floats
+
+_TIE = 1e-13  # As in `choose_classes`.
+
+
+class Addend(NamedTuple):
+    """A tree that adds its leaf's row of `values` to the totals from `first_slot` on."""
+
+    forks: Forks
+    values: Floats
+    weight: float  # Already part of `values`, but not of an equation.
+    first_slot: int
+
+    @property
+    def slots(self) -> range:
+        return range(self.first_slot, self.first_slot + self.values.shape[1])
+
+    def by_leaf(self, spell: Callable[[int], str]) -> list[str | None]:
+        return [None if n else spell(node) for node, n in enumerate(self.forks.n_children)]
+
+    def amounts(self, syntax: Syntax, slot: int) -> list[str | None]:
+        """Return what each leaf adds to one total."""
+        if equations := self.forks.tree.equations:
+            return self.by_leaf(lambda leaf: _equation(syntax, equations, leaf, self.weight))
+        values = self.values[:, slot - self.first_slot].tolist()
+        return self.by_leaf(lambda leaf: syntax.number(values[leaf]))
+
+
+class Plan:
+    """A model as totals, which begin at `start` and which each tree adds to.
+
+    A vote is worked out for each leaf beforehand. But a shared row's vote depends on its mix of
+    leaves, so then each tree has totals of its own.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.n_classes = model, len(model.schema.target.labels)
+        self.shares_rows = any(tree.shares_rows for tree in model.trees)
+        # Whether each leaf holds the whole answer.
+        self.is_direct = model.is_single_tree and not self.shares_rows
+        self._has_votes = model.combination in ("vote", "rules")
+        self._votes_late = self._has_votes and self.shares_rows
+        n_totals = max(self.n_classes, 1) * (len(model.trees) if self._votes_late else 1)
+        self.start: list[float] = list(map(float, model.offset)) or [0.0] * n_totals
+        self.addends = [self._addend(index) for index in range(len(model.trees))]
+
+    def _addend(self, index: int) -> Addend:
+        model, tree = self.model, self.model.trees[index]
+        forks = Forks(tree, model.schema.columns)
+        if self._votes_late or model.is_single_tree:
+            return Addend(forks, tree.value, 1.0, index * self.n_classes)
+        weight = float(model.tree_weights[index])
+        values = model._votes(tree.value) if self._has_votes else tree.value
+        return Addend(forks, weight * values, weight, index % max(len(model.offset), 1))
+
+    def leaf_answers(self, syntax: Syntax) -> list[str | None]:
+        """Return the answer of each leaf of a direct model."""
+        if not self.n_classes:
+            return self.addends[0].amounts(syntax, 0)
+        names = [syntax.answer(index) for index in range(self.n_classes)]
+        chosen = self.model.decide(self.addends[0].values).tolist()
+        return self.addends[0].by_leaf(lambda leaf: names[chosen[leaf]])
+
+    def values(self, syntax: Syntax, totals: Sequence[str]) -> Sequence[str]:
+        """Return the probability of each class, or the one number."""
+        link, one = self.model.link, syntax.number(1.0)
+        if self._has_votes:
+            votes = self._votes(syntax, totals) if self._votes_late else totals
+            [cast] = syntax.bind({"votes_cast": syntax.joined(syntax.SUM, votes)})
+            has_votes = syntax.comparison(cast, ">", syntax.number(0.0))
+            default = np.zeros(self.n_classes) if self.model.default is None else self.model.default
+            return [
+                syntax.choice([(has_votes, syntax.operation(own, "/", cast))], syntax.number(share))
+                for own, share in zip(votes, default.tolist(), strict=True)
+            ]
+        if link == "log":
+            return [syntax.exp(totals[0])]
+        if link == "logit":
+            odds = map(syntax.exp, (totals[0], _scaled(syntax, -1.0, totals[0])))
+            return [syntax.operation(one, "/", syntax.joined(syntax.SUM, [one, o])) for o in odds]
+        if link == "softmax":
+            [top] = syntax.bind({"top_score": syntax.joined(syntax.LARGEST, totals)})
+            powers = [syntax.exp(syntax.operation(score, "-", top)) for score in totals]
+            powers = bind_each(syntax, "power", powers)
+            [whole] = syntax.bind({"all_powers": syntax.joined(syntax.SUM, powers)})
+            return [syntax.operation(power, "/", whole) for power in powers]
+        return totals
+
+    def answer(self, syntax: Syntax, totals: Sequence[str]) -> str:
+        """Return the class or the number."""
+        costs = self.model.costs
+        if not self.n_classes:
+            return self.values(syntax, totals)[0]
+        if costs is None and self.model.link == "logit":
+            # Near a tie, the probabilities differ by half the score.
+            merits = [syntax.number(0.0), _scaled(syntax, 0.5, totals[0])]
+        elif (values := self.values(syntax, totals)) is totals:
+            merits = list(totals)
+        else:
+            merits = bind_each(syntax, "probability", values)
+        if costs is not None:
+            gains = (-costs / (abs(costs).max() or 1)).T.tolist()
+            merits = bind_each(syntax, "merit", [_weighed(syntax, row, merits) for row in gains])
+        order = self.model.schema.target.tie_order
+        if len(order) == 2:  # The first need only be compared with the other.
+            top = merits[order[1]]
+        elif len(order) > 2:
+            [top] = syntax.bind({"top_merit": syntax.joined(syntax.LARGEST, merits)})
+        else:
+            return syntax.answer(0)
+        return self._of_best(syntax, merits, top, [syntax.answer(i) for i in range(len(order))])
+
+    def _of_best(
+        self, syntax: Syntax, merits: Sequence[str], top: str, results: Sequence[str]
+    ) -> str:
+        """Return the result for the class of most merit, with ties going by precedence."""
+        *earlier, last = self.model.schema.target.tie_order
+        enough = syntax.operation(top, "-", syntax.number(_TIE))
+        options = [(syntax.comparison(merits[i], ">=", enough), results[i]) for i in earlier]
+        return syntax.choice(options, results[last])
+
+    def _votes(self, syntax: Syntax, totals: Sequence[str]) -> list[str]:
+        n_classes, zero, one = self.n_classes, syntax.number(0.0), syntax.number(1.0)
+        mixes = [totals[start : start + n_classes] for start in range(0, len(totals), n_classes)]
+        tops = bind_each(syntax, "confidence", [syntax.joined(syntax.LARGEST, m) for m in mixes])
+        codes = [syntax.number(float(index)) for index in range(n_classes)]
+        chosen = [self._of_best(syntax, m, top, codes) for m, top in zip(mixes, tops, strict=True)]
+        chosen = bind_each(syntax, "chosen", chosen)
+        doubts = [
+            syntax.choice(
+                [(syntax.comparison(top, ">", zero), syntax.operation(one, "-", top))], zero
+            )
+            for top in tops
+        ]
+        weights = list(map(float, self.model.tree_weights))
+        [spread] = syntax.bind(
+            {"spread": _weighed(syntax, [weight / n_classes for weight in weights], doubts)}
+        )
+        votes = []
+        for code in codes:
+            won = [
+                syntax.choice([(syntax.comparison(own, "==", code), top)], zero)
+                for own, top in zip(chosen, tops, strict=True)
+            ]
+            votes.append(syntax.joined(syntax.SUM, [spread, _weighed(syntax, weights, won)]))
+        return bind_each(syntax, "votes", votes)
+
+
+def bind_each(syntax: Syntax, stem: str, values: Sequence[str]) -> list[str]:
+    return syntax.bind({f"{stem}_{index}": value for index, value in enumerate(values)})
+
+
+def term(syntax: Syntax, equations: Equations, column: int, least_rank: int) -> str:
+    """Return what a coefficient of an equation multiplies."""
+    fill = float(equations.fill[column])
+    if not least_rank:
+        return syntax.filled(column, fill)
+    ranks = equations.rank[equations.rank_start[column] :][: len(syntax.columns[column].labels)]
+    usual = fill >= least_rank
+    codes = np.flatnonzero((ranks >= least_rank) != usual).tolist()
+    options = [(syntax.among(column, codes), syntax.number(float(not usual)))] if codes else []
+    return syntax.choice(options, syntax.number(float(usual)))
+
+
+def _equation(syntax: Syntax, equations: Equations, leaf: int, weight: float) -> str:
+    span = slice(equations.start[leaf], equations.start[leaf + 1])
+    terms = zip(equations.column[span].tolist(), equations.least_rank[span].tolist(), strict=True)
+    products = [
+        _scaled(syntax, weight * coefficient, term(syntax, equations, *each))
+        for coefficient, each in zip(equations.coefficient[span].tolist(), terms, strict=True)
+    ]
+    intercept = syntax.number(weight * float(equations.intercept[leaf]))
+    return syntax.joined(syntax.SUM, [intercept, *products])
+
+
+def _weighed(syntax: Syntax, weights: Sequence[float], values: Sequence[str]) -> str:
+    """Return a weighted sum. It names every value, so that no compiler finds one unused."""
+    pairs = zip(weights, values, strict=True)
+    return syntax.joined(syntax.SUM, [_scaled(syntax, weight, value) for weight, value in pairs])
+
+
+def _scaled(syntax: Syntax, factor: float, value: str) -> str:
+    return value if factor == 1 else syntax.operation(syntax.number(factor), "*", value)

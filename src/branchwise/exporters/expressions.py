@@ -1,0 +1,64 @@
+"""A model as one expression, for the languages that have no statements."""
+
+from collections.abc import Iterable
+
+from branchwise.exporters.combining import Addend, Plan, bind_each
+from branchwise.exporters.syntax import Syntax
+from branchwise.exporters.walking import Case, cases, portions
+
+
+class Expression(Syntax):
+    DEEPEST_SHARING: int  # The depth of a tree that shares rows, each level of which is a bracket.
+
+    def blocks(self, steps: Iterable[Case]) -> str:
+        """Return the cases of a tree as nested choices."""
+        open_blocks: list[list[tuple[str, str]]] = [[]]
+        conditions: list[str] = []
+        for step in steps:
+            if step.condition is not None:
+                conditions.append(step.condition)
+            if step.outcome is None:
+                open_blocks.append([])
+                continue
+            value = step.outcome
+            if step.condition is None:
+                value = self.choice(open_blocks.pop(), value)
+            if open_blocks:
+                open_blocks[-1].append((conditions.pop(), value))
+        return value
+
+    def result(self, plan: Plan, of_class: int | None) -> str:
+        """Return the model's answer, or the probability of one class."""
+        if plan.is_direct and of_class is None:
+            return self.blocks(cases(self, plan.addends[0].forks, plan.leaf_answers(self)))
+        if plan.is_direct and of_class is not None:
+            return self.amount(plan.addends[0], of_class)
+        totals = bind_each(self, "total", [self.total(plan, i) for i in range(len(plan.start))])
+        return (
+            plan.answer(self, totals) if of_class is None else plan.values(self, totals)[of_class]
+        )
+
+    def total(self, plan: Plan, slot: int) -> str:
+        amounts = [self.amount(addend, slot) for addend in plan.addends if slot in addend.slots]
+        amounts = [self.number(plan.start[slot]), *amounts]
+        zero = self.number(0.0)
+        return self.joined(self.SUM, [amount for amount in amounts if amount != zero] or [zero])
+
+    def amount(self, addend: Addend, slot: int) -> str:
+        """Return what one tree adds to one total."""
+        amounts = addend.amounts(self, slot)
+        if not addend.forks.tree.shares_rows:
+            return self.blocks(cases(self, addend.forks, amounts))
+        steps = list(portions(self, addend.forks, amounts, self.number(0.0)))
+        if (depth := max(step.depth for step in steps)) > self.DEEPEST_SHARING:
+            raise self.refusal(
+                f"it shares rows with gaps among branches {depth} levels deep, and the limit is"
+                f" {self.DEEPEST_SHARING}"
+            )
+        # Read backwards, a node comes straight after the whole of what is below it.
+        parts: list[list[str]] = [[] for _ in range(depth + 2)]
+        for step in reversed(steps):
+            value = step.outcome or self.joined(self.SUM, parts[step.depth + 1][::-1])
+            parts[step.depth + 1].clear()
+            parts[step.depth].append(self.operation(value, "*", step.factor))
+        return value

@@ -1,0 +1,231 @@
+"""One SQL expression, for SQLite, DuckDB or PostgreSQL."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+from types import MappingProxyType
+
+from branchwise.data.schema import TICKS_PER_SECOND, Column, Label
+from branchwise.errors import option
+from branchwise.exporters.combining import Plan
+from branchwise.exporters.expressions import Expression
+from branchwise.exporters.syntax import Names, reading, tight
+from branchwise.exporters.walking import Case
+
+_MOST_COLUMNS = 1600  # PostgreSQL allows 1,664 in a query, and SQLite 2,000.
+_UNWRITABLE = re.compile("[\0\ud800-\udfff]")
+
+
+class _Sql(Expression):
+    """Values that are used twice are worked out once, in the stages of a subquery."""
+
+    QUOTE = '"'
+    READINGS: Mapping[str, str]
+    FENCE: str  # Stops the planner from copying a stage into each place that uses it.
+    ALL, ANY, LARGEST = ("", " AND ", ""), ("", " OR ", ""), ("greatest(", ", ", ")")
+    SIGNS = MappingProxyType({"==": "="})
+    FILLED = "CASE WHEN abs({0}) < 'Infinity'::float8 THEN {0} ELSE {1} END"
+    MISSING, PRESENT = "{0} IS NULL", "{0} IS NOT NULL"
+    AMONG, OUTSIDE = "{0} IN ({1})", "({0} IN ({1})) IS NOT TRUE"
+    TRUE, FALSE = "TRUE", "FALSE"
+    DEEPEST_SHARING = 200
+
+    def __init__(self, plan: Plan, renamed: Mapping[int, str]) -> None:
+        super().__init__(plan.model)
+        self.plan = plan
+        self._stages: list[dict[str, str]] = []
+        self._in_table = [renamed.get(i, column.name) for i, column in enumerate(self.columns)]
+        self._names = Names(self._in_table)
+        self._check_names()
+        self.inputs = {i: self.read(i) for i in plan.model.used_columns}
+
+    def folded(self, name: str) -> bytes:
+        """Return what the database tells a name by."""
+        return name.encode(errors="replace").lower()
+
+    def _check_names(self) -> None:
+        alike: dict[bytes, list[str]] = {}
+        for name in self._in_table:
+            alike.setdefault(self.folded(name), []).append(name)
+        for name in (self._in_table[column] for column in self.model.used_columns):
+            advice = f"Give it another name with {option('columns', {name: 'other'})}"
+            if not name or _UNWRITABLE.search(name):
+                raise self.refusal(f"a column cannot be called {name!r} there. {advice}")
+            if len(twins := alike[self.folded(name)]) > 1:
+                raise self.refusal(f"it takes {twins[0]!r} and {twins[1]!r} for one name. {advice}")
+
+    def quoted(self, column: int) -> str:
+        return self.QUOTE + self._in_table[column].replace(self.QUOTE, 2 * self.QUOTE) + self.QUOTE
+
+    def read(self, index: int) -> str:
+        column = self.columns[index]
+        return self.form_of(column).format(
+            x=self.quoted(index),
+            per_second=TICKS_PER_SECOND[column.unit],
+            per_microsecond=TICKS_PER_SECOND[column.unit] // 10**6,
+            less=f" - {column.origin}" if column.origin else "",
+            stamp="timestamp" if column.zone is None else "timestamptz",
+        )
+
+    def form_of(self, column: Column) -> str:
+        return self.READINGS[reading(column)]
+
+    def text(self, text: str) -> str:
+        if _UNWRITABLE.search(text):
+            raise self.refusal(f"its text cannot hold the label {text!r}")
+        return "'" + text.replace("'", "''") + "'"
+
+    def bind(self, values: Mapping[str, str]) -> list[str]:
+        self._stages.append({self._names.new(name): value for name, value in values.items()})
+        return list(self._stages[-1])
+
+    def choice(self, cases: Sequence[tuple[str, str]], otherwise: str) -> str:
+        whens = "".join(f"WHEN {condition} THEN {value} " for condition, value in cases)
+        return f"CASE {whens}ELSE {otherwise} END" if cases else otherwise
+
+    def blocks(self, steps: Iterable[Case]) -> str:
+        parts = []
+        for nesting, is_first, condition, outcome, remark in steps:
+            margin = "\n" + "  " * nesting
+            if condition is None and outcome is not None:
+                parts.append(outcome if is_first else f"{margin}  ELSE {outcome}{margin}END")
+            else:
+                opening, note = "CASE" if is_first else "", remark and f" /* {remark} */"
+                parts.append(f"{opening}{margin}  WHEN {condition}{note} THEN {outcome or ''}")
+        return parts[0] if len(parts) == 1 else "".join(parts)
+
+    def source(self, of_class: int | None) -> str:
+        result = self.result(self.plan, of_class)
+        stages: list[dict[str, str]] = []
+        for stage in reversed(self._stages):
+            later = " ".join([result, *(value for kept in stages for value in kept.values())])
+            if result in stage:
+                result = stage[result]
+            elif kept := {name: value for name, value in stage.items() if name in later}:
+                stages.insert(0, kept)
+        if not stages:
+            return tight(result)
+        if (n_columns := sum(map(len, stages))) > _MOST_COLUMNS:
+            raise self.refusal(
+                f"it needs {n_columns:,} columns, and the limit is {_MOST_COLUMNS:,}"
+            )
+        queries = []
+        for number, stage in enumerate(stages, 1):
+            values = ",\n".join(f"{value} AS {name}" for name, value in stage.items())
+            query = f" *,\n{values}\nFROM step_{number - 1}" if number > 1 else f"\n{values}\n"
+            queries.append(f"step_{number} AS (SELECT{query}{self.FENCE})")
+        return "(WITH " + ",\n".join(queries) + f"\nSELECT {result}\nFROM step_{len(stages)})"
+
+
+class Sqlite(_Sql):
+    """Any column can hold anything here, so each is read with care, and only once."""
+
+    TITLE = "SQLite"
+    QUOTE = "`"  # A name in double quotes that the table lacks would be taken for text.
+    _NUMBER = "CASE WHEN {x} = CAST({x} AS NUMERIC) THEN {x}{less} + 0.0 END"
+    # Its own functions round to milliseconds, so they are given the whole seconds and the zone.
+    _STAMP = (
+        "strftime('%s', substr({x}, 1, 19) || ltrim(substr({x}, 20), '.0123456789')) * {per_second}"
+        "{less} + CASE WHEN substr({x}, 20, 1) = '.'"
+        " THEN CAST(round(substr({x}, 20) * {per_second}) AS INTEGER) ELSE 0 END + 0.0"
+    )
+    READINGS = MappingProxyType(
+        {
+            **dict.fromkeys(("number", "whole", "duration"), _NUMBER),
+            "text": "nullif(CAST({x} AS TEXT), '')",
+            "flag": f"CASE lower({{x}}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {_NUMBER} END",
+            "date": "julianday(substr({x}, 1, 10)) - julianday('1970-01-01')",
+            "datetime": _STAMP,
+            "clock": _STAMP.replace("{x}", "'1970-01-01 ' || {x}"),
+        }
+    )
+    FENCE = " LIMIT -1 OFFSET 0"
+    LARGEST = ("max(", ", ", ")")
+    FILLED = "CASE WHEN abs({0}) < 9e999 THEN {0} ELSE {1} END"
+    DEEPEST_SHARING = 40
+
+    def __init__(self, plan: Plan, renamed: Mapping[int, str]) -> None:
+        super().__init__(plan, renamed)
+        self._stages.append({self.quoted(i): value for i, value in self.inputs.items()})
+        self.inputs = {column: self.quoted(column) for column in self.inputs}
+
+    def form_of(self, column: Column) -> str:
+        return "CAST({x} AS TEXT)" if "" in column.labels else super().form_of(column)
+
+    def exact(self, value: float) -> str:
+        """SQLite can misread a decimal that is nearly halfway between two floats, or far from 1."""
+        if value and not 1e-20 < abs(value) < 1e20:
+            fraction, exponent = math.frexp(value)
+            n_steps, rest = divmod(abs(exponent - 53), 62)
+            sign = " * " if exponent > 53 else " / "
+            powers = [str(2**rest), *[str(2**62)] * n_steps]
+            return f"({sign.join([f'CAST({int(fraction * 2**53)} AS REAL)', *powers])})"
+        error = abs(float(Decimal(repr(value)) - Decimal(value)))
+        return repr(value) if error <= 0.49 * math.ulp(value * 0.9999) else f"{value:.17e}"
+
+
+class DuckDb(_Sql):
+    TITLE = "DuckDB"
+    _COUNT = "(epoch_us({{x}}::{0})::hugeint * {{per_microsecond}}{{less}})::double"
+    READINGS = MappingProxyType(
+        {
+            "number": "nullif({x}::double, 'NaN')",
+            "whole": "({x}::hugeint{less})::double",
+            "text": "{x}::text",
+            "flag": "{x}::boolean::integer",
+            "date": "({x}::date - DATE '1970-01-01')",
+            "datetime": _COUNT.format("{stamp}"),
+            "duration": _COUNT.format("interval"),
+            "clock": _COUNT.format("time"),
+        }
+    )
+    FENCE = ""
+
+    def form_of(self, column: Column) -> str:
+        if (column.kind, column.unit, column.zone) == ("datetime", "ns", None):
+            return "(epoch_ns({x}::timestamp_ns)::hugeint{less})::double"
+        return super().form_of(column)
+
+    def number(self, value: float) -> str:
+        # Without an exponent it would be a DECIMAL.
+        return repr(value) if "e" in repr(value) else f"{value!r}e0"
+
+
+class PostgreSql(_Sql):
+    TITLE = "PostgreSQL"
+    _COUNT = "(extract(epoch FROM {{x}}::{0}) * {{per_second}}{{less}})::float8"
+    READINGS = MappingProxyType(
+        {
+            "number": "nullif({x}::float8, 'NaN')",
+            "whole": "({x}::numeric{less})::float8",
+            "text": "{x}::text",
+            "flag": "{x}::boolean::integer",
+            "date": "({x}::date - DATE '1970-01-01')",
+            "datetime": _COUNT.format("{stamp}"),
+            "duration": _COUNT.format("interval"),
+            "clock": _COUNT.format("time"),
+        }
+    )
+    FENCE = " OFFSET 0"
+    EXP = "exp(least(greatest({0}, -600), 600))"  # Underflow is an error here.
+
+    def folded(self, name: str) -> bytes:
+        return name.encode(errors="replace")[:63].decode(errors="ignore").encode()
+
+    def number(self, value: float) -> str:
+        return f"{value!r}::float8"
+
+    def exact(self, value: float) -> str:
+        return repr(value)
+
+    def literal(self, label: Label) -> str:
+        return self.number(label) if isinstance(label, float) else super().literal(label)
+
+    def text(self, text: str) -> str:
+        # In this form, a backslash means the same whatever the server's settings.
+        quoted = super().text(text)
+        return "E" + quoted.replace("\\", "\\\\") if "\\" in text else quoted
+
+
+DIALECTS: dict[str, type[_Sql]] = {"sqlite": Sqlite, "duckdb": DuckDb, "postgresql": PostgreSql}
