@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from branchwise.explanation.tables import complexity as complexity
     from branchwise.explanation.tables import gains as gains
     from branchwise.explanation.text import text as text
+    from branchwise.exporters.exporting import export as export
     from branchwise.learners.c45 import C45Classifier as C45Classifier
     from branchwise.learners.c50 import C50Classifier as C50Classifier
     from branchwise.learners.cart import CARTClassifier as CARTClassifier
