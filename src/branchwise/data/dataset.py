@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from branchwise.data.matrix import DenseMatrix, Matrix
-from branchwise.data.schema import TIME_KINDS, Column, Schema
+from branchwise.data.schema import Column, Schema
 from branchwise.runtime.arrays import Array, Bools, Floats, Ints
 
 
@@ -32,9 +32,7 @@ class Dataset:
 
     @cached_property
     def whole_columns(self) -> list[int]:
-        """The columns that have nothing between one whole number and the next."""
-        columns = enumerate(self.schema.columns)
-        return [index for index, c in columns if c.is_ordered or c.kind in TIME_KINDS]
+        return [index for index, column in enumerate(self.schema.columns) if column.is_whole]
 
     def with_predictors(self, array: Array, columns: Sequence[Column]) -> "Dataset":
         schema = replace(self.schema, columns=tuple(columns))

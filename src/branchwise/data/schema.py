@@ -47,6 +47,11 @@ class Column:
         """Whether it is split into sets of labels, not at a cut."""
         return self.kind == "categorical" and not self.is_ordered
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is cut, and has nothing between one whole number and the next."""
+        return self.is_ordered or self.kind in TIME_KINDS
+
 
 @dataclass(frozen=True)
 class Schema:
