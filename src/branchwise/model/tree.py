@@ -113,12 +113,36 @@ class Equations(NamedTuple):
         return self._replace(intercept=self.intercept[nodes], start=start, **by_term)
 
 
+class Kernel(NamedTuple):
+    """The cloud that a row is spread into, so that it reaches several leaves of a binary tree.
+
+    Each column is spread on its own. An ordered value is spread over a mix of boxes centred on it:
+    box k holds `shares[k]` of it, and extends `reaches[k]` bandwidths to each side. For unordered
+    labels, the bandwidth is the share that is spread evenly over all the column's labels. A value
+    that is missing, unseen or infinite is not spread, nor is any if the bandwidth is 0.
+    """
+
+    bandwidths: Floats  # By column.
+    reaches: Floats
+    shares: Floats
+
+
+class Box(NamedTuple):
+    """By column, the least and greatest encoded value. Outside them, a density is 0."""
+
+    low: Floats
+    high: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Tree:
     """Nodes are numbered breadth first from the root, 0, so `n_children` alone gives the shape.
 
     Every node keeps a summary of its training rows. `value` has a row for each node: the class
     probabilities, or the one predicted number. The arrays must not be changed.
+
+    With a `kernel`, the answer is a mix of leaves (`model.soft`). With a `box`, the number is the
+    logarithm of a density (`model.density`). Following the splits to one leaf gives neither.
     """
 
     n_children: Ints
@@ -131,6 +155,8 @@ class Tree:
     tests: Tests | None = None
     equations: Equations | None = None
     is_forced: Bools | None = None  # The splits that the user chose, which pruning leaves alone.
+    kernel: Kernel | None = None
+    box: Box | None = None
 
     @property
     def n_nodes(self) -> int:
@@ -192,6 +218,8 @@ class Tree:
             self.tests and self.tests.of_nodes(nodes, is_split),
             self.equations and self.equations.of_nodes(nodes),
             None if self.is_forced is None else self.is_forced[nodes] & is_split,
+            self.kernel,
+            self.box,
         )
 
     def is_prunable(self) -> Bools:
