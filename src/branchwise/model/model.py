@@ -7,14 +7,17 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from branchwise.data.decoding import decode
 from branchwise.data.encoding import encode
 from branchwise.data.matrix import Matrix
 from branchwise.data.schema import Column, Schema
 from branchwise.data.tables import as_table
 from branchwise.errors import BranchwiseError
+from branchwise.model.density import draw_rows, log_densities
 from branchwise.model.linear import evaluate_equations
 from branchwise.model.links import Link, values_of
 from branchwise.model.routing import Router
+from branchwise.model.soft import SoftRouter
 from branchwise.model.tree import Tree
 from branchwise.runtime.arrays import Array, Floats, Ints
 from branchwise.runtime.threads import Team, count_threads
@@ -92,6 +95,16 @@ class Model:
         return len(self.trees) == 1 and self.combination == "sum"
 
     @property
+    def is_soft(self) -> bool:
+        """Whether a kernel spreads each row over several leaves of its one tree."""
+        return self.is_single_tree and self.tree.kernel is not None
+
+    @property
+    def is_density(self) -> bool:
+        """Whether it has no target, and answers with the logarithm of a row's density."""
+        return self.is_single_tree and self.tree.box is not None
+
+    @property
     def n_leaves(self) -> int:
         """The leaves of all its trees, or the number of its rules."""
         is_rules = self.combination == "rules"
@@ -139,6 +152,8 @@ class Model:
     @cached_property
     def used_columns(self) -> list[int]:
         """The indices of the columns that some split, surrogate or equation reads."""
+        if self.is_density:
+            return [i for i, column in enumerate(self.schema.columns) if column.kind != "unused"]
         used = [np.empty(0, np.int64)]
         for tree in self.trees:
             used.append(tree.splits.column[~tree.is_leaf])
@@ -156,6 +171,20 @@ class Model:
         if not self.schema.is_classification:
             raise BranchwiseError("A regression model has no probabilities.")
         return self.values(self.encode(X), n_jobs)
+
+    def score_samples(self, X: Any, n_jobs: int | None = None) -> Floats:
+        """Return the logarithm of each row's density; with gaps, that of its other columns."""
+        self._require_density()
+        return self.predict(X, n_jobs)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:
+        """Return rows drawn from a density: a polars frame, or an array if it learned from one."""
+        self._require_density()
+        return decode(draw_rows(self.tree, self.schema, n_samples, random_state), self.schema)
+
+    def _require_density(self) -> None:
+        if not self.is_density:
+            raise BranchwiseError(f"This needs a DensityTree, not a {self.training.learner}.")
 
     def apply(self, X: Any, n_jobs: int | None = None) -> Ints:
         """Return each row's leaf; with several trees, a column for each.
@@ -179,6 +208,10 @@ class Model:
         if self.combination == "boost":
             return values_of(self.scores(matrix, n_jobs), self.link)
         with _team(matrix, n_jobs) as team:
+            if self.is_soft:
+                return self._soft_router.values(self.tree.value, matrix, team)
+            if self.is_density:
+                return log_densities(self.tree, self.schema, matrix, team)[:, None]
             if self.is_single_tree:
                 return _tree_values(self._routers[0], matrix, team)
             totals = np.zeros((matrix.n_rows, max(len(self.schema.target.labels), 1)))
@@ -214,7 +247,8 @@ class Model:
         def named(answers: Array) -> Array:
             return answers if classes is None else classes.take(answers)
 
-        if not self.is_single_tree or self.tree.shares_rows or self.tree.equations:
+        is_by_leaf = self.is_single_tree and not (self.is_soft or self.is_density)
+        if not is_by_leaf or self.tree.shares_rows or self.tree.equations:
             return named(self.decide(self.values(matrix, n_jobs)))
         with _team(matrix, n_jobs) as team:
             leaves, by_node = self._routers[0].leaves(matrix, team), self._node_answers
@@ -229,6 +263,10 @@ class Model:
     @cached_property
     def _node_answers(self) -> Array:
         return self.decide(self.tree.value)
+
+    @cached_property
+    def _soft_router(self) -> SoftRouter:
+        return SoftRouter.of(self.tree, self.schema)
 
     @cached_property
     def _routers(self) -> list[Router]:
