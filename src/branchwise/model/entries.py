@@ -185,6 +185,34 @@ class EquationsEntry(Entry):
             )
 
 
+class KernelEntry(Entry):
+    bandwidths: list[Size]
+    reaches: Annotated[list[Annotated[float, Field(ge=1e-6, le=1e6)]], Field(max_length=64)]
+    shares: list[Size]
+
+    def check(self, columns: list[ColumnEntry]) -> None:
+        _require_lengths(self, len(self.reaches), bandwidths=len(columns))
+        require(abs(sum(self.shares) - 1) < 1e-9, "the kernel's shares do not add up to 1")
+        for column, bandwidth in zip(columns, self.bandwidths, strict=True):
+            is_nominal = column.kind == "categorical" and not column.is_ordered
+            require(bandwidth <= 1 or not is_nominal, "more than all of a label is spread")
+
+
+class BoxEntry(Entry):
+    low: list[Number]
+    high: list[Number]
+
+    def check(self, columns: list[ColumnEntry]) -> None:
+        _require_lengths(self, len(columns))
+        for column, low, high in zip(columns, self.low, self.high, strict=True):
+            require(low <= high, "the box ends before it starts")
+            if column.kind == "categorical":
+                is_whole = (low, high) == (0, len(column.labels) - 1)
+                require(is_whole, "the box must hold all of a column's labels")
+            elif column.kind != "numeric":
+                require(-(2.0**63) < low <= high < 2.0**63, "a time is out of range")
+
+
 class TreeEntry(SplitsEntry):
     n_children: list[Count]
     n_rows: list[Count]
@@ -195,6 +223,8 @@ class TreeEntry(SplitsEntry):
     surrogates: SurrogatesEntry | None = None
     tests: TestsEntry | None = None
     equations: EquationsEntry | None = None
+    kernel: KernelEntry | None = None
+    box: BoxEntry | None = None
 
     def check(self, columns: list[ColumnEntry], n_classes: int, is_rule: bool) -> None:
         """`n_classes` is 0 if each node holds a number."""
@@ -229,3 +259,28 @@ class TreeEntry(SplitsEntry):
                 "equations need a numeric target and unshared rows",
             )
             self.equations.check(columns, n_nodes)
+        if self.kernel is not None:
+            self._check_boxes(columns)
+            require(~is_shared, "a kernel cannot go with shared rows")
+            self.kernel.check(columns)
+        if self.box is not None:
+            self._check_boxes(columns)
+            require(not n_classes and not self.kernel, "a density has no classes and no kernel")
+            require(is_shared | (n_children == 0), "a density must share a row with a gap")
+            require(np.greater(self.weight, 0), "a density has no weight")
+            require(abs(np.subtract(self.value, self.value[0])) < 600, "a density is out of range")
+            self.box.check(columns)
+
+    def _check_boxes(self, columns: list[ColumnEntry]) -> None:
+        """Require that each split parts a box into a lower and an upper one, or labels in two."""
+        require(
+            not (self.surrogates or self.equations),
+            "a kernel or a box cannot go with surrogates or equations",
+        )
+        require(_indices(self.n_children) <= 2, "a kernel or a box needs splits in two")
+        is_nominal = [c.kind == "categorical" and not c.is_ordered for c in columns]
+        other, n_points = _indices(self.other_branch), _indices(self.n_points)
+        require(
+            np.where(np.array([*is_nominal, False])[self.column], other >= 0, other == n_points),
+            "other_branch does not suit a kernel or a box",
+        )

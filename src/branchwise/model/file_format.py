@@ -14,8 +14,10 @@ FEATURES = frozenset(
         "boosting",
         "categories",
         "costs",
+        "density",
         "ensemble",
         "equations",
+        "kernel",
         "multiway",
         "rules",
         "sharing",
@@ -105,6 +107,11 @@ class ModelFile(Entry):
         if self.costs is not None:
             is_square = {len(self.costs), *map(len, self.costs)} == {n_classes}
             require(n_classes and is_square, "costs needs a row and a column for each class")
+        require(
+            (len(self.trees) == 1 and self.combination == "sum")
+            or not any(tree.kernel or tree.box for tree in self.trees),
+            "only a single tree can have a kernel or a box",
+        )
         for index, tree in enumerate(self.trees):
             try:
                 tree.check(self.columns, 0 if is_boosted else n_classes, is_rules)

@@ -11,8 +11,10 @@ from pydantic import ValidationError
 from branchwise.data.schema import TIME_KINDS, Column, Schema
 from branchwise.errors import BranchwiseError, listed
 from branchwise.model.entries import (
+    BoxEntry,
     Entry,
     EquationsEntry,
+    KernelEntry,
     SplitsEntry,
     SurrogatesEntry,
     TestsEntry,
@@ -20,7 +22,7 @@ from branchwise.model.entries import (
 )
 from branchwise.model.file_format import FEATURES, FORMAT, VERSION, Envelope, ModelFile
 from branchwise.model.model import Model, PruningStep, Training, as_model
-from branchwise.model.tree import Equations, Splits, Surrogates, Tests, Tree, starts_of
+from branchwise.model.tree import Box, Equations, Kernel, Splits, Surrogates, Tests, Tree, starts_of
 from branchwise.runtime.arrays import Floats, Ints
 from branchwise.runtime.files import FilePath, read_bytes, write_bytes
 
@@ -83,8 +85,10 @@ def as_document(model: Model) -> dict[str, Any]:
         "boosting": model.combination == "boost",
         "categories": "categorical" in kinds,
         "costs": model.costs is not None,
+        "density": model.is_density,
         "ensemble": len(model.trees) > 1,
         "equations": any(tree.equations for tree in model.trees),
+        "kernel": model.is_soft,
         "rules": model.combination == "rules",
         "sharing": any(tree.shares_rows for tree in model.trees),
         "surrogates": any(tree.surrogates for tree in model.trees),
@@ -131,6 +135,10 @@ def _tree_entry(tree: Tree) -> dict[str, Any]:
     if tree.equations is not None:
         arrays = tree.equations._asdict() | {"n_terms": np.diff(tree.equations.start)}
         entry["equations"] = _entry(EquationsEntry, arrays)
+    if tree.kernel is not None:
+        entry["kernel"] = _entry(KernelEntry, tree.kernel._asdict())
+    if tree.box is not None:
+        entry["box"] = _entry(BoxEntry, tree.box._asdict())
     return entry
 
 
@@ -191,6 +199,8 @@ def _from_entry(entry: TreeEntry, schema: Schema) -> Tree:
         tests,
         equations,
         None if entry.is_forced is None else np.array(entry.is_forced, bool),
+        Kernel(*(_floats(values) for _, values in entry.kernel)) if entry.kernel else None,
+        Box(*(_floats(values) for _, values in entry.box)) if entry.box else None,
     )
 
 
