@@ -49,6 +49,7 @@ def open_problem(
 
         table_format(out)
     problem = load(path, **reading).with_values(pairs(values, "--set"))
+    check_output(out, *(event.source for event in problem.events.values()))
     utility_in_use = problem.utility if utility is None else as_utility(utility)
     return replace(problem, utility=utility_in_use, wealth=wealth or problem.wealth)
 

@@ -37,7 +37,9 @@ def simulate(
 
     loaded = problems.open_problem(problem, out, values, utility, wealth, encoding=encoding)
     held = {
-        name: replace(loaded.variables[name], distribution=None) for name in pairs(values, "--set")
+        name: replace(variable, distribution=None)
+        for name, variable in loaded.variables.items()
+        if name in pairs(values, "--set") and isinstance(variable, decide.Variable)
     }
     loaded = replace(loaded, variables={**loaded.variables, **held})
     with showing_progress("Simulating"):

@@ -12,7 +12,7 @@ from branchwise.decide.files.reading import load, loads
 from branchwise.decide.files.schema import json_schema
 from branchwise.decide.files.writing import dumps, save
 from branchwise.decide.information import evpi, evsi
-from branchwise.decide.problem import Branch, Chance, Decision, Event, Problem, Variable
+from branchwise.decide.problem import Branch, Chance, Decision, Dirichlet, Event, Problem, Variable
 from branchwise.decide.sensitivity import sweep, switch_points, tornado, two_way
 from branchwise.decide.simulation import Simulation, simulate
 from branchwise.decide.solution import Solution, solve
@@ -22,6 +22,7 @@ __all__ = [
     "Branch",
     "Chance",
     "Decision",
+    "Dirichlet",
     "Event",
     "Exponential",
     "Formula",

@@ -9,7 +9,7 @@ import numpy as np
 
 from branchwise.decide.expressions import Amount
 from branchwise.decide.faults import Place, ProblemError
-from branchwise.decide.form import Form, Row, Term
+from branchwise.decide.form import Form, Term
 from branchwise.decide.network import Evidence
 from branchwise.errors import BranchwiseError
 from branchwise.runtime.wording import amount
@@ -45,8 +45,21 @@ class Batch:
         self._cache: OrderedDict[Hashable, Any] = OrderedDict()
         self.variables: dict[str, Amount] = {}
         for name, term in form.variables.items():
-            is_set = name in self._settings
-            self.variables[name] = self._settings[name] if is_set else self.value(term)
+            if name in self._settings:
+                self.variables[name] = self._settings[name]
+            elif self._settings and name in form.siblings:
+                self.variables[name] = self._part(name)
+            else:
+                self.variables[name] = self.value(term)
+
+    def _part(self, name: str) -> Amount:
+        """Return a part of a Dirichlet, which gives way when its siblings are set."""
+        names, terms = self.form.siblings[name], self.form.variables
+        fixed = {i: self._settings[n] for i, n in enumerate(names) if n in self._settings}
+        if not fixed:
+            return self.value(terms[name])
+        odds = [self.value(terms[other]) for other in names]
+        return _rescaled(terms[name].place, odds, fixed)[names.index(name)]
 
     def value(self, term: Term, largest: float = sys.float_info.max) -> Amount:
         value = term.expression(self.variables)
@@ -131,7 +144,7 @@ class Batch:
         elif max(-least, most) > 1e-15:
             odds = [p / total for p in odds]
         fixed = {cell.outcome: p for cell, p in self._cells.items() if cell.row == index}
-        return _rescaled(row, odds, fixed) if fixed else odds
+        return _rescaled(row.place, odds, fixed) if fixed else odds
 
     def _probability(self, term: Term) -> Amount:
         p = self.value(term)
@@ -160,16 +173,16 @@ def _bad_sum(total: float, has_rest: bool) -> str:
     return f"the probabilities sum to {total:.10g}{{}}, not 1. One of them may be written as rest."
 
 
-def _rescaled(row: Row, odds: list[Amount], fixed: Mapping[int, Amount]) -> list[Amount]:
+def _rescaled(place: Place, odds: list[Amount], fixed: Mapping[int, Amount]) -> list[Amount]:
     """Set some probabilities, and share what is left among the others in their proportions."""
     left = 1.0 - sum(fixed.values())
     others = {index: p for index, p in enumerate(odds) if index not in fixed}
     if not others or np.min(left) < -SUM_TOLERANCE:
-        raise row.place.error("the probabilities cannot sum to 1 at all of these settings.")
+        raise place.error("the probabilities cannot sum to 1 at all of these settings.")
     if len(others) == 1:
         others = dict.fromkeys(others, 1.0)
     if np.min(total := sum(others.values())) == 0:
-        raise row.place.error(
+        raise place.error(
             "the other probabilities are all 0, so they have no proportions to keep."
             " Write them in terms of a variable, and vary that."
         )

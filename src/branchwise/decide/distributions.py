@@ -61,9 +61,23 @@ FAMILIES = {
 class Distribution(NamedTuple):
     family: str
     arguments: tuple[float, ...]
+    names: tuple[str, ...]  # The variables that it gives: one, or the parts of a Dirichlet.
+    subject: str  # The variable or event that it describes.
 
-    def draws(self, name: str, n_draws: int, seed: int) -> NDArray[np.float64]:
+    def draws(self, n_draws: int, seed: int) -> dict[str, NDArray[np.float64]]:
         """Draw from the variable's own stream, so that adding another variable changes nothing."""
-        stream = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8])
+        stream = int.from_bytes(hashlib.sha256(self.names[0].encode()).digest()[:8])
         random = np.random.default_rng([seed, stream])
-        return np.asarray(FAMILIES[self.family].draw(random, *self.arguments, n_draws), np.float64)
+        if self.family == "dirichlet":
+            counts, values = np.array(self.arguments), np.zeros((len(self.names), n_draws))
+            values[counts > 0] = random.dirichlet(counts[counts > 0], n_draws).T
+        else:
+            values = FAMILIES[self.family].draw(random, *self.arguments, n_draws)[None]
+        return dict(zip(map(str, self.names), np.asarray(values, np.float64), strict=True))
+
+    @property
+    def free_names(self) -> list[str]:
+        """The variables that settle all of its `names`."""
+        if self.family != "dirichlet":
+            return list(self.names)
+        return [name for name, count in zip(self.names, self.arguments, strict=True) if count][:-1]

@@ -89,7 +89,7 @@ _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "×": "*", "÷": "/"})
 _CURRENCY = re.compile(r"[$€£¥₹] ?(?=[-−–\d.])|(?<=\d) ?[$€£¥₹](?!\w)")
 _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?: ?%)?)"
-    rf"|(?P<name>{NAME.pattern})|\*\*|[<>=!]=|\S"
+    rf"|(?P<name>{NAME.pattern}(?:\.\w+)?)|\*\*|[<>=!]=|\S"
 )
 # Only groups of thousands that cannot be a decimal comma: 1,400,000 and 50,000, but not 1,400.
 _GROUPED = re.compile(
@@ -139,7 +139,14 @@ class Expression:
         return not any(isinstance(step, Call) and step.name in kinks for step in self.steps)
 
     def plus(self, other: "Expression") -> "Expression":
-        return Expression((*self.steps, *other.steps, Call("+", 2)), self.names | other.names)
+        return self.joined("+", other)
+
+    def joined(self, symbol: str, other: "Expression") -> "Expression":
+        return Expression((*self.steps, *other.steps, Call(symbol, 2)), self.names | other.names)
+
+    @staticmethod
+    def of(variable: str) -> "Expression":
+        return Expression((variable,), frozenset([variable]))
 
     def _fold(
         self,

@@ -1,11 +1,15 @@
 """What is wrong with a problem, and where. Faults are gathered, to be reported together."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, Self, TypeVar
 
 from branchwise.errors import BranchwiseError, counted, suggestion
 
 MOST_FAULTS = 100
+# Stands for a value whose fault is already reported, so that one slip gives one message.
+REPORTED: Any = type("Reported", (str,), {})("?")
+
+Result = TypeVar("Result")
 
 
 class Text(str):
@@ -67,6 +71,17 @@ class Faults:
 
     def unknown(self, place: Place, kind: str, name: str, known: Iterable[str]) -> None:
         self.add(place.at(name), no_such(kind, name, known))
+
+    def attempt(self, place: Place, work: Callable[..., Result], *given: Any) -> Result | None:
+        """Return the result of some work, or note why there is none."""
+        try:
+            return work(*given)
+        except ProblemError as error:
+            for fault in error.faults:
+                self.add(*fault)
+        except BranchwiseError as error:
+            self.add(place, str(error))
+        return None
 
     def stop_if_any(self) -> None:
         if self._found:

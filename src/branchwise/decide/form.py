@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from branchwise.decide.distributions import Distribution
@@ -68,6 +69,16 @@ class Form:
     def is_risk_neutral(self) -> bool:
         return isinstance(self.utility, Linear)
 
+    @cached_property
+    def drawn(self) -> list[str]:
+        return [name for d in self.distributions.values() for name in d.names]
+
+    @cached_property
+    def siblings(self) -> dict[str, tuple[str, ...]]:
+        """For each part of a Dirichlet, all the parts, which sum to 1."""
+        wholes = (d.names for d in self.distributions.values() if d.family == "dirichlet")
+        return {name: names for names in wholes for name in names}
+
     def tracks(self, site: Site) -> bool:
         """Whether what happens at a site is evidence about the declared events."""
         table = self.network.tables.get(site.name)
@@ -78,6 +89,10 @@ class Form:
     def in_units(self, gain: float) -> float:
         """Return a gain as the problem counts it: as a cost, if it minimises."""
         return float(self.sign * gain) + 0.0
+
+
+def probability_name(event: str = "", outcome: str = "", *given: str) -> str:
+    return f"P({event}={outcome}{'|' * bool(given)}{','.join(given)})"
 
 
 def uncertain(variables: Mapping[str, Term], drawn: Iterable[str]) -> set[str]:

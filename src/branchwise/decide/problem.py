@@ -22,12 +22,14 @@ class Branch:
     """A payoff, and `then` what follows it, if anything. Below a `Chance`, `p` is its probability.
 
     Any number may be an expression, and one `p` of a node may be "rest". Branches that lead to the
-    same object share that subtree.
+    same object share that subtree. In place of `p`, each branch of a node may have the `count` of
+    times that it was seen, and then simulation draws the probabilities.
     """
 
     payoff: Number = 0
     then: "Node | Branch | None" = field(default=None, repr=False)
     p: Number | None = None
+    count: Number | None = None
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -68,14 +70,51 @@ class Variable:
 
 
 @dataclass(frozen=True)
-class Event:
-    """Odds as they are known. `p` nests one level for each event or decision in `given`."""
+class Dirichlet:
+    """Shares of a whole, from a count for each label. In expressions each is `name.label`."""
 
-    p: Mapping[Any, Any]
+    counts: Mapping[Any, Number]
+
+
+@dataclass(frozen=True)
+class Event:
+    """Odds as they are known. `p` nests one level for each event or decision in `given`.
+
+    In place of `p`, `counts` says how often each outcome was seen. Their shares are then the
+    probabilities, and simulation draws those from a Dirichlet distribution.
+    """
+
+    p: Mapping[Any, Any] | str | None = None
     given: Sequence[str] = ()
+    counts: Mapping[Any, Any] | None = None
+    source: str | None = field(default=None, compare=False)  # The file that was counted.
 
     def __post_init__(self) -> None:
         _set(self, given=(self.given,) if isinstance(self.given, str) else tuple(self.given))
+
+    @staticmethod
+    def from_data(
+        data: Any,
+        column: str,
+        given: str | Sequence[str] | Mapping[str, str] = (),
+        *,
+        weight: str | None = None,
+        prior: float = 0,
+        outcomes: Sequence[str] = (),
+    ) -> "Event":
+        """Return the event whose counts are those of a column, in a frame or a file.
+
+        `given` names columns, or maps the problem's names to them. `weight` is a column of
+        frequencies, `prior` is added to every count, and `outcomes` may list some never seen.
+
+        >>> Event.from_data("example:weather", "play").counts
+        {'no': 5, 'yes': 9}
+        """
+        from branchwise.decide.files.counting import counted_event, open_columns
+
+        names = [given] if isinstance(given, str) else given
+        columns = dict(names) if isinstance(names, Mapping) else {name: name for name in names}
+        return counted_event(open_columns(data), column, columns, weight, prior, outcomes)
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -90,7 +129,7 @@ class Problem:
     """
 
     tree: Branch
-    variables: Mapping[str, Variable]
+    variables: Mapping[str, Variable | Dirichlet]
     events: Mapping[str, Event]
     objective: str
     utility: Utility
@@ -102,7 +141,7 @@ class Problem:
     def __init__(
         self,
         tree: Branch | Node,
-        variables: Mapping[str, Variable | Number] | None = None,
+        variables: Mapping[str, Variable | Dirichlet | Number] | None = None,
         events: Mapping[str, Event] | None = None,
         *,
         objective: str = "maximize",
@@ -116,7 +155,7 @@ class Problem:
             self,
             tree=as_branch(tree),
             variables={
-                name: given if isinstance(given, Variable) else Variable(given)
+                name: given if isinstance(given, Variable | Dirichlet) else Variable(given)
                 for name, given in labelled(variables or {}).items()
             },
             events=labelled(events or {}),
@@ -132,9 +171,13 @@ class Problem:
         """Return a copy in which some variables have other values."""
         variables = dict(self.variables)
         for name, value in values.items():
-            if name not in variables:
+            if isinstance(variables.get(name.partition(".")[0]), Dirichlet):
+                raise Place(self.source).error(
+                    f"{name!r} comes from the counts of a Dirichlet. Change those, or sweep a part."
+                )
+            if not isinstance(variable := variables.get(name), Variable):
                 raise Place(self.source).error(no_such("variable", name, variables))
-            variables[name] = replace(variables[name], value=value)
+            variables[name] = replace(variable, value=value)
         return replace(self, variables=variables)
 
 

@@ -104,6 +104,14 @@ class Simulation:
         return np.asarray(sure + np.zeros(self.n_draws))
 
     @cached_property
+    def subjects(self) -> dict[str, list[str]]:
+        """Each variable or counted event that is drawn, with the `draws` that settle it."""
+        subjects: dict[str, list[str]] = {}
+        for distribution in self._graph.form.distributions.values():
+            subjects.setdefault(str(distribution.subject), []).extend(distribution.free_names)
+        return subjects
+
+    @cached_property
     def evpi(self) -> float:
         """The most that one should pay to learn every drawn variable before deciding."""
         return self._price(lambda _: best)
@@ -111,17 +119,22 @@ class Simulation:
     def evppi(self, names: str | Sequence[str]) -> float:
         """Return the most that one should pay to learn these variables, and not the others.
 
-        It is an estimate by regression, after Strong, Oakley and Brennan (2014).
+        A Dirichlet variable or a counted event stands for all of its shares. It is an estimate by
+        regression, after Strong, Oakley and Brennan (2014).
         """
-        names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
-        for name in names:
-            if name not in self.draws:
-                raise self._graph.form.place.error(no_such("drawn variable", name, self.draws))
-        if len(names) == len(self.draws):
+        learned: dict[str, None] = {}
+        for name in [names] if isinstance(names, str) else names:
+            if name not in self.subjects and name not in self.draws:
+                known = {**self.subjects, **self.draws}
+                raise self._graph.form.place.error(no_such("drawn variable", name, known))
+            learned.update(dict.fromkeys(self.subjects.get(name, [name])))
+        if all(name in learned for free in self.subjects.values() for name in free):
             return self.evpi
-        if not 1 <= len(names) <= MOST_LEARNED:
+        if not len(names) or len(learned) > MOST_LEARNED:
             raise BranchwiseError(f"EVPPI takes from 1 to {MOST_LEARNED} variables at once.")
-        foresight = _regression([self.draws[name] for name in names])
+        if not learned:
+            return 0.0
+        foresight = _regression([self.draws[name] for name in learned])
         return min(self._price(lambda scale: self._deciding(scale, foresight)), self.evpi)
 
     def _price(self, deciding: Callable[[Scale], Decide]) -> float:
@@ -214,14 +227,18 @@ def simulate(
     form = compiled(problem, utility, wealth)
     _check(form, n_draws, seed)
     try:
-        graph = unfold(form, Memory(form, form.distributions))
+        graph = unfold(form, Memory(form, form.drawn))
     except TooLargeError:
         graph = unfold(form)
         notice(
             "There are too many pasts to tell apart, so a shared decision does not use what"
             " earlier outcomes reveal about the variables. A policy that did might be worth more."
         )
-    draws = {str(name): d.draws(name, n_draws, seed) for name, d in form.distributions.items()}
+    draws = {
+        name: values
+        for distribution in form.distributions.values()
+        for name, values in distribution.draws(n_draws, seed).items()
+    }
     for name, values in draws.items():
         if not np.isfinite(values).all():
             raise form.variables[name].place.error("its draws are more than a number can hold.")
@@ -241,7 +258,7 @@ def _check(form: Form, n_draws: int, seed: int) -> None:
         raise BranchwiseError(f"A seed is a whole number from 0 up, not {seed!r}.")
     if form.is_risk_neutral:
         return
-    if drawn := uncertain(form.variables, form.distributions) & (
+    if drawn := uncertain(form.variables, form.drawn) & (
         form.utility.names() | form.wealth.expression.names
     ):
         raise form.utility_place.error(

@@ -73,7 +73,8 @@ def _degree(graph: Graph, axis: Axis) -> float:
     """Return a bound on the degree of the leads, or infinity if they are not polynomials."""
     form, degrees = graph.form, dict[str, float]()
     for name, term in form.variables.items():
-        degrees[name] = 1 if name == axis.target else term.expression.degree(degrees)
+        is_moved = axis.target in form.siblings.get(name, [name])
+        degrees[name] = 1 if is_moved else term.expression.degree(degrees)
     rows = [max((t.expression.degree(degrees) for t in r.terms if t), default=0) for r in form.rows]
     if isinstance(axis.target, Cell):
         rows[axis.target.row] = 1

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from branchwise.decide.batch import Batch, Cell, Target
 from branchwise.decide.faults import no_such
-from branchwise.decide.form import Form
+from branchwise.decide.form import Form, probability_name
 from branchwise.errors import listed
 
 # "survey", "P(Site=dry)" or ("Site", "dry"); "P(Reading=open|dry)" or ("Reading", "open", "dry").
@@ -22,30 +22,28 @@ class Axis(NamedTuple):
 
 def axis(form: Form, name: Name, low: float | None = None, high: float | None = None) -> Axis:
     """Return what a name stands for, with the range given, or else its own."""
-    text = _spelt(*map(str, name)) if isinstance(name, tuple | list) else str(name)
+    text = probability_name(*map(str, name)) if isinstance(name, tuple | list) else str(name)
     batch = Batch(form)
     target: Target
-    if text in form.variables:
-        target, base, own = text, batch.variables[text], form.ranges.get(text, (None, None))
+    own: tuple[float | None, float | None] = (0.0, 1.0)
+    if text in _variables(form):
+        target, base = text, batch.variables[text]
+        own = own if text in form.siblings else form.ranges.get(text, (None, None))
     else:
         text, target = _probability(form, text)
-        base, own = batch.odds(target.row)[target.outcome], (0.0, 1.0)
+        base = batch.odds(target.row)[target.outcome]
     low, high = own[0] if low is None else low, own[1] if high is None else high
     if low is None or high is None:
         raise form.place.error(f"give a range for {text!r}, or give it a low and a high.")
     if not (low <= high and math.isfinite(high - low)):
         raise form.place.error(f"{text} needs a range from low to high, not {low} to {high}.")
-    if isinstance(target, Cell) and (low < 0 or high > 1):
+    if (isinstance(target, Cell) or target in form.siblings) and (low < 0 or high > 1):
         raise form.place.error(f"{text} is a probability, so its range must lie within 0 to 1.")
     return Axis(str(text), target, float(base), float(low), float(high))
 
 
-def _spelt(event: str = "", outcome: str = "", *given: str) -> str:
-    return f"P({event}={outcome}{'|' * bool(given)}{','.join(given)})"
-
-
 def what_can_vary(form: Form) -> str:
-    names = [*form.variables, *(name for name, _ in _cells(form))]
+    names = [*_variables(form), *(name for name, _ in _cells(form))]
     return (
         f"The choices are {listed(names)}."
         if names
@@ -53,9 +51,14 @@ def what_can_vary(form: Form) -> str:
     )
 
 
+def _variables(form: Form) -> list[str]:
+    """Leave out the shares of counts, which are varied as the probabilities that they are."""
+    return [name for name in form.variables if not name.startswith("P(")]
+
+
 def _cells(form: Form) -> list[tuple[str, Cell]]:
     return [
-        (_spelt(row.name, outcome, *row.given), Cell(index, position))
+        (probability_name(row.name, outcome, *row.given), Cell(index, position))
         for index, row in enumerate(form.rows)
         for position, outcome in enumerate(row.outcomes)
     ]
@@ -67,7 +70,7 @@ def _probability(form: Form, text: str) -> tuple[str, Cell]:
         cell for cell in cells if _loosely(cell[0]) == _loosely(text)
     ]
     if not found:
-        known = [*form.variables, *(name for name, _ in cells)]
+        known = [*_variables(form), *(name for name, _ in cells)]
         raise form.place.error(no_such("variable or probability", text, known))
     if len(found) > 1:
         raise form.rows[found[0][1].row].place.error(

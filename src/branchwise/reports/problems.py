@@ -1,13 +1,13 @@
 """The report of a decision problem, and that of a problem tree."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
 from branchwise import decide
-from branchwise.decide import Solution
+from branchwise.decide import Problem, Solution, Variable
 from branchwise.decide.causes import ProblemTree
 from branchwise.decide.plans import Rule
 from branchwise.decide.steps import figure
@@ -57,10 +57,22 @@ def problem_report(solution: Solution, title: str | None) -> Report:
         choice=either(solution.choices),
         rules=[(min(rule.depth, 12), str(rule).strip()) for rule in rules],
         is_policy_whole=summary["is_policy_whole"] and len(summary["policy"]) <= _MOST_RULES,
-        variables=solution.problem.variables,
+        variables=_assumptions(solution.problem),
         charts=images(_charts(solution)),
         figure=figure,
     )
+
+
+def _assumptions(problem: Problem) -> dict[str, Variable]:
+    def shown(counts: Mapping[Any, Any]) -> str:
+        return f"dirichlet({', '.join(f'{label}: {n}' for label, n in counts.items())})"
+
+    return {
+        name: given
+        if isinstance(given, Variable)
+        else Variable("", distribution=shown(given.counts))
+        for name, given in problem.variables.items()
+    }
 
 
 def _charts(solution: Solution) -> Iterator[Callable[[], "Chart"]]:

@@ -7,8 +7,7 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from branchwise.decide.compiling import REPORTED
-from branchwise.decide.faults import Faults, Place, ProblemError, Text
+from branchwise.decide.faults import REPORTED, Faults, Place, ProblemError, Text
 
 MOST_CHARACTERS, MOST_LEVELS, MOST_VALUES = 5_000_000, 400, 1_000_000
 _GAPS = re.compile(r"(?m)^[ \xa0]+|(?<=:)[ \xa0\t]+|(?<![ \t])[ \t]+(?=#|\r?$)")

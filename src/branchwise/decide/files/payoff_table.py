@@ -12,9 +12,9 @@ from branchwise.data.reading.columns import Typist
 from branchwise.data.reading.grid import Grid
 from branchwise.data.reading.numbers import parse_numbers
 from branchwise.decide.batch import SUM_TOLERANCE
-from branchwise.decide.compiling import REPORTED, compiled
+from branchwise.decide.compiling import compiled
 from branchwise.decide.expressions import parse
-from branchwise.decide.faults import Faults, Place, Text
+from branchwise.decide.faults import REPORTED, Faults, Place, Text
 from branchwise.decide.problem import Chance, Decision, Event, Problem
 from branchwise.errors import listed, option, repeating
 from branchwise.runtime.files import FilePath

@@ -1,28 +1,26 @@
 """From a file's keys to a `Problem`. What the values mean is checked when it is compiled."""
 
-from collections.abc import Collection, Iterator
-from difflib import get_close_matches
-from pathlib import PurePath
+from collections.abc import Iterator
+from pathlib import Path, PurePath
 from typing import Any
 
 from branchwise.decide.causes import NOTHING_TO_SOLVE, ProblemTree
-from branchwise.decide.compiling import REPORTED, compiled
-from branchwise.decide.faults import Fault, Faults, Place, Text, no_such
+from branchwise.decide.compiling import compiled
+from branchwise.decide.faults import REPORTED, Fault, Faults, Place, Text, no_such
 from branchwise.decide.files import schema
 from branchwise.decide.files.causes import is_problem_tree, read_problem_tree
+from branchwise.decide.files.declarations import DeclarationReader
 from branchwise.decide.files.document import Entries, parse_document
 from branchwise.decide.problem import (
     Branch,
     Chance,
     Decision,
-    Event,
     Node,
     Problem,
-    Variable,
     as_objective,
 )
 from branchwise.decide.walking import post_order
-from branchwise.errors import listed, notice, option, suggestion
+from branchwise.errors import listed, notice, option
 from branchwise.examples import locate
 from branchwise.runtime.files import FilePath, decode, read_bytes
 
@@ -30,17 +28,6 @@ from branchwise.runtime.files import FilePath, decode, read_bytes
 Loaded = Problem | Any
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"}
-# Words that people use for a key, though they are spelt nothing like it.
-_MEANT = {
-    **dict.fromkeys(("prob", "probability", "probabilities"), "p"),
-    **dict.fromkeys(("value", "cost", "amount", "profit"), "payoff"),
-    **dict.fromkeys(("options", "outcomes", "choices", "children"), "branches"),
-    "min": "low",
-    "max": "high",
-    "dist": "distribution",
-    "name": "title",
-    "root": "tree",
-}
 
 
 def is_table(path: FilePath) -> bool:
@@ -63,7 +50,7 @@ def load(path: FilePath, *, objective: str | None = None, **reading: Any) -> Loa
     if given := [name for name, value in reading.items() if value is not None]:
         raise file.error(f"{option(given[0])} does not apply to a problem in YAML or JSON.")
     text = decode(read_bytes(path), path, encoding)
-    problem = loads(text, str(path))
+    problem = loads(text, str(path), folder=locate(path).parent)
     if isinstance(problem, ProblemTree) and objective is not None:
         raise file.error(NOTHING_TO_SOLVE)
     if objective is not None and as_objective(objective) != problem.objective:
@@ -71,13 +58,16 @@ def load(path: FilePath, *, objective: str | None = None, **reading: Any) -> Loa
     return problem
 
 
-def loads(text: str, source: str | None = None) -> Loaded:
-    """Return the problem in a YAML or JSON text. Messages call it `source`."""
+def loads(text: str, source: str | None = None, *, folder: FilePath | None = None) -> Loaded:
+    """Return the problem in a YAML or JSON text. Messages call it `source`.
+
+    Its events can count `data` in files only if there is a `folder` to look in.
+    """
     faults, file = Faults(), Place(source)
     document = parse_document(text, file, faults)
     if is_problem_tree(document):
         return read_problem_tree(document, file, faults)
-    reader = _Reader(file, faults)
+    reader = _Reader(file, faults, None if folder is None else Path(folder))
     problem = reader.problem(document)
     compiled(problem, faults=faults)
     for name in reader.unused_subtrees():
@@ -85,16 +75,16 @@ def loads(text: str, source: str | None = None) -> Loaded:
     return problem
 
 
-class _Reader:
-    def __init__(self, file: Place, faults: Faults) -> None:
-        self._file, self._faults = file, faults
+class _Reader(DeclarationReader):
+    def __init__(self, file: Place, faults: Faults, folder: Path | None) -> None:
+        super().__init__(file, faults, folder)
         self._subtrees: dict[str, Any] = {}
         self._fields: dict[Entries, dict[str, Any]] = {}
         self._places: dict[Entries, Place] = {}
         self._branches: dict[Entries, Branch] = {}
 
     def problem(self, document: Any) -> Problem:
-        file = self._file
+        file = self.file
         if not isinstance(document, Entries):
             raise file.error(
                 "this is not a decision problem, which has a key 'tree'."
@@ -109,26 +99,23 @@ class _Reader:
                 raise file.at(given).error(message)
         if "tree" not in document and "branches" in document:
             raise file.at(document).error("put the first node under a key 'tree', indented.")
-        fields = self._keys(document, schema.PROBLEM_KEYS, file)
+        fields = self.keys(document, schema.PROBLEM_KEYS, file)
         if not isinstance(tree := fields.get("tree"), Entries):
-            self._faults.add(
+            self.faults.add(
                 file.at(tree), "it needs a key 'tree', with a decision or chance in it."
             )
-            self._faults.stop_if_any()
-        variables, events, self._subtrees = (
-            self._mapping(fields.get(key), file.at(None, key))
-            for key in ("variables", "events", "subtrees")
-        )
+            self.faults.stop_if_any()
+        self._subtrees = self.mapping(fields.get("subtrees"), file.at(None, "subtrees"))
         self._build({"tree": tree, **{f"subtree {n!r}": s for n, s in self._subtrees.items()}})
-        texts = self._texts(fields, ("objective", "wealth", "title"), file)
+        texts = self.texts(fields, ("objective", "wealth", "title"), file)
         objective = texts.pop("objective", "maximize")
         utility: Any = fields.get("utility")
         if not isinstance(utility, dict | None):
-            utility = self._text(utility, file.at(None, "utility"))
+            utility = self.text(utility, file.at(None, "utility"))
         return Problem(
             self._branch(tree, file),
-            {name: self._variable(name, given) for name, given in variables.items()},
-            {name: self._event(name, given) for name, given in events.items()},
+            self.variables(fields.get("variables")),
+            self.events(fields.get("events"), self._labels()),
             objective="maximize" if objective is REPORTED else objective,
             utility=None if utility is REPORTED else utility,
             subtrees={name: self._subtree(name) for name in self._subtrees},
@@ -140,71 +127,23 @@ class _Reader:
         used = {fields.get("use") for fields in self._fields.values()}
         return [name for name in self._subtrees if name not in used]
 
-    def _mapping(self, given: Any, place: Place) -> dict[Any, Any]:
-        if isinstance(given, Entries):
-            return given
-        if isinstance(given, list):
-            self._faults.add(
-                place.at(given and given[0]), "write these as 'name: value', with no dashes or [ ]."
-            )
-        elif given is not None and given is not REPORTED:
-            self._faults.add(place.at(given), f"expected 'name: value' here, not {given[:40]!r}.")
-        return {}
-
-    def _keys(self, given: Any, known: Collection[str], place: Place) -> dict[str, Any]:
-        """Return the fields. A misspelt key is a fault, but stands for the right one meanwhile."""
-        fields, entries = {}, self._mapping(given, place)
-        for key, value in entries.items():
-            name = key.lower().strip()
-            if name not in known:
-                near = get_close_matches(name, known, n=1)
-                name = _MEANT[name] if _MEANT.get(name) in known else near[0] if near else name
-                if value is not REPORTED:
-                    hint = suggestion(name, known)
-                    self._faults.add(place.at(key), f"there is no key {key!r} here. {hint}")
-            elif name in fields:
-                self._faults.add(place.at(key), f"{name!r} is here twice.")
-            if name == key or name not in entries:
-                fields[name] = value
-        return fields
-
-    def _text(self, given: Any, place: Place) -> Any:
-        if isinstance(given, str):
-            return given
-        self._faults.add(place.at(given), "expected one value here, not a list or a mapping.")
-        return REPORTED
-
-    def _texts(self, fields: dict[str, Any], keys: Collection[str], place: Place) -> dict[str, Any]:
-        return {key: self._text(fields[key], place.at(None, key)) for key in keys if key in fields}
-
-    def _variable(self, name: str, given: Any) -> Variable:
-        place = self._file.at(name, f"variable {name!r}")
-        if not isinstance(given, Entries):
-            return Variable(self._text(given, place))
-        fields = self._keys(given, schema.VARIABLE_KEYS, place)
-        if "value" not in fields:
-            self._faults.add(place, "it needs a value.")
-        return Variable(**{"value": REPORTED, **self._texts(fields, schema.VARIABLE_KEYS, place)})
-
-    def _event(self, name: str, given: Any) -> Event:
-        place = self._file.at(name, f"event {name!r}")
-        if not (isinstance(given, Entries) and any(isinstance(v, Entries) for v in given.values())):
-            self._faults.add(place, "write its odds under p, as in {p: {yes: 0.3, no: 0.7}}.")
-            return Event(REPORTED)
-        fields = self._keys(given, schema.EVENT_KEYS, place)
-        causes = fields.get("given", [])
-        causes = [self._text(c, place) for c in (causes if isinstance(causes, list) else [causes])]
-        return Event(REPORTED) if REPORTED in causes else Event(fields.get("p", {}), causes)
+    def _labels(self) -> dict[str, list[str]]:
+        """Return the labels of the branches under each node's name."""
+        labels: dict[str, dict[str, Any]] = {}
+        for fields in self._fields.values():
+            if name := fields.get("decision") or fields.get("chance"):
+                labels.setdefault(name, {}).update(fields.get("branches", {}))
+        return {name: list(branches) for name, branches in labels.items()}
 
     def _build(self, roots: dict[str, Any]) -> None:
         """Make a `Branch` of each mapping in the tree, those below it first."""
         for part, root in roots.items():
             if isinstance(root, Entries):
-                self._places[root] = self._file.at(root, part)
+                self._places[root] = self.file.at(root, part)
 
         def on_cycle(cycle: list[Entries]) -> None:
             uses = [self._fields[e]["use"] for e in cycle[:-1] if "use" in self._fields[e]]
-            self._faults.add(
+            self.faults.add(
                 self._places[cycle[-2]].at(uses[-1]),
                 f"a subtree cannot lead back to itself: {' → '.join([uses[-1], *uses])}.",
             )
@@ -212,19 +151,23 @@ class _Reader:
         for entries in post_order(list(self._places), self._below, on_cycle):
             fields, place = self._fields[entries], self._places[entries]
             self._branches[entries] = Branch(
-                then=self._following(fields, place), **self._texts(fields, ("payoff", "p"), place)
+                then=self._following(fields, place),
+                **self.texts(fields, ("payoff", "p", "count"), place),
             )
 
     def _below(self, entries: Entries) -> Iterator[Entries]:
         place = self._places[entries]
-        fields = self._fields[entries] = self._keys(entries, schema.BRANCH_KEYS, place)
-        fields.update(self._texts(fields, ("decision", "chance", "use"), place))
-        if "p" in fields and place.part.startswith(("tree", "subtree")):
-            self._faults.add(place.at(fields["p"]), "p belongs on a branch of a chance node.")
+        fields = self._fields[entries] = self.keys(entries, schema.BRANCH_KEYS, place)
+        fields.update(self.texts(fields, ("decision", "chance", "use"), place))
+        for key in ("p", "count") if place.part.startswith(("tree", "subtree")) else ():
+            if key in fields:
+                self.faults.add(
+                    place.at(fields[key]), f"{key} belongs on a branch of a chance node."
+                )
         if isinstance(used := self._subtrees.get(fields.get("use", REPORTED)), Entries):
             yield used
         if not isinstance(fields.get("branches", {}), dict):
-            self._mapping(fields.pop("branches"), place.at(None, "branches"))
+            self.mapping(fields.pop("branches"), place.at(None, "branches"))
             fields["decision"] = fields["chance"] = REPORTED
         for label, branch in fields.get("branches", {}).items():
             if isinstance(branch, Entries):
@@ -233,24 +176,24 @@ class _Reader:
 
     def _place_of(self, fields: dict[str, Any], label: str) -> Place:
         node = next((f"{k} {fields[k]!r}" for k in ("decision", "chance") if k in fields), "")
-        return self._file.at(None, node).at(label, f"branch {label!r}")
+        return self.file.at(None, node).at(label, f"branch {label!r}")
 
     def _following(self, fields: dict[str, Any], place: Place) -> Node | Branch | None:
         kinds = [key for key in ("decision", "chance", "use") if key in fields]
         if any(fields[kind] is REPORTED for kind in kinds):
             return None
         if len(kinds) > 1:
-            self._faults.add(place, f"only one of {listed(kinds)} can follow a branch.")
+            self.faults.add(place, f"only one of {listed(kinds)} can follow a branch.")
         elif "branches" in fields and kinds in ([], ["use"]):
-            self._faults.add(place, "branches need 'decision: NAME' or 'chance: NAME' beside them.")
+            self.faults.add(place, "branches need 'decision: NAME' or 'chance: NAME' beside them.")
         elif kinds == ["use"]:
             if (name := fields["use"]) in self._subtrees:
                 return self._subtree(name)
-            self._faults.add(place.at(name), no_such("subtree", name, self._subtrees))
+            self.faults.add(place.at(name), no_such("subtree", name, self._subtrees))
         elif kinds:
             for label, given in fields.get("branches", {}).items():
                 if label == "payoff" and isinstance(given, Text):
-                    self._faults.add(
+                    self.faults.add(
                         self._place_of(fields, label),
                         "a payoff is indented as if it were a branch. Move it into one, or beside"
                         " 'branches'. For a branch of that name, write payoff: {payoff: 10}.",
@@ -265,13 +208,13 @@ class _Reader:
     def _subtree(self, name: str) -> Branch:
         given = self._subtrees[name]
         if not isinstance(given, Entries | Branch):
-            given = self._subtrees[name] = self._branch(given, self._file.at(name, repr(name)))
-        return given if isinstance(given, Branch) else self._branch(given, self._file)
+            given = self._subtrees[name] = self._branch(given, self.file.at(name, repr(name)))
+        return given if isinstance(given, Branch) else self._branch(given, self.file)
 
     def _branch(self, given: Any, place: Place) -> Branch:
         if isinstance(given, Entries):
             return self._branches.get(given) or Branch()  # Absent only within a cycle.
         if isinstance(given, str) and given.strip().lower() == "rest":
-            self._faults.add(place, "a bare value is a payoff. Write {p: rest, payoff: 0}.")
+            self.faults.add(place, "a bare value is a payoff. Write {p: rest, payoff: 0}.")
             return Branch(REPORTED)
-        return Branch(self._text(given, place))
+        return Branch(self.text(given, place))

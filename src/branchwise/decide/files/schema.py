@@ -26,6 +26,10 @@ def _object(keys: Schema, **rules: Any) -> Schema:
     return {"type": "object", "properties": keys, "additionalProperties": False, **rules}
 
 
+def _one_of(*keys: str) -> Schema:
+    return {"oneOf": [{"required": [key]} for key in keys]}
+
+
 _CALLS = ", ".join(f"{name}({', '.join(f.parameters)})" for name, f in FAMILIES.items())
 
 PROBLEM_KEYS = {
@@ -51,16 +55,28 @@ VARIABLE_KEYS = {
     "low": _key("The low end, for sensitivity.", "number"),
     "high": _key("The high end, for sensitivity.", "number"),
     "distribution": _key(f"For simulation: {_CALLS}.", {"type": "string"}),
-}
-EVENT_KEYS = {
-    "given": _key(
-        "The events and decisions that its odds depend on.",
-        {"anyOf": [_ref("text"), {"type": "array", "items": _ref("text")}]},
+    "dirichlet": _key(
+        "Alone: a count for each part, whose share is NAME.PART.", _each("number", 1)
     ),
+}
+READ_KEYS = ("encoding", "delimiter", "sheet", "header", "decimal", "dates", "missing")
+EVENT_KEYS = {
+    "given": _key("The events and decisions that its odds depend on.", "texts"),
     "p": _key("Each outcome's probability, nested one level for each name in given.", "odds"),
+    "counts": _key("In place of p: how often each outcome was seen.", "odds"),
+    "data": _key("In place of p: a table whose rows are counted, beside this file.", "text"),
+    "column": _key("The column of data that holds the outcome. By default, its name.", "text"),
+    "weight": _key("The column of data that says how many cases a row stands for.", "text"),
+    "prior": _key("Added to each count from data.", "number"),
+    "outcomes": _key("The outcomes, if data does not have them all.", "texts"),
+    "read": _key(
+        "How to read data, where a guess needs overruling.",
+        _object({key: _ref("texts" if key == "missing" else "text") for key in READ_KEYS}),
+    ),
 }
 BRANCH_KEYS = {
     "p": _key("Its probability, or rest, below a chance node that is not an event.", "number"),
+    "count": _key("In place of p: how often it was seen.", "number"),
     "payoff": _key("Added to the path's total.", "number"),
     "decision": _key("The name of the decision that follows.", "text"),
     "chance": _key("The name of the chance node or declared event that follows.", "text"),
@@ -75,7 +91,7 @@ def json_schema() -> Schema:
         BRANCH_KEYS,
         dependentRequired={"decision": ["branches"], "chance": ["branches"]},
         dependentSchemas={
-            "branches": {"oneOf": [{"required": ["decision"]}, {"required": ["chance"]}]},
+            "branches": _one_of("decision", "chance"),
             "use": {"not": {"required": ["branches"]}},
         },
     )
@@ -85,13 +101,16 @@ def json_schema() -> Schema:
         **_object(PROBLEM_KEYS, required=["tree"]),
         "$defs": {
             "text": {"type": ["string", "number", "boolean"]},
+            "texts": {"anyOf": [_ref("text"), {"type": "array", "items": _ref("text")}]},
             "number": _key("A number or an expression.", {"type": ["number", "string"]}),
             "odds": {
-                "type": "object",
+                "type": ["object", "string"],
                 "additionalProperties": {"anyOf": [_ref("number"), _ref("odds")]},
             },
-            "variable": {"anyOf": [_ref("number"), _object(VARIABLE_KEYS, required=["value"])]},
-            "event": _object(EVENT_KEYS, required=["p"]),
+            "variable": {
+                "anyOf": [_ref("number"), _object(VARIABLE_KEYS, **_one_of("value", "dirichlet"))]
+            },
+            "event": _object(EVENT_KEYS, **_one_of("p", "counts", "data")),
             "branch": {"anyOf": [_ref("number"), branch]},
         },
     }

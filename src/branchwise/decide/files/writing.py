@@ -14,7 +14,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from branchwise.decide.compiling import compiled
 from branchwise.decide.files.reading import is_table
 from branchwise.decide.files.schema import VERSION
-from branchwise.decide.problem import Branch, Node, Problem
+from branchwise.decide.problem import Branch, Dirichlet, Node, Problem, Variable
 from branchwise.decide.walking import post_order
 from branchwise.errors import BranchwiseError
 from branchwise.runtime.files import FilePath, write_bytes
@@ -43,10 +43,6 @@ def dumps(problem: Problem) -> str:
 
 def _document(problem: Problem) -> Any:
     compiled(problem)
-    variables = {
-        name: {key: item for key, item in vars(variable).items() if item is not None}
-        for name, variable in problem.variables.items()
-    }
     utility = problem.utility.written()
     document = {
         "version": VERSION,
@@ -54,15 +50,25 @@ def _document(problem: Problem) -> Any:
         "objective": problem.objective,
         "utility": utility != "linear" and utility,
         "wealth": problem.wealth,
-        "variables": {name: v if len(v) > 1 else v["value"] for name, v in variables.items()},
+        "variables": {name: _variable(variable) for name, variable in problem.variables.items()},
         "events": {
-            name: {"given": event.given, "p": event.p} if event.given else {"p": event.p}
+            name: _given(given=event.given or None, p=event.p, counts=event.counts)
             for name, event in problem.events.items()
         },
     }
     subtrees, tree = _trees(problem)
     document = {key: item for key, item in {**document, "subtrees": subtrees}.items() if item}
     return _plain({**document, "tree": tree}, 0)
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    return {key: item for key, item in fields.items() if item is not None}
+
+
+def _variable(variable: Variable | Dirichlet) -> Any:
+    if isinstance(variable, Dirichlet):
+        return {"dirichlet": variable.counts}
+    return fields if len(fields := _given(**vars(variable))) > 1 else variable.value
 
 
 def _trees(problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -86,7 +92,7 @@ def _trees(problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
             written[part] = {part.kind: _Name(part.name), "branches": branches}
             depths[part] = 1 + max((depths[b] for b in part.branches.values()), default=0)
             continue
-        entry = written[part] = {} if part.p is None else {"p": part.p}
+        entry = written[part] = _given(p=part.p, count=part.count)
         depths[part], then = 0, part.then
         if str(part.payoff) != "0" or then is None:
             entry["payoff"] = part.payoff

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from branchwise.decide.problem import Problem
-from branchwise.decide.simulation import Floats, Simulation
+from branchwise.decide.simulation import MOST_LEARNED, Floats, Simulation
 from branchwise.decide.summaries import Columns, Summary, about, either, group, page
 from branchwise.decide.utility import Linear
 from branchwise.errors import notice, option
@@ -18,14 +18,14 @@ _SPREAD = {"standard_deviation": "sd", "p5": "5%", "median": "median", "p95": "9
 
 
 def summary(problem: Problem, simulation: Simulation, evppi: Sequence[str] | None) -> Summary:
-    if not evppi and len(simulation.draws) > _MOST_PRICED_UNASKED:
+    if not evppi and len(simulation.subjects) > _MOST_PRICED_UNASKED:
         notice(f"There are many variables, so none is priced alone. Name some: {option('evppi')}.")
     elif not evppi:
-        evppi = list(simulation.draws)
+        evppi = [name for name, free in simulation.subjects.items() if len(free) <= MOST_LEARNED]
     prices = {}
     for index, names in enumerate(evppi or ()):
         current_progress().report(index / len(evppi or ()))
-        prices[names] = simulation.evppi(group(names, simulation.draws))
+        prices[names] = simulation.evppi(group(names, {*simulation.draws, *simulation.subjects}))
     spread = partial(_spread, is_mean=isinstance(problem.utility, Linear))
     return {
         **about(problem),

@@ -1,0 +1,136 @@
+"""Reading the variables and events of a file, of whichever kind."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from branchwise.decide.expressions import parse
+from branchwise.decide.faults import REPORTED, Faults, Place
+from branchwise.decide.files import schema
+from branchwise.decide.files.document import Entries
+from branchwise.decide.files.fields import FieldReader
+from branchwise.decide.problem import Dirichlet, Event, Variable
+from branchwise.errors import BranchwiseError, listed
+from branchwise.examples import PREFIX
+
+_WAYS = ("p", "counts", "data")
+
+
+class DeclarationReader(FieldReader):
+    def __init__(self, file: Place, faults: Faults, folder: Path | None) -> None:
+        super().__init__(file, faults)
+        self._folder = folder
+        self._tables: dict[str, Any] = {}
+
+    def variables(self, written: Any) -> dict[str, Variable | Dirichlet]:
+        entries = self.mapping(written, self.file.at(None, "variables"))
+        return {name: self._variable(name, given) for name, given in entries.items()}
+
+    def events(self, written: Any, options: Mapping[str, Sequence[str]]) -> dict[str, Event]:
+        """`options` has the labels that the rest of the file uses under each name."""
+        entries = self.mapping(written, self.file.at(None, "events"))
+        fields = {name: self._event_fields(name, given) for name, given in entries.items()}
+        return {name: self._event(name, fields, options) for name in fields}
+
+    def _variable(self, name: str, given: Any) -> Variable | Dirichlet:
+        place = self.file.at(name, f"variable {name!r}")
+        if not isinstance(given, Entries):
+            return Variable(self.text(given, place))
+        fields = self.keys(given, schema.VARIABLE_KEYS, place)
+        if "dirichlet" in fields:
+            if len(fields) > 1:
+                self.faults.add(place, "dirichlet stands alone: its counts give the values.")
+            counts = self.mapping(fields["dirichlet"], place)
+            return Dirichlet(self.texts(counts, counts, place))
+        if "value" not in fields:
+            self.faults.add(place, "it needs a value.")
+        return Variable(**{"value": REPORTED, **self.texts(fields, schema.VARIABLE_KEYS, place)})
+
+    def _event_fields(self, name: str, given: Any) -> dict[str, Any]:
+        place = self.file.at(name, f"event {name!r}")
+        if not isinstance(given, Entries) or not any(
+            isinstance(value, Entries) or key.lower() in _WAYS for key, value in given.items()
+        ):
+            self.faults.add(place, "write its odds under p, as in {p: {yes: 0.3, no: 0.7}}.")
+            return {"p": REPORTED}
+        fields = self.keys(given, schema.EVENT_KEYS, place)
+        fields["given"] = self.names(fields.get("given", []), place)
+        of_data = [key for key in schema.EVENT_KEYS if key in fields.keys() - {"given", *_WAYS}]
+        if sum(way in fields for way in _WAYS) > 1:
+            self.faults.add(place, f"it takes only one of {listed(_WAYS)}.")
+        elif of_data and "data" not in fields:
+            self.faults.add(place, f"{of_data[0]} goes with data, the table to count.")
+        elif "data" not in fields:
+            return fields
+        else:
+            texts = self.texts(fields, ("data", "column", "weight", "prior"), place)
+            if REPORTED not in texts.values():
+                return {"column": name, **fields}
+        return {"p": REPORTED}
+
+    def _event(
+        self, name: str, events: Mapping[str, dict[str, Any]], options: Mapping[str, Sequence[str]]
+    ) -> Event:
+        fields, place = events[name], self.file.at(name, f"event {name!r}")
+        if REPORTED in (given := fields.get("given", [])):
+            return Event(REPORTED)
+        if "data" in fields:
+            counted = self.faults.attempt(place, self._counted, name, events, options, place)
+            return counted or Event(REPORTED)
+        if "counts" in fields:
+            return Event(None, given, fields["counts"])
+        return Event(fields.get("p", {}), given)
+
+    def _counted(
+        self,
+        name: str,
+        events: Mapping[str, dict[str, Any]],
+        options: Mapping[str, Sequence[str]],
+        place: Place,
+    ) -> Event:
+        from branchwise.decide.files.counting import counted_event
+
+        def labels(name: str) -> Sequence[str]:
+            own = events.get(name, {})
+            if "outcomes" in own:
+                return self.names(own["outcomes"], place)
+            row = own.get("p") or own.get("counts")
+            while isinstance(row, Entries) and isinstance(next(iter(row.values()), None), Entries):
+                row = next(iter(row.values()))
+            return list(row) if isinstance(row, Entries) else options.get(name, ())
+
+        fields = events[name]
+        given = {other: events.get(other, {}).get("column", other) for other in fields["given"]}
+        prior = parse(fields.get("prior", 0))
+        if prior.names:
+            raise BranchwiseError("a prior is a plain number, such as 0.5.")
+        return counted_event(
+            self._table(fields, place),
+            fields["column"],
+            given,
+            fields.get("weight"),
+            float(prior({})),
+            labels(name),
+            {other: labels(other) for other in given},
+        )
+
+    def _table(self, fields: dict[str, Any], place: Place) -> Any:
+        from branchwise.decide.files.counting import open_columns
+
+        path: str | Path = fields["data"]
+        if not str(path).lower().startswith(PREFIX):
+            if self._folder is None:
+                raise BranchwiseError(
+                    "a problem that is given as text reads no files. Open it from a file,"
+                    " or write its counts in it."
+                )
+            path = self._folder / Path(path).expanduser()
+        written = self.keys(fields.get("read"), schema.READ_KEYS, place)
+        reading = self.texts(written, [key for key in schema.READ_KEYS if key != "missing"], place)
+        if "missing" in written:
+            reading["missing"] = self.names(written["missing"], place)
+        if reading.get("header", "").isdecimal():
+            reading["header"] = int(reading["header"])
+        if (key := repr((path, reading))) not in self._tables:
+            self._tables[key] = open_columns(path, **reading)
+        return self._tables[key]
