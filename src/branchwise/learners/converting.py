@@ -1,0 +1,272 @@
+"""Turning scikit-learn's fitted trees into a `Model`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from branchwise.data.schema import Column, Label, Schema
+from branchwise.data.series import as_labels, as_series, is_instance
+from branchwise.errors import BranchwiseError, counted
+from branchwise.model.links import Link
+from branchwise.model.model import Model, Training
+from branchwise.model.tree import AS_MISSING, LEAF, Splits, Tree, breadth_first, starts_of
+from branchwise.runtime.arrays import Array, Bools, Floats, Ints
+
+_TREES = ("DecisionTree", "ExtraTree")
+_FORESTS = ("RandomForest", "ExtraTrees")
+_IMPURITY_NAMES = {"log_loss": "entropy", "friedman_mse": "squared_error"}
+_LINKS: dict[str, Link] = {
+    "IdentityLink": "identity",
+    "LogLink": "log",
+    "LogitLink": "logit",
+    "HalfLogitLink": "logit",
+    "MultinomialLogit": "softmax",
+}
+_HASHED_SPLIT = 2  # scikit-learn's mark for a random split of categories.
+
+
+def from_sklearn(
+    estimator: Any, *, names: Sequence[str] | None = None, target: str = "y", exact: bool = True
+) -> Model:
+    """Return a `Model` that predicts as a fitted scikit-learn tree, forest or boosting does.
+
+    >>> import branchwise as bw
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> tree = DecisionTreeClassifier().fit([[1.9], [3.0]], ["short", "long"])
+    >>> print(bw.rules(bw.from_sklearn(tree, names=["petal"], target="kind", exact=False)))
+    IF petal < 2.45 THEN kind = short  [1 row, 100%]
+    IF petal >= 2.45 (or missing) THEN kind = long  [1 row, 100%]
+
+    scikit-learn rounds values to 32 bits before it compares them, so the cuts that send every
+    64-bit value the same way have many digits. With `exact=False` they have about seven, and a
+    value that agrees with a cut to that many may go the other way. `names` names the columns of
+    an estimator that was fitted on a bare array.
+    """
+    estimator = getattr(estimator, "best_estimator_", estimator)
+    family = _family_of(estimator)
+    schema = _schema_of(estimator, names, target)
+    learner = f"scikit-learn {type(estimator).__name__}"
+    if family in _TREES + _FORESTS:
+        members = estimator.estimators_ if family in _FORESTS else [estimator]
+        trees = tuple(_plain_tree(member.tree_, schema, exact) for member in members)
+        impurity = _IMPURITY_NAMES.get(estimator.criterion, estimator.criterion)
+        return Model(schema, trees, Training(learner, impurity), (1 / len(trees),) * len(trees))
+    link = type(estimator._loss.link).__name__
+    if link not in _LINKS:
+        raise BranchwiseError(f"This estimator's loss has a link that branchwise lacks: {link}.")
+    if family == "GradientBoosting":
+        scale = 2.0 if link == "HalfLogitLink" else 1.0
+        offset, rate = scale * _first_scores(estimator), scale * estimator.learning_rate
+        plain = (_plain_tree(each.tree_, schema, exact) for each in estimator.estimators_.ravel())
+        trees = tuple(_scoring(t, rate, t.savings(t.weight * t.impurity)) for t in plain)
+    else:
+        offset, rounds = estimator._baseline_prediction.ravel(), estimator._predictors
+        trees = tuple(_binned_tree(each, schema, exact) for group in rounds for each in group)
+    return Model(
+        schema,
+        trees,
+        Training(learner, "gain"),
+        (1.0,) * len(trees),
+        combination="boost",
+        offset=tuple(offset.tolist()),
+        link=_LINKS[link],
+    )
+
+
+def _family_of(estimator: Any) -> str:
+    kind = type(estimator).__name__
+    if is_instance(estimator, "sklearn.pipeline", "Pipeline"):
+        raise BranchwiseError(
+            "A pipeline changes its columns before the trees see them. Convert its last step:"
+            " from_sklearn(pipeline[-1], names=pipeline[:-1].get_feature_names_out())."
+        )
+    ancestors = (c.__name__ for c in type(estimator).__mro__ if c.__module__.startswith("sklearn."))
+    families = (name.removesuffix("Classifier").removesuffix("Regressor") for name in ancestors)
+    known = (*_TREES, *_FORESTS, "GradientBoosting", "HistGradientBoosting")
+    family = next((name for name in families if name in known), None)
+    if family is None:
+        raise BranchwiseError(
+            "Expected a scikit-learn decision tree, random forest, extra trees or gradient"
+            f" boosting, not a {kind}."
+        )
+    if not any(hasattr(estimator, name) for name in ("tree_", "estimators_", "_predictors")):
+        raise BranchwiseError(f"This {kind} is not fitted yet. Call its fit method first.")
+    if getattr(estimator, "n_outputs_", 1) > 1:
+        raise BranchwiseError(f"This {kind} has {estimator.n_outputs_} targets; a model has one.")
+    return family
+
+
+def _schema_of(estimator: Any, names: Sequence[str] | None, target: str) -> Schema:
+    n_columns = estimator.n_features_in_
+    known = getattr(estimator, "feature_names_in_", None) if names is None else names
+    texts = [f"x{index}" for index in range(n_columns)] if known is None else list(map(str, known))
+    if len(texts) != n_columns or len(set(texts)) != n_columns:
+        raise BranchwiseError(
+            f"names must give {counted(n_columns, 'different name')}, one for each column."
+        )
+    columns = [Column(name) for name in texts]
+    if getattr(estimator, "is_categorical_", None) is not None:
+        encoder = estimator._preprocessor.transformers_[0][1]
+        indices = np.flatnonzero(estimator.is_categorical_)
+        for index, categories in zip(indices, encoder.categories_, strict=True):
+            columns[index] = Column(texts[index], "categorical", _labels(categories, texts[index]))
+    outcome = Column(target)
+    if hasattr(estimator, "classes_"):
+        outcome = Column(target, "categorical", _labels(estimator.classes_, target))
+    return Schema(tuple(columns), outcome, has_names=known is not None)
+
+
+def _labels(values: Array, name: str) -> tuple[Label, ...]:
+    """Return distinct values as labels, in the order given. A gap, which is last, is left out."""
+    labels, codes, _ = as_labels(as_series(values, name))
+    return tuple(labels[code] for code in codes if code >= 0)
+
+
+def _first_scores(boosting: Any) -> Floats:
+    start = boosting.init_
+    is_constant = type(start).__module__ == "sklearn.dummy" and start.strategy not in (
+        "stratified",
+        "uniform",
+    )
+    if start != "zero" and not is_constant:
+        raise BranchwiseError(
+            f"This boosting starts from a {type(start).__name__}, and a model from a constant."
+        )
+    return np.asarray(boosting._raw_predict_init(np.zeros((1, boosting.n_features_in_)))[0])
+
+
+class _Nodes(NamedTuple):
+    """A binary tree's splits in scikit-learn's numbering. A leaf's children are below 1."""
+
+    left: Ints
+    right: Ints
+    column: Ints
+    cut: Floats  # Infinite where only gaps go right.
+    is_strict: Bools
+    missing_goes_left: Bools
+    goes_left: dict[int, Bools]  # For each split of categories, by code.
+
+    def shape(self) -> tuple[Ints, Ints, Splits]:
+        """Return the nodes in breadth-first order, with their numbers of children and splits."""
+        # Siblings must be adjacent, so the walk is over slots: the root's, then two for each node.
+        slots = np.concatenate(([0], np.column_stack((self.left, self.right)).ravel()))
+        n_children = 2 * (self.left > 0)
+        order = slots[breadth_first(2 * slots + 1, n_children[slots])]
+        is_nominal = np.zeros(len(n_children), bool)
+        is_nominal[list(self.goes_left)] = True
+        n_points = ((n_children > 0) & (self.cut < np.inf)).astype(np.int64)
+        n_points[list(self.goes_left)] = [len(flags) for flags in self.goes_left.values()]
+        start = starts_of(n_points)
+        points, branches = self.cut.repeat(n_points), np.zeros(start[-1], np.int64)
+        for node, goes_left in self.goes_left.items():
+            span = slice(start[node], start[node + 1])
+            points[span], branches[span] = np.arange(len(goes_left)), ~goes_left
+        splits = Splits(
+            self.column.astype(np.int64),
+            is_nominal,
+            self.is_strict & ~is_nominal,
+            np.where(is_nominal, AS_MISSING, n_points),
+            np.where(self.missing_goes_left, 0, 1),
+            start,
+            points,
+            branches,
+        )
+        return order, n_children[order], splits.take(order, n_children[order] > 0)
+
+
+def _plain_tree(source: Any, schema: Schema, exact: bool) -> Tree:
+    nodes = source.__getstate__()["nodes"]
+    is_nominal = np.array([column.is_nominal for column in schema.columns])
+    column = np.where(source.children_left > 0, source.feature, LEAF)
+    goes_left = {}
+    for node in np.flatnonzero(is_nominal[column] & (column != LEAF)).tolist():
+        n_labels, bits = len(schema.columns[column[node]].labels), nodes[node]["left_cat_bitset"]
+        is_hashed = nodes[node]["split_kind"] == _HASHED_SPLIT
+        goes_left[node] = _hashed(bits[0], n_labels) if is_hashed else _flags(bits, n_labels)
+    cuts, is_strict = (_exact_cuts if exact else _short_cuts)(source.threshold)
+    order, n_children, splits = _Nodes(
+        source.children_left,
+        source.children_right,
+        column,
+        cuts,
+        is_strict,
+        source.missing_go_to_left > 0,
+        goes_left,
+    ).shape()
+    return Tree(
+        n_children,
+        splits,
+        source.n_node_samples[order].astype(np.int64),
+        source.weighted_n_node_samples[order],
+        np.maximum(source.impurity[order], 0.0),
+        source.value[order, 0],
+    )
+
+
+def _exact_cuts(thresholds: Floats) -> tuple[Floats, Bools]:
+    """Return the largest 64-bit numbers that are not above the thresholds once rounded to 32."""
+    with np.errstate(over="ignore"):
+        below = thresholds.astype(np.float32)
+        below = np.where(below > thresholds, np.nextafter(below, np.float32(-np.inf)), below)
+        middle = (below.astype(np.float64) + np.nextafter(below, np.float32(np.inf))) / 2
+        rounds_up = middle.astype(np.float32) > below
+    return np.where(rounds_up, np.nextafter(middle, -np.inf), middle), np.zeros(len(below), bool)
+
+
+def _short_cuts(thresholds: Floats) -> tuple[Floats, Bools]:
+    """Return the shortest decimals of the nearest 32-bit numbers, and which of them go right."""
+    nearest = thresholds.astype(np.float32)
+    return nearest.astype(str).astype(np.float64), nearest > thresholds
+
+
+def _flags(bits: Array, n_labels: int) -> Bools:
+    codes = np.arange(n_labels)
+    return np.asarray((bits[codes // 32] >> codes % 32) & 1, bool)
+
+
+def _hashed(seed: int, n_labels: int) -> Bools:
+    from sklearn.tree._utils import _py_mix_uint32
+
+    return np.array([_py_mix_uint32(seed ^ np.uint32(code)) & 1 for code in range(n_labels)], bool)
+
+
+def _binned_tree(predictor: Any, schema: Schema, exact: bool) -> Tree:
+    nodes, cuts = predictor.nodes, predictor.nodes["num_threshold"]
+    # Histogram boosting moves the categorical columns to the front, and compares in 64 bits.
+    column = np.argsort([not c.is_nominal for c in schema.columns], kind="stable")[
+        nodes["feature_idx"]
+    ]
+    goes_left = {
+        node: _flags(
+            predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]],
+            len(schema.columns[column[node]].labels),
+        )
+        for node in np.flatnonzero(nodes["is_categorical"] > nodes["is_leaf"]).tolist()
+    }
+    if not exact:
+        cuts = np.array([float(f"{cut:.7g}") for cut in cuts])
+    order, n_children, splits = _Nodes(
+        nodes["left"].astype(np.int64),
+        nodes["right"].astype(np.int64),
+        column,
+        cuts,
+        np.zeros(len(nodes), bool),
+        nodes["missing_go_to_left"] > 0,
+        goes_left,
+    ).shape()
+    n_rows, gain = nodes["count"][order].astype(np.int64), nodes["gain"][order] * (n_children > 0)
+    tree = Tree(n_children, splits, n_rows, n_rows * 1.0, gain, nodes["value"][order, None])
+    return _scoring(tree, 1.0, gain)
+
+
+def _scoring(tree: Tree, rate: float, gain: Floats) -> Tree:
+    """Return a boosted model's tree: a split holds its leaves' mean score, and the gain below."""
+    scores, weight = rate * tree.value[:, 0], np.where(tree.weight > 0, tree.weight, 1.0)
+    means = tree.totals_from_leaves(scores * tree.weight * tree.is_leaf) / weight
+    return replace(
+        tree,
+        value=np.where(tree.is_leaf, scores, means)[:, None],
+        impurity=tree.totals_from_leaves(gain) / weight,
+    )
