@@ -37,6 +37,8 @@ def export(
         if value is not None and setting not in FORMATS[format]:
             takers = " and ".join(name for name, taken in FORMATS.items() if setting in taken)
             raise BranchwiseError(f"{option(setting)} is for {takers}, not for {format}.")
+    if fitted.is_soft or fitted.is_density:
+        raise BranchwiseError("A kernel or density tree cannot be exported exactly.")
     plan, schema = Plan(fitted), fitted.schema
     of_class = None if probability_of is None else _class_index(schema, probability_of)
     if format == "sql":
