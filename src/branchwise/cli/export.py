@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from branchwise.cli.options import AsJson, pairs
 from branchwise.cli.terminal import announce_compiling, check_output, print_json, tell
+from branchwise.errors import BranchwiseError
 from branchwise.runtime.files import write_bytes
 
 
@@ -16,7 +17,7 @@ def export(
         Option(
             "--format",
             metavar="NAME",
-            help="python, javascript or sql. By default, what the name of --out implies.",
+            help="c, python, javascript, sql, excel, onnx or pmml. By default, what --out implies.",
         ),
     ] = None,
     out: Annotated[
@@ -26,11 +27,20 @@ def export(
         str | None, Option(metavar="NAME", help="SQL: sqlite (the default), duckdb or postgresql.")
     ] = None,
     probability_of: Annotated[
-        str | None, Option(metavar="CLASS", help="SQL: give this probability, not the class.")
+        str | None, Option(metavar="CLASS", help="SQL, Excel: give this, not the class.")
     ] = None,
     columns: Annotated[
         list[str] | None,
-        Option(metavar="COLUMN=PLACE", help="SQL: a column's name in the database. Repeatable."),
+        Option(metavar="COLUMN=PLACE", help="SQL, Excel: its name there, or its cell. Repeatable."),
+    ] = None,
+    style: Annotated[
+        str | None, Option(metavar="NAME", help="C: branches (the default) or tables.")
+    ] = None,
+    name: Annotated[
+        str | None, Option(metavar="PREFIX", help="C: what identifiers begin with.")
+    ] = None,
+    input_type: Annotated[
+        str | None, Option(metavar="TYPE", help="C: double (the default) or float.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -40,6 +50,8 @@ def export(
 
     check_output(out, model)
     kind = format_of(kind, out)
+    if kind == "onnx" and out is None:
+        raise BranchwiseError("ONNX is not text, so name a file with --out.")
     announce_compiling()
     exported = bw.export(
         bw.load(model),
@@ -47,9 +59,12 @@ def export(
         dialect=dialect,
         probability_of=probability_of,
         columns=pairs(columns, "--columns") or None,
+        style=style,
+        name=name,
+        input_type=input_type,
     )
     if out is not None:
-        write_bytes(out, exported.encode())
+        write_bytes(out, exported if isinstance(exported, bytes) else exported.encode())
         tell(f"Wrote {out}.")
     if as_json:
         print_json({kind: exported} if out is None else {"out": out})

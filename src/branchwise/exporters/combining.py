@@ -29,12 +29,32 @@ class Addend(NamedTuple):
     def by_leaf(self, spell: Callable[[int], str]) -> list[str | None]:
         return [None if n else spell(node) for node, n in enumerate(self.forks.n_children)]
 
+    @property
+    def is_spread(self) -> bool:
+        """Whether a row can reach several leaves."""
+        return self.forks.tree.shares_rows
+
     def amounts(self, syntax: Syntax, slot: int) -> list[str | None]:
         """Return what each leaf adds to one total."""
-        if equations := self.forks.tree.equations:
-            return self.by_leaf(lambda leaf: _equation(syntax, equations, leaf, self.weight))
+        if self.forks.tree.equations:
+            return self.by_leaf(lambda leaf: self.equation(syntax, leaf))
         values = self.values[:, slot - self.first_slot].tolist()
         return self.by_leaf(lambda leaf: syntax.number(values[leaf]))
+
+    def equation(self, syntax: Syntax, leaf: int) -> str:
+        (intercept, _), *terms = self.terms(syntax, leaf)
+        products = [_scaled(syntax, *term) for term in terms]
+        return syntax.joined(syntax.SUM, [syntax.number(intercept), *products])
+
+    def terms(self, syntax: Syntax, leaf: int) -> list[tuple[float, str]]:
+        """Return a leaf's coefficients, and what they multiply. The first multiplies 1."""
+        equations, one = self.forks.tree.equations, syntax.number(1.0)
+        if equations is None:
+            return [(float(self.values[leaf, 0]), one)]
+        return [(self.weight * float(equations.intercept[leaf]), one)] + [
+            (self.weight * float(equations.coefficient[term]), _term(syntax, equations, term))
+            for term in range(equations.start[leaf], equations.start[leaf + 1])
+        ]
 
 
 class Plan:
@@ -90,7 +110,7 @@ class Plan:
             odds = map(syntax.exp, (totals[0], _scaled(syntax, -1.0, totals[0])))
             return [syntax.operation(one, "/", syntax.joined(syntax.SUM, [one, o])) for o in odds]
         if link == "softmax":
-            [top] = syntax.bind({"top_score": syntax.joined(syntax.LARGEST, totals)})
+            [top] = syntax.bind({"top_score": syntax.largest(totals)})
             powers = [syntax.exp(syntax.operation(score, "-", top)) for score in totals]
             powers = bind_each(syntax, "power", powers)
             [whole] = syntax.bind({"all_powers": syntax.joined(syntax.SUM, powers)})
@@ -116,7 +136,7 @@ class Plan:
         if len(order) == 2:  # The first need only be compared with the other.
             top = merits[order[1]]
         elif len(order) > 2:
-            [top] = syntax.bind({"top_merit": syntax.joined(syntax.LARGEST, merits)})
+            [top] = syntax.bind({"top_merit": syntax.largest(merits)})
         else:
             return syntax.answer(0)
         return self._of_best(syntax, merits, top, [syntax.answer(i) for i in range(len(order))])
@@ -133,7 +153,7 @@ class Plan:
     def _votes(self, syntax: Syntax, totals: Sequence[str]) -> list[str]:
         n_classes, zero, one = self.n_classes, syntax.number(0.0), syntax.number(1.0)
         mixes = [totals[start : start + n_classes] for start in range(0, len(totals), n_classes)]
-        tops = bind_each(syntax, "confidence", [syntax.joined(syntax.LARGEST, m) for m in mixes])
+        tops = bind_each(syntax, "confidence", [syntax.largest(m) for m in mixes])
         codes = [syntax.number(float(index)) for index in range(n_classes)]
         chosen = [self._of_best(syntax, m, top, codes) for m, top in zip(mixes, tops, strict=True)]
         chosen = bind_each(syntax, "chosen", chosen)
@@ -161,8 +181,8 @@ def bind_each(syntax: Syntax, stem: str, values: Sequence[str]) -> list[str]:
     return syntax.bind({f"{stem}_{index}": value for index, value in enumerate(values)})
 
 
-def term(syntax: Syntax, equations: Equations, column: int, least_rank: int) -> str:
-    """Return what a coefficient of an equation multiplies."""
+def _term(syntax: Syntax, equations: Equations, term: int) -> str:
+    column, least_rank = int(equations.column[term]), int(equations.least_rank[term])
     fill = float(equations.fill[column])
     if not least_rank:
         return syntax.filled(column, fill)
@@ -171,17 +191,6 @@ def term(syntax: Syntax, equations: Equations, column: int, least_rank: int) -> 
     codes = np.flatnonzero((ranks >= least_rank) != usual).tolist()
     options = [(syntax.among(column, codes), syntax.number(float(not usual)))] if codes else []
     return syntax.choice(options, syntax.number(float(usual)))
-
-
-def _equation(syntax: Syntax, equations: Equations, leaf: int, weight: float) -> str:
-    span = slice(equations.start[leaf], equations.start[leaf + 1])
-    terms = zip(equations.column[span].tolist(), equations.least_rank[span].tolist(), strict=True)
-    products = [
-        _scaled(syntax, weight * coefficient, term(syntax, equations, *each))
-        for coefficient, each in zip(equations.coefficient[span].tolist(), terms, strict=True)
-    ]
-    intercept = syntax.number(weight * float(equations.intercept[leaf]))
-    return syntax.joined(syntax.SUM, [intercept, *products])
 
 
 def _weighed(syntax: Syntax, weights: Sequence[float], values: Sequence[str]) -> str:

@@ -33,21 +33,26 @@ class Expression(Syntax):
             return self.blocks(cases(self, plan.addends[0].forks, plan.leaf_answers(self)))
         if plan.is_direct and of_class is not None:
             return self.amount(plan.addends[0], of_class)
-        totals = bind_each(self, "total", [self.total(plan, i) for i in range(len(plan.start))])
-        return (
-            plan.answer(self, totals) if of_class is None else plan.values(self, totals)[of_class]
-        )
+        totals = self.totals(plan)
+        if of_class is None:
+            return plan.answer(self, totals)
+        return plan.values(self, totals)[of_class]
 
-    def total(self, plan: Plan, slot: int) -> str:
-        amounts = [self.amount(addend, slot) for addend in plan.addends if slot in addend.slots]
-        amounts = [self.number(plan.start[slot]), *amounts]
-        zero = self.number(0.0)
-        return self.joined(self.SUM, [amount for amount in amounts if amount != zero] or [zero])
+    def totals(self, plan: Plan) -> list[str]:
+        zero, totals = self.number(0.0), []
+        for slot, start in enumerate(plan.start):
+            addends = [addend for addend in plan.addends if slot in addend.slots]
+            amounts = [a for a in (self.number(start), *self.amounts(addends, slot)) if a != zero]
+            totals.append(self.joined(self.SUM, amounts or [zero]))
+        return bind_each(self, "total", totals)
+
+    def amounts(self, addends: list[Addend], slot: int) -> list[str]:
+        return [self.amount(addend, slot) for addend in addends]
 
     def amount(self, addend: Addend, slot: int) -> str:
         """Return what one tree adds to one total."""
         amounts = addend.amounts(self, slot)
-        if not addend.forks.tree.shares_rows:
+        if not addend.is_spread:
             return self.blocks(cases(self, addend.forks, amounts))
         steps = list(portions(self, addend.forks, amounts, self.number(0.0)))
         if (depth := max(step.depth for step in steps)) > self.DEEPEST_SHARING:

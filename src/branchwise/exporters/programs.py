@@ -48,7 +48,7 @@ class Program(Syntax):
     def giving_probabilities(self) -> Iterable[str]:
         """Return the body of `predict_proba`, given the same."""
         if not self.plan.is_direct:
-            return self._finishing(lambda totals: self.give(self.plan.values(self, totals)))
+            return self.giving_totals()
         addend = self.plan.addends[0]
         values = addend.values.tolist()
         return self._branches(
@@ -56,10 +56,14 @@ class Program(Syntax):
             addend.by_leaf(lambda leaf: "\n".join(self.give(list(map(self.number, values[leaf]))))),
         )
 
+    def giving_totals(self) -> Iterable[str]:
+        """Return the statements that turn `totals` into probabilities."""
+        return self._finishing(lambda totals: self.give(self.plan.values(self, totals)))
+
     def adding(self, addend: Addend) -> Iterable[str]:
         """Return the body of a function that adds one tree to `totals`."""
         by_slot = [(slot, addend.amounts(self, slot)) for slot in addend.slots]
-        zero, is_shared = self.number(0.0), addend.forks.tree.shares_rows
+        zero, is_shared = self.number(0.0), addend.is_spread
 
         def statements(leaf: int) -> str:
             lines = []

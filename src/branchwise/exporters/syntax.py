@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from branchwise.data.encoding import LARGEST_EXACT_INTEGER
@@ -37,6 +37,25 @@ def reading(column: Column) -> str:
         return "flag"
     fits = [not isinstance(v, str) and abs(v) < LARGEST_EXACT_INTEGER for v in column.labels]
     return "number" if fits and all(fits) else "text"
+
+
+def counting(column: Column) -> str:
+    """Return, in words, the number that stands for a value of a column that is cut."""
+    unit = "microseconds" if column.unit == "us" else "nanoseconds"
+    words = {
+        "date": "days since 1970",
+        "datetime": f"{unit} since 1970{' in UTC' if column.zone else ''}",
+        "duration": unit,
+        "clock": f"{unit} since midnight",
+    }.get(column.kind, "a number")
+    return f"{words}, less {column.origin}" if column.origin else words
+
+
+def unlike(name: str, taken: Container[str]) -> str:
+    """Return a name, with underscores after it if it is taken."""
+    while name in taken:
+        name += "_"
+    return name
 
 
 class Names:
@@ -128,6 +147,7 @@ class Syntax:
         return Loose(between.join(map(tight, items)))
 
     def operation(self, left: str, sign: str, right: str) -> str:
+        """A product is left without brackets, so it must not be a divisor."""
         text = self.OPERATION.format(tight(left), tight(right), sign=sign)
         return text if sign == "*" else self.loose(text)
 
@@ -136,6 +156,9 @@ class Syntax:
 
     def loose(self, text: str) -> str:
         return Loose(text)
+
+    def largest(self, values: Sequence[str]) -> str:
+        return self.joined(self.LARGEST, values)
 
     def exp(self, power: str) -> str:
         return self.EXP.format(power)

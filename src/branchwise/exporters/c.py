@@ -1,0 +1,156 @@
+"""C99 that allocates nothing. A row is an array of numbers, with a code for each category."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from branchwise.errors import BranchwiseError, option
+from branchwise.exporters.combining import Plan
+from branchwise.exporters.programs import Program
+from branchwise.exporters.syntax import Names, counting, reading
+from branchwise.runtime.wording import label_text
+
+_OWN_NAMES = ("api", "h", "lanes", "n_classes", "n_columns", "n_leaves", "n_trees", "unseen")
+
+
+class C(Program):
+    """Each tree is a function of branches."""
+
+    TITLE = "C"
+    TEMPLATE = "branches.c"
+    REMARK = " /* {0} */"
+    LET = "const double {0} = {1};"
+    SHARES = "double shares[{0}] = {{1.0}};"
+    FILLED = "(isfinite({0}) ? {0} : {1})"
+    MISSING, PRESENT = "isnan({0})", "!isnan({0})"
+
+    def __init__(self, plan: Plan, name: str, input_type: str) -> None:
+        super().__init__(plan)
+        if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name):
+            raise BranchwiseError(
+                f"{option('name', name)} must be a letter, then letters, digits or underscores."
+            )
+        self.name, self.input_type = name, input_type
+        names, used = Names(_OWN_NAMES), plan.model.used_columns
+
+        def constant(text: str, otherwise: str) -> str:
+            return f"{name}_{names.new(text, otherwise)}".upper()
+
+        self._places = [constant(column.name, "column") for column in self.columns]
+        self._classes = [constant(label_text(v), "class") for v in plan.model.schema.target.labels]
+        self._codes = {
+            i: [constant(f"{self.columns[i].name[:20]} {label_text(v)}", "label") for v in labels]
+            for i in used
+            if (labels := self.columns[i].labels)
+        }
+        self.inputs = {column: f"x[{self._places[column]}]" for column in used}
+        for column in (self.columns[index] for index in used):
+            if input_type == "float" and reading(column) not in ("number", "flag", "text", "date"):
+                raise self.refusal(f"a float cannot hold the values of {column.name!r}")
+
+    def number(self, value: float) -> str:
+        return repr(value).replace("inf", "INFINITY")
+
+    def bound(self, value: float, is_upwards: bool) -> str:
+        """Return a cut in the inputs' type, rounded so that every input stays on its own side."""
+        if self.input_type == "double":
+            return self.number(value)
+        with np.errstate(over="ignore"):
+            near = np.float32(value)
+            if float(near) != value and (float(near) > value) != is_upwards:
+                near = np.nextafter(near, np.float32(math.inf if is_upwards else -math.inf))
+        return f"{near!s}f" if np.isfinite(near) else self.number(float(near))
+
+    def cut(self, column: int, sign: str, value: float) -> str:
+        return f"{self.inputs[column]} {sign} {self.bound(value, sign in ('<', '>='))}"
+
+    def among(self, column: int, codes: Sequence[int]) -> str:
+        value, names = self.inputs[column], self._codes[column]
+        return self.joined(self.ANY, [f"{value} == {names[code]}" for code in codes])
+
+    def outside(self, column: int, codes: Sequence[int]) -> str:
+        value, names = self.inputs[column], self._codes[column]
+        return self.joined(self.ALL, [f"{value} != {names[code]}" for code in codes])
+
+    def largest(self, values: Sequence[str]) -> str:
+        return f"{self.name}_largest((const double[]){{{', '.join(values)}}}, {len(values)})"
+
+    def answer(self, index: int) -> str:
+        return self._classes[index]
+
+    def text(self, text: str) -> str:
+        if "\0" in text:
+            raise self.refusal(f"its text cannot hold {text!r}")
+        # A question mark could begin a trigraph.
+        return '"' + "".join(map(_escaped, text.encode(errors="surrogatepass"))) + '"'
+
+    def give(self, values: Sequence[str]) -> list[str]:
+        return [f"probabilities[{index}] = {value};" for index, value in enumerate(values)]
+
+    def source(self) -> str:
+        plan, schema = self.plan, self.model.schema
+        probabilities = self.indented(self.giving_totals()) if plan.n_classes else ""
+        answer = "" if plan.is_direct else self.indented(self.answering())
+        labels = {i: self.columns[i].labels for i in self._codes}
+        return str(
+            _templates()
+            .get_template(self.TEMPLATE)
+            .render(
+                name=self.name,
+                NAME=self.name.upper(),
+                number=self.input_type,
+                plan=plan,
+                places=[(place, self._about(i)) for i, place in enumerate(self._places)],
+                column_names=list(map(self.text, schema.names)),
+                classes=self._classes,
+                class_names=[self.text(label_text(label)) for label in schema.target.labels],
+                codes=self._codes.values(),
+                labels={
+                    self._places[i]: [self.text(label_text(label)) for label in own]
+                    for i, own in labels.items()
+                },
+                start=list(map(self.number, plan.start)),
+                answer=answer,
+                probabilities=probabilities,
+                **self.trees(),
+            )
+        )
+
+    def trees(self) -> dict[str, Any]:
+        """Return what the template needs to walk the trees."""
+        needs_totals = self.plan.n_classes or not self.plan.is_direct
+        bodies = map(self.adding, self.plan.addends if needs_totals else ())
+        return {
+            "direct": self._body(self.answering()) if self.plan.is_direct else "",
+            "trees": list(map(self._body, bodies)),
+        }
+
+    def _body(self, lines: Iterable[str]) -> str:
+        text = self.indented(lines)
+        return text if "x[" in text else f"{self.INDENT}(void)x;\n{text}"
+
+    def _about(self, column: int) -> str:
+        if column not in self.inputs:
+            return "not read"
+        return "a code" if column in self._codes else counting(self.columns[column])
+
+
+def _escaped(byte: int) -> str:
+    return chr(byte) if 32 <= byte < 127 and chr(byte) not in '"?\\' else f"\\{byte:03o}"
+
+
+@cache
+def _templates() -> Any:
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    return Environment(
+        loader=PackageLoader(__package__, "assets"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )

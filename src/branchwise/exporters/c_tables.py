@@ -1,0 +1,45 @@
+"""C99 in which the trees are a constant table, and one short loop walks them."""
+
+from typing import Any
+
+import numpy as np
+
+from branchwise.exporters.c import C
+from branchwise.exporters.jumps import SHARE, Jumps
+
+
+class CTables(C):
+    TEMPLATE = "tables.c"
+
+    def trees(self) -> dict[str, Any]:
+        plan, n_columns = self.plan, len(self.columns)
+        jumps = Jumps(plan.addends)
+        steps, shares = [], []
+        for cut, column, low, high, missing in jumps.steps:
+            if column == SHARE:  # The share must be a double, so it has a table of its own.
+                shares.append(repr(cut))
+                cut, column, missing = 0.0, n_columns, len(shares) - 1
+            steps.append(f"{{{self.bound(cut, False)}, {column}, {{{low}, {high}, {missing}}}}}")
+        values = [addend.values[node] for addend, node in jumps.leaves]
+        has_equations = any(tree.equations for tree in self.model.trees)
+        return {
+            "steps": steps,
+            "shares": shares,
+            "most_waiting": jumps.most_waiting() if shares else 0,
+            "roots": jumps.roots,
+            "index_type": _unsigned(len(steps)),
+            "column_type": _unsigned(n_columns + 1),
+            "class_type": _unsigned(plan.n_classes),
+            "width": len(values[0]) if values else max(plan.n_classes, 1),
+            "values": [", ".join(map(self.number, row.tolist())) for row in values],
+            "equations": [addend.equation(self, node) for addend, node in jumps.leaves]
+            if has_equations
+            else [],
+            "leaf_classes": self.model.decide(np.array(values)).tolist()
+            if plan.is_direct and plan.n_classes
+            else [],
+        }
+
+
+def _unsigned(n_values: int) -> str:
+    return f"uint{next(bits for bits in (8, 16, 32) if n_values <= 2**bits)}_t"

@@ -1,0 +1,105 @@
+"""Trees as one table of like steps, for the targets that walk a table."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from branchwise.exporters.combining import Addend
+from branchwise.exporters.questions import Forks, Question
+from branchwise.model.tree import AS_MISSING, SHARED
+
+SHARE = -1  # As a column: `cut` of the row goes to `low`, and the rest to `high`.
+
+
+class Jump(NamedTuple):
+    """Where a row goes next if its value is at most the cut, above it, or missing."""
+
+    cut: float
+    column: int
+    low: int
+    high: int
+    missing: int
+
+
+class Jumps:
+    """A set of labels is a search among codes, and a surrogate is where a gap leads.
+
+    The table begins with the distinct leaves, which lead to themselves.
+    """
+
+    def __init__(self, addends: Sequence[Addend]) -> None:
+        self.leaves: list[tuple[Addend, int]] = []  # For each, one of the nodes that it stands for.
+        place_of: dict[object, int] = {}
+        places = [[0] * len(addend.values) for addend in addends]
+        for index, addend in enumerate(addends):
+            has_equations = addend.forks.tree.equations is not None
+            for node, row in enumerate(addend.values.tolist()):
+                if not addend.forks.n_children[node]:
+                    key = (index, node, None) if has_equations else tuple(row)
+                    places[index][node] = place_of.setdefault(key, len(place_of))
+                    self.leaves += [(addend, node)] * (len(place_of) - len(self.leaves))
+        self.steps = [Jump(0.0, 0, leaf, leaf, leaf) for leaf in range(len(self.leaves))]
+        for addend, place in zip(addends, places, strict=True):
+            for node in reversed(addend.forks.inner):
+                place[node] = self._node(addend.forks, node, place)
+        self.roots = [place[0] for place in places]
+
+    def most_waiting(self) -> int:
+        """Return how many parts of a shared row can be waiting at once."""
+        waiting = [0] * len(self.steps)
+        for index, (_, column, low, high, missing) in enumerate(self.steps):
+            waiting[index] = max(waiting[low] + (column == SHARE), waiting[high], waiting[missing])
+        return max(waiting)
+
+    def _node(self, forks: Forks, node: int, place: list[int]) -> int:
+        first = forks.first_child[node]
+        targets = place[first : first + forks.n_children[node]]
+        if forks.missing_branch[node] == SHARED:
+            start = self._sharing(targets, forks.shares(node))
+        else:
+            start = targets[forks.missing_branch[node]]
+        for question in reversed(forks.questions(node)):
+            start = self._search(question.column, *_intervals(question, targets, start), start)
+        return start
+
+    def _sharing(self, targets: list[int], shares: list[float]) -> int:
+        *others, (start, rest) = [pair for pair in zip(targets, shares, strict=True) if pair[1]]
+        for target, share in reversed(others):
+            rest += share
+            start = self._add(Jump(share / rest, SHARE, target, start, start))
+        return start
+
+    def _search(self, column: int, cuts: list[float], targets: list[int], missing: int) -> int:
+        if not cuts:
+            return self._add(Jump(0.0, column, targets[0], targets[0], missing))
+        half = len(cuts) // 2
+        low, high = targets[0], targets[-1]
+        if half:
+            low = self._search(column, cuts[:half], targets[: half + 1], missing)
+        if len(cuts) > 2:
+            high = self._search(column, cuts[half + 1 :], targets[half + 1 :], missing)
+        return self._add(Jump(cuts[half], column, low, high, missing))
+
+    def _add(self, jump: Jump) -> int:
+        if jump.low == jump.high == jump.missing:
+            return jump.low
+        self.steps.append(jump)
+        return len(self.steps) - 1
+
+
+def _intervals(
+    question: Question, targets: list[int], missing: int
+) -> tuple[list[float], list[int]]:
+    """Return ascending cuts, and where the values up to each, and above the last, go."""
+    other = missing if question.other_branch == AS_MISSING else targets[question.other_branch]
+    own = [targets[branch] for branch in question.branches]
+    if not question.has_labels:
+        if question.is_strict:
+            return [math.nextafter(cut, -math.inf) for cut in question.points], [*own, other]
+        return question.points, [*own, other]
+    up_to = {code - 1.0: other for code in question.points}
+    up_to.update(zip(map(float, question.points), own, strict=True))
+    spans = [*sorted(up_to.items()), (math.inf, other)]
+    kept = [span for span, (_, following) in pairwise(spans) if span[1] != following]
+    return [cut for cut, _ in kept], [*(target for _, target in kept), other]

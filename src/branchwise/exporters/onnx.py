@@ -1,0 +1,289 @@
+"""An ONNX graph in doubles. The standard's own tree operators lack surrogates and shared rows."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import count
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from branchwise.data.schema import UNSEEN_CODE
+from branchwise.exporters.combining import Addend, Plan
+from branchwise.exporters.jumps import Jumps
+from branchwise.exporters.syntax import Joint, Syntax, counting, reading, unlike
+from branchwise.exporters.walking import portions
+from branchwise.runtime.wording import label_text
+
+_OPSETS, _IR_VERSION = {"": 17, "ai.onnx.ml": 2}, 8
+_NO_TIME = np.iinfo(np.int64).min  # NumPy's NaT.
+_OPERATORS = {
+    "-": "Sub", "*": "Mul", "/": "Div", "==": "Equal",
+    "<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual",
+}
+
+
+class Onnx(Syntax):
+    """An expression is the name of a tensor: a constant, or a column with a value for each row."""
+
+    TITLE = "ONNX"
+    ALL, ANY, SUM, LARGEST = (("", operator, "") for operator in ("And", "Or", "Add", "Max"))
+
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan.model)
+        self.plan, schema = plan, plan.model.schema
+        self._prefix = "_" * (1 + max(len(n) - len(n.lstrip("_")) for n in schema.names))
+        self._numbers = count()
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+        self._feeds: list[onnx.ValueInfoProto] = []
+        self._made: dict[object, str] = {}
+        # A model that reads nothing still needs to be told how many rows there are.
+        read = plan.model.used_columns or [0]
+        if schema.has_names or not schema.is_plain:
+            self.inputs = {column: self._read(column) for column in read}
+        else:
+            shape = ["rows", len(self.columns)]
+            self._feeds = [helper.make_tensor_value_info("X", TensorProto.DOUBLE, shape)]
+            self.inputs = {i: self.op("Gather", "X", self.whole([i]), axis=1) for i in read}
+        self._shape = self.op("Shape", self.inputs[read[0]])
+
+    def serialized(self) -> bytes:
+        plan, target = self.plan, self.model.schema.target
+        totals = self._totals()
+        answer = self.op("Expand", plan.answer(self, totals), self._shape)
+        answer, kind = self.op("Squeeze", answer, self.whole([1])), int(TensorProto.DOUBLE)
+        outputs = []
+        if plan.n_classes:
+            labels = self.model.classes_
+            labels = labels.astype(object) if labels.dtype.kind == "U" else labels
+            answer = self.op("Gather", self.constant(labels), answer)
+            kind = helper.np_dtype_to_tensor_dtype(labels.dtype)
+            shares = self._side_by_side(plan.values(self, totals))
+            outputs.append(
+                self._output("probabilities", shares, TensorProto.DOUBLE, plan.n_classes)
+            )
+        outputs.insert(0, self._output("prediction", answer, kind))
+        graph = helper.make_graph(self._nodes, "model", self._feeds, outputs, self._constants)
+        opsets = [helper.make_opsetid(*pair) for pair in _OPSETS.items()]
+        model = helper.make_model(
+            graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="branchwise"
+        )
+        about = {"target": json.dumps(target.name), "classes": json.dumps(target.labels)}
+        helper.set_model_props(model, about)
+        return bytes(model.SerializeToString())
+
+    def op(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        """Add an operator, unless the same one is there already."""
+        key = (operator, inputs, repr(attributes))
+        if key not in self._made:
+            self._made[key] = name = self._new_name()
+            self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        return self._made[key]
+
+    def constant(self, values: Any, dtype: Any = None) -> str:
+        array = np.asarray(values, dtype)
+        key = (array.dtype.str, array.shape, array.tobytes())
+        if key not in self._made:
+            self._made[key] = name = self._new_name()
+            self._constants.append(numpy_helper.from_array(array, name))
+        return self._made[key]
+
+    def whole(self, values: Any) -> str:
+        return self.constant(values, np.int64)
+
+    def number(self, value: float) -> str:
+        return self.constant(value, np.float64)
+
+    def answer(self, index: int) -> str:
+        return self.whole(index)
+
+    def joined(self, joint: Joint, items: Sequence[str]) -> str:
+        return reduce(lambda left, right: self.op(joint[1], left, right), items)
+
+    def operation(self, left: str, sign: str, right: str) -> str:
+        return self.op(_OPERATORS[sign], left, right)
+
+    def comparison(self, left: str, sign: str, right: str) -> str:
+        return self.operation(left, sign, right)
+
+    def exp(self, power: str) -> str:
+        return self.op("Exp", power)
+
+    def choice(self, cases: Sequence[tuple[str, str]], otherwise: str) -> str:
+        for condition, value in reversed(cases):
+            otherwise = self.op("Where", condition, value, otherwise)
+        return otherwise
+
+    def missing(self, column: int) -> str:
+        return self.op("IsNaN", self.inputs[column])
+
+    def present(self, column: int) -> str:
+        return self.op("Not", self.missing(column))
+
+    def filled(self, column: int, fill: float) -> str:
+        is_finite = self.op("Less", self.op("Abs", self.inputs[column]), self.number(np.inf))
+        return self.op("Where", is_finite, self.inputs[column], self.number(fill))
+
+    def among(self, column: int, codes: Sequence[int]) -> str:
+        # The last place, which a code of -1 reads, is for a missing or unseen label.
+        is_listed = np.isin(np.arange(len(self.columns[column].labels) + 1), codes)
+        places = self._as(TensorProto.INT64, self.filled(column, UNSEEN_CODE))
+        return self.op("Gather", self.constant(is_listed), places)
+
+    def outside(self, column: int, codes: Sequence[int]) -> str:
+        return self.op("Not", self.among(column, codes))
+
+    def _new_name(self) -> str:
+        return f"{self._prefix}{next(self._numbers)}"
+
+    def _as(self, kind: int, values: str) -> str:
+        return self.op("Cast", values, to=kind)
+
+    def _side_by_side(self, columns: Sequence[str]) -> str:
+        return self.op("Concat", *(self.op("Expand", c, self._shape) for c in columns), axis=1)
+
+    def _output(self, name: str, values: str, kind: int, *widths: int) -> onnx.ValueInfoProto:
+        name = unlike(name, self.model.schema.names)
+        self._nodes.append(helper.make_node("Identity", [values], [name]))
+        return helper.make_tensor_value_info(name, kind, ["rows", *widths])
+
+    def _read(self, index: int) -> str:
+        """Add a column's input, and return it as the model encodes it."""
+        column, kind = self.columns[index], reading(self.columns[index])
+        if not column.name:
+            raise self.refusal("a column has an empty name")
+        is_double = kind in ("number", "flag", "unused")
+        fed = TensorProto.DOUBLE if is_double else TensorProto.INT64
+        about = "a label" if column.labels else counting(replace(column, origin=0))
+        fed = TensorProto.STRING if kind == "text" else fed
+        self._feeds.append(helper.make_tensor_value_info(column.name, fed, ["rows"], about))
+        given = self.op("Unsqueeze", column.name, self.whole([1]))
+        if is_double and not column.labels:
+            return given
+        if is_double:
+            matches = self.op("Equal", given, self.constant(column.labels, np.float64))
+            ordinals = self.constant(np.arange(1.0, len(column.labels) + 1)[:, None])
+            ordinal = self.op("MatMul", self._as(TensorProto.DOUBLE, matches), ordinals)
+            value, is_missing = self.op("Sub", ordinal, self.number(1.0)), self.op("IsNaN", given)
+        elif kind == "text":
+            if "" in column.labels:
+                raise self.refusal(f"{column.name!r} has an empty label, which looks like a gap")
+            codes = self.op(
+                "LabelEncoder",
+                given,
+                domain="ai.onnx.ml",
+                keys_strings=["", *map(label_text, column.labels)],
+                values_int64s=[-2, *range(len(column.labels))],
+                default_int64=int(UNSEEN_CODE),
+            )
+            value = self._as(TensorProto.DOUBLE, codes)
+            is_missing = self.op("Equal", codes, self.whole(-2))
+        else:
+            if column.origin >= 2**63:
+                raise self.refusal(f"the values of {column.name!r} do not fit a signed integer")
+            # By halves, since the difference may not fit in 64 bits.
+            high = self.op("Div", given, self.whole(2**32))
+            low = self.op("Sub", given, self.op("Mul", high, self.whole(2**32)))
+            high, low = (
+                self._as(TensorProto.DOUBLE, self.op("Sub", half, self.whole(own)))
+                for half, own in zip((high, low), divmod(column.origin, 2**32), strict=True)
+            )
+            value = self.op("Add", self.op("Mul", high, self.number(2.0**32)), low)
+            is_missing = self.op("Equal", given, self.whole(_NO_TIME))
+        return self.op("Where", is_missing, self.number(np.nan), value)
+
+    def _totals(self) -> list[str]:
+        totals = [[self.number(start)] for start in self.plan.start]
+        crisp = [addend for addend in self.plan.addends if not addend.is_spread]
+        sums = [(a.slots, self._mixed(a)) for a in self.plan.addends if a.is_spread]
+        for slots, amounts in [*sums, *(self._added(crisp) if crisp else ())]:
+            for place, slot in enumerate(slots):
+                totals[slot].append(self.op("Gather", amounts, self.whole([place]), axis=1))
+        return [self.joined(self.SUM, parts) for parts in totals]
+
+    def _mixed(self, addend: Addend) -> str:
+        """Return the mix of a tree's leaves that each row reaches."""
+        reached, shares, leaves = [self.number(1.0)], [], []
+        for depth, factor, leaf in portions(self, addend.forks, addend.by_leaf(str), ""):
+            reached[depth + 1 :] = [self.op("Mul", reached[depth], factor)]
+            if leaf is not None:
+                shares.append(reached[-1])
+                leaves.append(int(leaf))
+        return self.op("MatMul", self._side_by_side(shares), self.constant(addend.values[leaves]))
+
+    def _added(self, addends: list[Addend]) -> Iterator[tuple[range, str]]:
+        """Yield each range of totals, with the sum of the trees that add to it."""
+        jumps = Jumps(addends)
+        leaves = self._leaves(jumps)
+        by_slots: dict[range, list[int]] = {}
+        for index, addend in enumerate(addends):
+            by_slots.setdefault(addend.slots, []).append(index)
+        for slots, trees in by_slots.items():
+            own = self.op("Gather", leaves, self.whole(trees), axis=1)
+            yield slots, self.op("ReduceSum", self._values(jumps, own), self.whole([1]), keepdims=0)
+
+    def _values(self, jumps: Jumps, leaves: str) -> str:
+        """Return (rows, trees, slots): what each leaf adds."""
+        if not any(addend.forks.tree.equations for addend, _ in jumps.leaves):
+            values = [addend.values[node] for addend, node in jumps.leaves]
+            return self.op("Gather", self.constant(values), leaves)
+        by_leaf = [addend.terms(self, node) for addend, node in jumps.leaves]
+        terms = list(dict.fromkeys(term for own in by_leaf for _, term in own))
+        coefficients = np.zeros((len(by_leaf), len(terms)))
+        place_of = {term: place for place, term in enumerate(terms)}
+        for leaf, own in enumerate(by_leaf):
+            for coefficient, term in own:
+                coefficients[leaf, place_of[term]] += coefficient
+        row = self.op("Unsqueeze", self._side_by_side(terms), self.whole([2]))
+        return self.op("MatMul", self.op("Gather", self.constant(coefficients), leaves), row)
+
+    def _leaves(self, jumps: Jumps) -> str:
+        """Return (rows, trees): the leaves. Every row takes a step down every tree at once."""
+        cuts, columns, *targets = zip(*jumps.steps, strict=True)
+        place_of = dict(zip(self.inputs, count()))
+        tables = [
+            self.constant(cuts, np.float64),
+            self.whole([place_of.get(column, 0) for column in columns]),
+            self.whole(np.concatenate(targets)),
+        ]
+        cells = self._side_by_side(list(self.inputs.values()))
+        roots = self.op(
+            "Add", self.op("Expand", self.whole(0), self._shape), self.whole(jumps.roots)
+        )
+        shape, flat = self.op("Shape", roots), self.whole([-1])
+        outer_nodes, self._nodes = self._nodes, []
+        turn, going, at = (self._new_name() for _ in range(3))
+        place = self.op("GatherElements", tables[1], at)
+        value = self.op(
+            "GatherElements", cells, self.op("Reshape", place, shape, allowzero=1), axis=1
+        )
+        value = self.op("Reshape", value, flat)
+        is_high = self.op("Greater", value, self.op("GatherElements", tables[0], at))
+        way = self.op("Mul", self._as(TensorProto.INT64, is_high), self.whole(len(cuts)))
+        way = self.op("Where", self.op("IsNaN", value), self.whole(2 * len(cuts)), way)
+        following = self.op("GatherElements", tables[2], self.op("Add", at, way))
+        furthest = self.op(
+            "ReduceMax", self.op("Concat", following, self.whole([0]), axis=0), keepdims=0
+        )
+        goes_on = self.op("GreaterOrEqual", furthest, self.whole(len(jumps.leaves)))
+        declared = helper.make_tensor_value_info
+        body = helper.make_graph(
+            self._nodes,
+            "step",
+            [
+                declared(turn, TensorProto.INT64, []),
+                declared(going, TensorProto.BOOL, []),
+                declared(at, TensorProto.INT64, [None]),
+            ],
+            [
+                declared(goes_on, TensorProto.BOOL, []),
+                declared(following, TensorProto.INT64, [None]),
+            ],
+        )
+        self._nodes = outer_nodes
+        ends = self.op("Loop", "", self.constant(True), self.op("Reshape", roots, flat), body=body)
+        return self.op("Reshape", ends, shape, allowzero=1)
