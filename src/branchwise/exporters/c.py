@@ -25,7 +25,7 @@ class C(Program):
     REMARK = " /* {0} */"
     LET = "const double {0} = {1};"
     SHARES = "double shares[{0}] = {{1.0}};"
-    FILLED = "(isfinite({0}) ? {0} : {1})"
+    INFINITY, FINITE = "INFINITY", "isfinite({0})"
     MISSING, PRESENT = "isnan({0})", "!isnan({0})"
 
     def __init__(self, plan: Plan, name: str, input_type: str) -> None:
@@ -52,9 +52,6 @@ class C(Program):
             if input_type == "float" and reading(column) not in ("number", "flag", "text", "date"):
                 raise self.refusal(f"a float cannot hold the values of {column.name!r}")
 
-    def number(self, value: float) -> str:
-        return repr(value).replace("inf", "INFINITY")
-
     def bound(self, value: float, is_upwards: bool) -> str:
         """Return a cut in the inputs' type, rounded so that every input stays on its own side."""
         if self.input_type == "double":
@@ -78,6 +75,9 @@ class C(Program):
 
     def largest(self, values: Sequence[str]) -> str:
         return f"{self.name}_largest((const double[]){{{', '.join(values)}}}, {len(values)})"
+
+    def clamp(self, value: str) -> str:
+        return f"{self.name}_clamp({value})"
 
     def answer(self, index: int) -> str:
         return self._classes[index]

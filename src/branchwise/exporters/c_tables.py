@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from branchwise.errors import option
 from branchwise.exporters.c import C
 from branchwise.exporters.jumps import SHARE, Jumps
 
@@ -13,6 +14,8 @@ class CTables(C):
 
     def trees(self) -> dict[str, Any]:
         plan, n_columns = self.plan, len(self.columns)
+        if self.model.is_soft:
+            raise self.refusal(f"a table cannot hold a kernel. Use {option('style', 'branches')}")
         jumps = Jumps(plan.addends)
         steps, shares = [], []
         for cut, column, low, high, missing in jumps.steps:

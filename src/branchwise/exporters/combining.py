@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from branchwise.exporters import densities
 from branchwise.exporters.questions import Forks
 from branchwise.exporters.syntax import Syntax
 from branchwise.model.model import Model
@@ -32,7 +33,7 @@ class Addend(NamedTuple):
     @property
     def is_spread(self) -> bool:
         """Whether a row can reach several leaves."""
-        return self.forks.tree.shares_rows
+        return self.forks.tree.shares_rows or self.forks.tree.kernel is not None
 
     def amounts(self, syntax: Syntax, slot: int) -> list[str | None]:
         """Return what each leaf adds to one total."""
@@ -43,7 +44,7 @@ class Addend(NamedTuple):
 
     def equation(self, syntax: Syntax, leaf: int) -> str:
         (intercept, _), *terms = self.terms(syntax, leaf)
-        products = [_scaled(syntax, *term) for term in terms]
+        products = [syntax.scaled(*term) for term in terms]
         return syntax.joined(syntax.SUM, [syntax.number(intercept), *products])
 
     def terms(self, syntax: Syntax, leaf: int) -> list[tuple[float, str]]:
@@ -66,17 +67,21 @@ class Plan:
 
     def __init__(self, model: Model) -> None:
         self.model, self.n_classes = model, len(model.schema.target.labels)
-        self.shares_rows = any(tree.shares_rows for tree in model.trees)
+        shares_rows = any(tree.shares_rows for tree in model.trees)
         # Whether each leaf holds the whole answer.
-        self.is_direct = model.is_single_tree and not self.shares_rows
+        self.is_direct = model.is_single_tree and not (
+            shares_rows or model.is_soft or model.is_density
+        )
         self._has_votes = model.combination in ("vote", "rules")
-        self._votes_late = self._has_votes and self.shares_rows
+        self._votes_late = self._has_votes and shares_rows
         n_totals = max(self.n_classes, 1) * (len(model.trees) if self._votes_late else 1)
         self.start: list[float] = list(map(float, model.offset)) or [0.0] * n_totals
         self.addends = [self._addend(index) for index in range(len(model.trees))]
 
     def _addend(self, index: int) -> Addend:
         model, tree = self.model, self.model.trees[index]
+        if model.is_density:
+            tree = densities.relative(tree)
         forks = Forks(tree, model.schema.columns)
         if self._votes_late or model.is_single_tree:
             return Addend(forks, tree.value, 1.0, index * self.n_classes)
@@ -104,10 +109,12 @@ class Plan:
                 syntax.choice([(has_votes, syntax.operation(own, "/", cast))], syntax.number(share))
                 for own, share in zip(votes, default.tolist(), strict=True)
             ]
+        if self.model.is_density:
+            return [densities.log_density(syntax, totals[0])]
         if link == "log":
             return [syntax.exp(totals[0])]
         if link == "logit":
-            odds = map(syntax.exp, (totals[0], _scaled(syntax, -1.0, totals[0])))
+            odds = map(syntax.exp, (totals[0], syntax.scaled(-1.0, totals[0])))
             return [syntax.operation(one, "/", syntax.joined(syntax.SUM, [one, o])) for o in odds]
         if link == "softmax":
             [top] = syntax.bind({"top_score": syntax.largest(totals)})
@@ -124,7 +131,7 @@ class Plan:
             return self.values(syntax, totals)[0]
         if costs is None and self.model.link == "logit":
             # Near a tie, the probabilities differ by half the score.
-            merits = [syntax.number(0.0), _scaled(syntax, 0.5, totals[0])]
+            merits = [syntax.number(0.0), syntax.scaled(0.5, totals[0])]
         elif (values := self.values(syntax, totals)) is totals:
             merits = list(totals)
         else:
@@ -185,7 +192,7 @@ def _term(syntax: Syntax, equations: Equations, term: int) -> str:
     column, least_rank = int(equations.column[term]), int(equations.least_rank[term])
     fill = float(equations.fill[column])
     if not least_rank:
-        return syntax.filled(column, fill)
+        return syntax.choice([(syntax.finite(column), syntax.value(column))], syntax.number(fill))
     ranks = equations.rank[equations.rank_start[column] :][: len(syntax.columns[column].labels)]
     usual = fill >= least_rank
     codes = np.flatnonzero((ranks >= least_rank) != usual).tolist()
@@ -196,8 +203,4 @@ def _term(syntax: Syntax, equations: Equations, term: int) -> str:
 def _weighed(syntax: Syntax, weights: Sequence[float], values: Sequence[str]) -> str:
     """Return a weighted sum. It names every value, so that no compiler finds one unused."""
     pairs = zip(weights, values, strict=True)
-    return syntax.joined(syntax.SUM, [_scaled(syntax, weight, value) for weight, value in pairs])
-
-
-def _scaled(syntax: Syntax, factor: float, value: str) -> str:
-    return value if factor == 1 else syntax.operation(syntax.number(factor), "*", value)
+    return syntax.joined(syntax.SUM, [syntax.scaled(weight, value) for weight, value in pairs])

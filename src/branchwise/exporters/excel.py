@@ -40,7 +40,9 @@ class Excel(Expression):
     SIGNS = MappingProxyType({"==": "="})
     CHOICE = "IF({condition},{value},{otherwise})"
     EXP = "EXP(MAX(MIN({0},700),-700))"
-    MISSING, PRESENT = '{0}=""', '{0}<>""'
+    LOG, CLAMP = "LN({0})", "MIN(MAX({0},0),1)"
+    MISSING = '{0}=""'
+    PRESENT = FINITE = '{0}<>""'
     TRUE, FALSE = "TRUE", "FALSE"
     DEEPEST_SHARING = 50
 
@@ -121,12 +123,10 @@ class Excel(Expression):
             test = f"{count}{'<=' if '<' in sign else '>'}{last}"
         return f'IF({cell}<>"",{test})'
 
-    def filled(self, column: int, fill: float) -> str:
-        cell, described = self.inputs[column], self.columns[column]
-        count = _COUNTS[reading(described)].format(cell)
-        if (scale := self._ticks_per_count(column)) > 1:
-            count = f"({count}-{described.origin // scale})*{scale}"
-        return f'IF({cell}="",{self.number(fill)},{count})'
+    def value(self, column: int) -> str:
+        described, scale = self.columns[column], self._ticks_per_count(column)
+        count = _COUNTS[reading(described)].format(self.inputs[column])
+        return count if scale == 1 else f"(({count}-{described.origin // scale})*{scale})"
 
     def among(self, column: int, codes: Sequence[int]) -> str:
         cell, described = self.inputs[column], self.columns[column]

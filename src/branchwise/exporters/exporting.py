@@ -77,8 +77,6 @@ def export(
         name=name,
         input_type=input_type,
     )
-    if fitted.is_soft or fitted.is_density:
-        raise BranchwiseError("A kernel or density tree cannot be exported exactly.")
     of_class = None if probability_of is None else _class_index(fitted.schema, probability_of)
     places = _by_index(fitted.schema, {} if columns is None else columns)
     plan = Plan(fitted)

@@ -57,7 +57,7 @@ class Expression(Syntax):
         steps = list(portions(self, addend.forks, amounts, self.number(0.0)))
         if (depth := max(step.depth for step in steps)) > self.DEEPEST_SHARING:
             raise self.refusal(
-                f"it shares rows with gaps among branches {depth} levels deep, and the limit is"
+                f"it shares a row among branches {depth} levels deep, and the limit is"
                 f" {self.DEEPEST_SHARING}"
             )
         # Read backwards, a node comes straight after the whole of what is below it.

@@ -21,8 +21,14 @@ from branchwise.runtime.wording import label_text
 _OPSETS, _IR_VERSION = {"": 17, "ai.onnx.ml": 2}, 8
 _NO_TIME = np.iinfo(np.int64).min  # NumPy's NaT.
 _OPERATORS = {
-    "-": "Sub", "*": "Mul", "/": "Div", "==": "Equal",
-    "<": "Less", "<=": "LessOrEqual", ">": "Greater", ">=": "GreaterOrEqual",
+    "-": "Sub",
+    "*": "Mul",
+    "/": "Div",
+    "==": "Equal",
+    "<": "Less",
+    "<=": "LessOrEqual",
+    ">": "Greater",
+    ">=": "GreaterOrEqual",
 }
 
 
@@ -113,6 +119,12 @@ class Onnx(Syntax):
     def exp(self, power: str) -> str:
         return self.op("Exp", power)
 
+    def log(self, value: str) -> str:
+        return self.op("Log", value)
+
+    def clamp(self, value: str) -> str:
+        return self.op("Clip", value, self.number(0.0), self.number(1.0))
+
     def choice(self, cases: Sequence[tuple[str, str]], otherwise: str) -> str:
         for condition, value in reversed(cases):
             otherwise = self.op("Where", condition, value, otherwise)
@@ -124,14 +136,15 @@ class Onnx(Syntax):
     def present(self, column: int) -> str:
         return self.op("Not", self.missing(column))
 
-    def filled(self, column: int, fill: float) -> str:
-        is_finite = self.op("Less", self.op("Abs", self.inputs[column]), self.number(np.inf))
-        return self.op("Where", is_finite, self.inputs[column], self.number(fill))
+    def finite(self, column: int) -> str:
+        return self.op("Less", self.op("Abs", self.inputs[column]), self.number(np.inf))
 
     def among(self, column: int, codes: Sequence[int]) -> str:
         # The last place, which a code of -1 reads, is for a missing or unseen label.
         is_listed = np.isin(np.arange(len(self.columns[column].labels) + 1), codes)
-        places = self._as(TensorProto.INT64, self.filled(column, UNSEEN_CODE))
+        unseen = [(self.missing(column), self.number(UNSEEN_CODE))]
+        codes_read = self.choice(unseen, self.inputs[column])
+        places = self._as(TensorProto.INT64, codes_read)
         return self.op("Gather", self.constant(is_listed), places)
 
     def outside(self, column: int, codes: Sequence[int]) -> str:

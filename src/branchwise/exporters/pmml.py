@@ -109,7 +109,7 @@ class Pmml(_Xml, Expression):
     ALL, ANY, SUM, LARGEST = map(_applying, ("and", "or", "sum", "max"))
     OPERATION = COMPARISON = _apply("{sign}", "{0}", "{1}")
     CHOICE = _apply("if", "{condition}", "{value}", "{otherwise}")
-    EXP = _apply("exp", "{0}")
+    EXP, LOG = _apply("exp", "{0}"), _apply("ln", "{0}")
     MISSING, PRESENT = _apply("isMissing", "{0}"), _apply("isNotMissing", "{0}")
     FALSE = '<Constant dataType="boolean">false</Constant>'
     DEEPEST_SHARING = 100
@@ -135,7 +135,10 @@ class Pmml(_Xml, Expression):
         return text
 
     def number(self, value: float) -> str:
-        return f'<Constant dataType="double">{value!r}</Constant>'
+        return f'<Constant dataType="double">{repr(value).replace("inf", "INF")}</Constant>'
+
+    def clamp(self, value: str) -> str:
+        return _apply("min", self.largest([value, self.number(0.0)]), self.number(1.0))
 
     def answer(self, index: int) -> str:
         return self.number(float(index))
@@ -147,12 +150,9 @@ class Pmml(_Xml, Expression):
         # A function of a missing value is missing, where a condition has to be false.
         return self.choice([(self.missing(column), self.FALSE)], super().cut(column, sign, value))
 
-    def filled(self, column: int, fill: float) -> str:
-        ends = [
-            self.cut(column, ">=", -sys.float_info.max),
-            self.cut(column, "<=", sys.float_info.max),
-        ]
-        return self.choice([(self.joined(self.ALL, ends), self.inputs[column])], self.number(fill))
+    def finite(self, column: int) -> str:
+        most = sys.float_info.max
+        return self.joined(self.ALL, [self.cut(column, ">=", -most), self.cut(column, "<=", most)])
 
     def among(self, column: int, codes: Sequence[int]) -> str:
         return self.comparison(self._n_matches(column, codes), ">", self.number(0.0))

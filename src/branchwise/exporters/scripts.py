@@ -29,7 +29,6 @@ class _Script(Program):
     CELL: str
     NO_TEXT: str
     SOME_TEXT: str
-    FILLED = "_filled({0}, {1})"
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
@@ -60,7 +59,8 @@ class _Script(Program):
             "TARGET": self.text(schema.target.name),
             "COLUMNS": f"[{', '.join(map(self._key, self.inputs))}]",
         }
-        start = self._readings_of_row() if plan.is_direct else [self._let("totals", "_totals(row)")]
+        start = self._readings_of_row() if plan.is_direct or self.model.is_density else []
+        start += [] if plan.is_direct else [self._let("totals", "_totals(row)")]
         functions = [self.PUBLIC + self._function("predict", ["row"], [*start, *self.answering()])]
         if plan.n_classes:
             constants["CLASSES"] = f"[{', '.join(map(self.answer, range(plan.n_classes)))}]"
@@ -107,7 +107,6 @@ class _Script(Program):
         """Return the helpers that this model needs. In their file, each calls only later ones."""
         source = files(__package__).joinpath("assets", self.HELPERS).read_text(encoding="utf-8")
         needed = {f"_{reading(self.columns[column])}" for column in self.inputs} | {"_cell"}
-        needed |= {"_filled"} if any(tree.equations for tree in self.model.trees) else set()
         kept = []
         for helper in source.strip().split(self.GAP):
             own, *called = re.findall(r"\b(_\w+)\(", helper)
@@ -139,6 +138,8 @@ import math
     ALL, ANY, LARGEST = ("", " and ", ""), ("", " or ", ""), ("max(", ", ", ")")
     CHOICE = "{value} if {condition} else {otherwise}"
     EXP = "math.exp(min({0}, 709.0))"
+    LOG, CLAMP = "math.log({0})", "min(max({0}, 0.0), 1.0)"
+    INFINITY, FINITE = "math.inf", "math.isfinite({0})"
     MISSING, PRESENT = "math.isnan({0})", "not math.isnan({0})"
     NO_TEXT, SOME_TEXT = "{0} is None", "{0} is not None"
     AMONG, OUTSIDE = "{0} in {{{1}}}", "{0} not in {{{1}}}"
@@ -171,6 +172,8 @@ class JavaScript(_Script):
     SHARES = "const shares = new Array({0}).fill(1);"
     LARGEST, EXP = ("Math.max(", ", ", ")"), "Math.exp({0})"
     SIGNS = MappingProxyType({"==": "===", "!=": "!=="})
+    LOG, CLAMP = "Math.log({0})", "Math.min(Math.max({0}, 0), 1)"
+    INFINITY, FINITE = "Infinity", "Number.isFinite({0})"
     MISSING, PRESENT = "Number.isNaN({0})", "!Number.isNaN({0})"
     NO_TEXT, SOME_TEXT = "{0} === null", "{0} !== null"
     AMONG, OUTSIDE = "[{1}].includes({0})", "![{1}].includes({0})"

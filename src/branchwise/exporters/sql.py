@@ -25,7 +25,8 @@ class _Sql(Expression):
     FENCE: str  # Stops the planner from copying a stage into each place that uses it.
     ALL, ANY, LARGEST = ("", " AND ", ""), ("", " OR ", ""), ("greatest(", ", ", ")")
     SIGNS = MappingProxyType({"==": "="})
-    FILLED = "CASE WHEN abs({0}) < 'Infinity'::float8 THEN {0} ELSE {1} END"
+    LOG, CLAMP = "ln({0})", "least(greatest({0}, 0), 1)"
+    INFINITY, FINITE = "'Infinity'::float8", "abs({0}) < 'Infinity'::float8"
     MISSING, PRESENT = "{0} IS NULL", "{0} IS NOT NULL"
     AMONG, OUTSIDE = "{0} IN ({1})", "({0} IN ({1})) IS NOT TRUE"
     TRUE, FALSE = "TRUE", "FALSE"
@@ -142,7 +143,8 @@ class Sqlite(_Sql):
     )
     FENCE = " LIMIT -1 OFFSET 0"
     LARGEST = ("max(", ", ", ")")
-    FILLED = "CASE WHEN abs({0}) < 9e999 THEN {0} ELSE {1} END"
+    CLAMP = "min(max({0}, 0.0), 1.0)"
+    INFINITY, FINITE = "9e999", "abs({0}) < 9e999"
     DEEPEST_SHARING = 40
 
     def __init__(self, plan: Plan, renamed: Mapping[int, str]) -> None:
@@ -155,6 +157,8 @@ class Sqlite(_Sql):
 
     def exact(self, value: float) -> str:
         """SQLite can misread a decimal that is nearly halfway between two floats, or far from 1."""
+        if not math.isfinite(value):
+            return self.number(value)
         if value and not 1e-20 < abs(value) < 1e20:
             fraction, exponent = math.frexp(value)
             n_steps, rest = divmod(abs(exponent - 53), 62)
@@ -187,7 +191,7 @@ class DuckDb(_Sql):
             return "(epoch_ns({x}::timestamp_ns)::hugeint{less})::double"
         return super().form_of(column)
 
-    def number(self, value: float) -> str:
+    def digits(self, value: float) -> str:
         # Without an exponent it would be a DECIMAL.
         return repr(value) if "e" in repr(value) else f"{value!r}e0"
 
@@ -213,11 +217,11 @@ class PostgreSql(_Sql):
     def folded(self, name: str) -> bytes:
         return name.encode(errors="replace")[:63].decode(errors="ignore").encode()
 
-    def number(self, value: float) -> str:
+    def digits(self, value: float) -> str:
         return f"{value!r}::float8"
 
     def exact(self, value: float) -> str:
-        return repr(value)
+        return repr(value) if math.isfinite(value) else self.number(value)
 
     def literal(self, label: Label) -> str:
         return self.number(label) if isinstance(label, float) else super().literal(label)

@@ -1,5 +1,6 @@
 """How a language spells conditions and arithmetic. Each target says where it differs."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -93,7 +94,10 @@ class Syntax:
     SIGNS: Mapping[str, str] = {}  # Those that it spells otherwise.
     CHOICE = "{condition} ? {value} : {otherwise}"
     EXP = "exp({0})"
-    FILLED: str  # A finite number, or else another.
+    LOG = "log({0})"
+    CLAMP: str  # To between 0 and 1.
+    INFINITY: str
+    FINITE: str
     MISSING: str
     PRESENT: str
     AMONG: str
@@ -109,6 +113,9 @@ class Syntax:
         return BranchwiseError(f"This model cannot be exported exactly to {self.TITLE}: {reason}.")
 
     def number(self, value: float) -> str:
+        return self.digits(value) if math.isfinite(value) else "-" * (value < 0) + self.INFINITY
+
+    def digits(self, value: float) -> str:
         return repr(value)
 
     def exact(self, value: float) -> str:
@@ -163,6 +170,15 @@ class Syntax:
     def exp(self, power: str) -> str:
         return self.EXP.format(power)
 
+    def log(self, value: str) -> str:
+        return self.LOG.format(value)
+
+    def clamp(self, value: str) -> str:
+        return self.CLAMP.format(value)
+
+    def scaled(self, factor: float, value: str) -> str:
+        return value if factor == 1 else self.operation(self.number(factor), "*", value)
+
     def choice(self, cases: Sequence[tuple[str, str]], otherwise: str) -> str:
         """Return the value of the first case whose condition holds."""
         for condition, value in reversed(cases):
@@ -180,8 +196,12 @@ class Syntax:
     def present(self, column: int) -> str:
         return self.PRESENT.format(self.inputs[column])
 
-    def filled(self, column: int, fill: float) -> str:
-        return self.FILLED.format(self.inputs[column], self.number(fill))
+    def finite(self, column: int) -> str:
+        return self.FINITE.format(self.inputs[column])
+
+    def value(self, column: int) -> str:
+        """Return the number that the model encodes a column as, to calculate with."""
+        return self.inputs[column]
 
     def among(self, column: int, codes: Sequence[int]) -> str:
         return self.AMONG.format(self.inputs[column], self._label_list(column, codes))

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from branchwise.explanation.cuts import cut_text
-from branchwise.exporters.questions import Forks, condition, unsettled
+from branchwise.exporters.questions import Forks, condition
+from branchwise.exporters.spreading import Spreading
 from branchwise.exporters.syntax import Syntax
-from branchwise.model.tree import SHARED
 
 # SQLite before 3.46 parses about 14 nested CASEs, and some are left for the user's own query.
 _DEEPEST_NESTING = 9
@@ -26,7 +26,7 @@ class Case(NamedTuple):
 
 
 class Portion(NamedTuple):
-    """One node of a tree that shares rows, in reading order."""
+    """One node of a tree that spreads rows, in reading order."""
 
     depth: int
     factor: str  # The part that it takes of what reaches its parent.
@@ -80,34 +80,21 @@ def cases(syntax: Syntax, forks: Forks, outcomes: Sequence[str | None]) -> Itera
 def portions(
     syntax: Syntax, forks: Forks, outcomes: Sequence[str | None], nothing: str
 ) -> Iterator[Portion]:
-    """Yield a tree that shares rows, less the parts whose outcome is `nothing`.
+    """Yield a tree that spreads rows, less the parts whose outcome is `nothing`.
 
     The tallest branch comes first, which is what costs a parser least.
     """
     agreed, height = settled(forks, outcomes)
-    zero, one = syntax.number(0.0), syntax.number(1.0)
-    waiting = [(0, Portion(0, one, agreed[0]))]
+    spreading = Spreading(syntax, forks)
+    waiting = [(0, Portion(0, syntax.number(1.0), agreed[0]))]
     while waiting:
         node, portion = waiting.pop()
         yield portion
-        if portion.outcome is not None:
-            continue
-        children, questions, shares = (
-            forks.children(node),
-            forks.questions(node),
-            forks.shares(node),
-        )
-        is_shared = forks.missing_branch[node] == SHARED
+        children = forks.children(node) if portion.outcome is None else range(0)
         for child in sorted(children, key=lambda child: (height[child], -child)):
-            if agreed[child] == nothing:
-                continue
-            branch = child - children[0]
-            own = condition(syntax, questions, branch, not is_shared and shares[branch] > 0)
-            options = [(own, one)] if own else []
-            if is_shared and shares[branch]:
-                options.append((unsettled(syntax, questions), syntax.number(shares[branch])))
-            factor = syntax.choice(options, zero)
-            waiting.append((child, Portion(portion.depth + 1, factor, agreed[child])))
+            if agreed[child] != nothing:
+                factor = spreading.factor(node, child - children[0])
+                waiting.append((child, Portion(portion.depth + 1, factor, agreed[child])))
 
 
 def _remark(syntax: Syntax, forks: Forks, node: int) -> str:

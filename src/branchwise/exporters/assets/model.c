@@ -54,7 +54,13 @@ enum {
 {{ listing(classes + [NAME ~ "_N_CLASSES"]) }}
 };
 {% endif %}
-{% if "_largest(" in answer ~ probabilities %}
+{% if plan.model.is_soft and "_clamp(" in trees[0] %}
+
+static double {{ name }}_clamp(double share) {
+    return share < 0.0 ? 0.0 : share > 1.0 ? 1.0 : share;
+}
+{% endif %}
+{% if "_largest(" in answer ~ probabilities ~ (trees[0] if plan.model.is_soft else "") %}
 
 static double {{ name }}_largest(const double *values, int n) {
     double largest = values[0];

@@ -3,10 +3,6 @@ function _cell(row, key) {
   return row[key];
 }
 
-function _filled(number, fill) {
-  return Number.isFinite(number) ? number : fill;
-}
-
 function _number(value) {
   if (typeof value === "number") return value;
   if (_isBlank(value)) return NaN;

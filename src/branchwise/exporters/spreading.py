@@ -1,0 +1,80 @@
+"""The part of a row that goes down each branch, where gaps or a kernel spread it over several."""
+
+import math
+
+import numpy as np
+
+from branchwise.exporters.questions import Forks, condition, unsettled
+from branchwise.exporters.syntax import Syntax
+from branchwise.model.soft import SoftRouter, share_below
+from branchwise.model.tree import SHARED
+from branchwise.runtime.arrays import Bools, Floats
+
+_LEAST_MASS = 1e-300  # Keeps a division safe at a node that no part of the row reaches.
+
+
+class Spreading:
+    def __init__(self, syntax: Syntax, forks: Forks) -> None:
+        self._syntax, self._forks = syntax, forks
+        self._soft = forks.tree.kernel and SoftRouter.of(forks.tree, syntax.model.schema)
+        self._labels_at: dict[int, Bools] = {}
+
+    def factor(self, node: int, branch: int) -> str:
+        """Return the part that a branch takes of what reaches its node. Ask of parents first."""
+        syntax, forks = self._syntax, self._forks
+        questions, share = forks.questions(node), forks.shares(node)[branch]
+        is_shared = forks.missing_branch[node] == SHARED
+        options = self._by_kernel(self._soft, node, branch) if self._soft else []
+        if own := condition(syntax, questions, branch, not is_shared and share > 0):
+            options.append((own, syntax.number(1.0)))
+        if is_shared and share:
+            options.append((unsettled(syntax, questions), syntax.number(share)))
+        return syntax.choice(options, syntax.number(0.0))
+
+    def _by_kernel(self, soft: SoftRouter, node: int, branch: int) -> list[tuple[str, str]]:
+        syntax, column = self._syntax, self._forks.questions(node)[0].column
+        if not soft.kernel.bandwidths[column]:
+            return []
+        if labels := syntax.columns[column].labels:
+            masses = self._masses_by_label(soft, node, len(labels))
+            parts = masses[branch] / np.maximum(masses.sum(axis=0), _LEAST_MASS)
+            return [
+                (syntax.among(column, np.flatnonzero(parts == part).tolist()), syntax.number(part))
+                for part in np.unique(parts).tolist()
+            ]
+        below = [self._below(soft, column, float(edges[node])) for edges in soft.extents[:3]]
+        own, whole = (
+            syntax.operation(below[high], "-", below[low])
+            for low, high in ((branch, branch + 1), (0, 2))
+        )
+        if math.isfinite(soft.extents.low[node]) or math.isfinite(soft.extents.high[node]):
+            own = syntax.operation(own, "/", syntax.largest([whole, syntax.number(_LEAST_MASS)]))
+        return [(syntax.finite(column), own)]
+
+    def _below(self, soft: SoftRouter, column: int, edge: float) -> str:
+        """Return the share of the kernel that lies below an edge, as `share_below` does."""
+        syntax, (bandwidths, reaches, shares) = self._syntax, soft.kernel
+        if math.isinf(edge):
+            return syntax.number(float(edge > 0))
+        offset, boxes = syntax.operation(syntax.number(edge), "-", syntax.value(column)), []
+        for length, share in zip(
+            (2 * bandwidths[column] * reaches).tolist(), shares.tolist(), strict=True
+        ):
+            place = [syntax.number(0.5), syntax.operation(offset, "/", syntax.number(length))]
+            boxes.append(syntax.scaled(share, syntax.clamp(syntax.joined(syntax.SUM, place))))
+        return syntax.joined(syntax.SUM, boxes)
+
+    def _masses_by_label(self, soft: SoftRouter, node: int, n_labels: int) -> Floats:
+        """Return (2, n_labels): how much of each label's kernel lies in each branch."""
+        question, (bandwidths, reaches, shares) = self._forks.questions(node)[0], soft.kernel
+        width, edges = bandwidths[question.column], [each[node] for each in soft.extents[:3]]
+        if self._syntax.columns[question.column].is_ordered:
+            offsets = np.subtract.outer(edges, np.arange(n_labels)) / width
+            return np.diff(
+                [[share_below(o, reaches, shares) for o in row] for row in offsets], axis=0
+            )
+        branches = np.full(n_labels, question.other_branch)
+        branches[list(map(int, question.points))] = question.branches
+        goes = (branches == [[0], [1]]) & self._labels_at.get(soft.extents.narrowed_at[node], True)
+        self._labels_at.update(zip(self._forks.children(node), goes, strict=True))
+        return np.asarray((1 - width) * goes + width / n_labels * np.diff(edges)[:, None])
