@@ -1,0 +1,150 @@
+"""Several trees in one set of arrays, so that one call to a kernel explains them all."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from branchwise.data.matrix import DenseMatrix, value_at
+from branchwise.model.routing import Questions, branch_taken
+from branchwise.model.tree import Equations, Splits, Tree, starts_of
+from branchwise.runtime.arrays import Floats, Ints
+from branchwise.runtime.compiling import inlined, kernel, signed, unsigned
+
+# A large forest is packed a part at a time, so that it is never held twice.
+_MOST_NODES = 50_000
+
+
+class Addend(NamedTuple):
+    """A tree whose leaves add `value` to the outputs from `first_slot` on."""
+
+    tree: Tree
+    value: Floats
+    first_slot: int
+    equations: Equations | None = None  # Their terms are added too.
+
+
+class Grove(NamedTuple):
+    """Nodes are numbered tree after tree. A node's *level* is its depth."""
+
+    root: Ints  # (n_trees + 1,)
+    first_slot: Ints  # By tree.
+    n_distinct: Ints  # By tree: the most columns on a path.
+    first_child: Ints
+    n_children: Ints
+    questions: Questions
+    cut: Floats  # By question: above it is the second branch. NaN if that does not describe it.
+    share: Floats  # Of its parent's training weight.
+    reach: Floats  # Of the root's.
+    level: Ints
+    earlier: Ints  # The level just below the last split above on the same column; 0 if none.
+    value: Floats  # Zero at a split.
+
+    @staticmethod
+    def of(addends: Sequence[Addend]) -> "Grove":
+        trees = [addend.tree for addend in addends]
+        root = starts_of(np.array([tree.n_nodes for tree in trees]))
+        n_children = np.concatenate([tree.n_children for tree in trees])
+        # Every earlier tree has one node, its root, that is nobody's child.
+        first_child = starts_of(n_children)[:-1] + np.arange(1, len(root)).repeat(np.diff(root))
+        value = np.concatenate([addend.value for addend in addends])
+        value[n_children > 0] = 0
+        questions = _questions(trees)
+        grove = Grove(
+            root,
+            np.array([addend.first_slot for addend in addends]),
+            np.zeros(len(trees), np.int64),
+            first_child,
+            n_children,
+            questions,
+            _plain_cuts(questions.splits),
+            np.concatenate([tree.weight for tree in trees]),
+            np.ones(root[-1]),
+            np.zeros(root[-1], np.int64),
+            np.zeros(root[-1], np.int64),
+            np.ascontiguousarray(value),
+        )
+        _survey(grove, np.empty(root[-1], np.int64), np.zeros(root[-1], np.int64))
+        return grove
+
+    def means(self, n_slots: int) -> Floats:
+        """Return each output's mean over the leaves, by their training weight."""
+        by_tree = np.add.reduceat(self.value * self.reach[:, None], self.root[:-1])
+        slots = self.first_slot[:, None] + np.arange(by_tree.shape[1])
+        return np.asarray(np.bincount(slots.ravel(), by_tree.ravel(), n_slots), float)
+
+
+def groves(addends: Iterable[Addend]) -> Iterator[tuple[Grove, Equations | None]]:
+    """Pack the trees. One with equations stands alone, and they come with it."""
+    batch, n_nodes = [], 0
+    for addend in addends:
+        if addend.equations is not None:
+            yield Grove.of([addend]), addend.equations
+            continue
+        batch.append(addend)
+        n_nodes += addend.tree.n_nodes
+        if n_nodes >= _MOST_NODES:
+            yield Grove.of(batch), None
+            batch, n_nodes = [], 0
+    if batch:
+        yield Grove.of(batch), None
+
+
+def _questions(trees: Sequence[Tree]) -> Questions:
+    tables = [tree.splits for tree in trees]
+    n_nodes = sum(tree.n_nodes for tree in trees)
+    tables += [tree.surrogates.splits for tree in trees if tree.surrogates]
+    n_points = np.concatenate([table.start[1:] - table.start[:-1] for table in tables])
+    joined = Splits._make(map(np.concatenate, zip(*tables, strict=True)))
+    n_surrogates = [
+        np.diff(tree.surrogates.start) if tree.surrogates else np.zeros(tree.n_nodes, np.int64)
+        for tree in trees
+    ]
+    return Questions(
+        joined._replace(start=starts_of(n_points)),
+        n_nodes + starts_of(np.concatenate(n_surrogates)),
+    )
+
+
+def _plain_cuts(splits: Splits) -> Floats:
+    cuts = np.full(len(splits.column), np.nan)
+    is_plain = (np.diff(splits.start) == 1) & (splits.other_branch == 1) & ~splits.is_nominal
+    is_plain[is_plain] = splits.point_branch[splits.start[:-1][is_plain]] == 0
+    points = splits.points[splits.start[:-1][is_plain]]
+    with np.errstate(over="ignore"):
+        cuts[is_plain] = np.where(splits.is_strict[is_plain], np.nextafter(points, -np.inf), points)
+    return cuts
+
+
+@kernel
+def _survey(grove: Grove, parent: Ints, n_distinct: Ints) -> None:
+    """Fill in what follows from the shape, and turn `share` from weights into shares."""
+    column = grove.questions.splits.column
+    for tree in range(len(grove.first_slot)):
+        root = grove.root[tree]
+        for node in range(root, grove.root[tree + 1]):
+            first, n_children = grove.first_child[node], grove.n_children[node]
+            if not n_children:
+                continue
+            below = node
+            while below != root and column[parent[below]] != column[node]:
+                below = parent[below]
+            grove.earlier[node], total = grove.level[below], 0.0
+            for child in range(first, first + n_children):
+                total += grove.share[child]
+            for child in range(first, first + n_children):
+                grove.share[child] = grove.share[child] / total if total else 1 / n_children
+                grove.reach[child] = grove.reach[node] * grove.share[child]
+                parent[child], grove.level[child] = node, grove.level[node] + 1
+                n_distinct[child] = n_distinct[node] + (below == root)
+            grove.n_distinct[tree] = max(grove.n_distinct[tree], n_distinct[first])
+
+
+@inlined
+def branch_at(grove: Grove, question: int, matrix: DenseMatrix, row: int) -> int:
+    """Return `branch_taken`, quickly for a plain cut."""
+    place = unsigned(question)
+    cut, value = grove.cut[place], value_at(matrix, row, grove.questions.splits.column[place])
+    if cut == cut and value == value:
+        return signed(value > cut)
+    return branch_taken(grove.questions, question, matrix, row)

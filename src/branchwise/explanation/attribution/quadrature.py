@@ -1,0 +1,229 @@
+"""Shapley values by Gauss–Legendre quadrature, in one walk over a tree for many rows at once.
+
+A leaf's worth to a set of known columns is its value times a factor for each column on its path:
+o, the share of the row that meets that column's conditions, if it is known, and otherwise z, the
+share of the reference that does. With g(t) = z + (o - z)t, the leaf gives column j
+
+    value × ∫₀¹ (o_j - z_j) / g_j(t) × Π g(t) dt,
+
+and that polynomial is integrated exactly by half as many points as the path has columns. The walk
+carries the product down and the sums over leaves up. Rows are the innermost axis, the *lanes*, so
+every step is a loop that the processor runs on whole vectors.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from branchwise.data.matrix import DenseMatrix
+from branchwise.explanation.attribution.groves import Grove, branch_at
+from branchwise.model.routing import branch_taken
+from branchwise.model.tree import SHARED
+from branchwise.runtime.arrays import Bools, Floats, Ints
+from branchwise.runtime.compiling import inlined, kernel, signed, unsigned
+
+TRAINING = -1  # As the reference: the training rows, which every split shares out by weight.
+LANES = 64
+_MOST_SCRATCH_CELLS = 2**23
+_CACHE_LINE = 64
+_LEAST_FACTOR = 1e-290  # A smaller g has no finite inverse, and counts as 0.
+
+
+class Walk(NamedTuple):
+    """One thread's working space. But for the rules, the first axis is the level."""
+
+    points: Floats  # Row n holds the rule with n points.
+    weights: Floats
+    node: Ints
+    n_done: Ints  # How many of the node's branches have been entered.
+    reference_branch: Ints
+    z: Floats
+    branch: Floats  # (level, lane)
+    o: Floats  # (level, lane)
+    product: Floats  # (level, point, lane): the point's weight times Π g.
+    inverse: Floats  # (level, point, lane): 1 / g for the column just asked about.
+    sums: Floats  # (level, slot, point, lane): over the leaves so far, value times product.
+    has_sums: Bools  # (level, slot)
+
+    @staticmethod
+    def of(grove: Grove, n_rows: int) -> "Walk":
+        n_levels, width = int(grove.level.max()) + 1, grove.value.shape[1]
+        counts = (grove.n_distinct + 1) // 2
+        n_points = int(counts.max())
+        points, weights = np.zeros((2, n_points + 1, n_points))
+        for count in set(counts.tolist()) - {0}:
+            points[count, :count], weights[count, :count] = _rule(count)
+        cells_per_lane = n_levels * max(n_points, 1) * (2 + width)
+        n_lanes = max(min(LANES, n_rows, _MOST_SCRATCH_CELLS // cells_per_lane), 1)
+        return Walk(
+            points,
+            weights,
+            np.zeros(n_levels, np.int64),
+            np.zeros(n_levels, np.int64),
+            np.zeros(n_levels, np.int64),
+            np.ones(n_levels),
+            _ones(n_levels, n_lanes),
+            _ones(n_levels, n_lanes),
+            _ones(n_levels, n_points, n_lanes),
+            _ones(n_levels, n_points, n_lanes),
+            _ones(n_levels, width, n_points, n_lanes),
+            np.zeros((n_levels, width), bool),
+        )
+
+
+@cache
+def _rule(n_points: int) -> tuple[Floats, Floats]:
+    points, weights = np.polynomial.legendre.leggauss(n_points)
+    return (points + 1) / 2, weights / 2
+
+
+def _ones(*shape: int) -> Floats:
+    """Return ones that start on a cache line, since a vector that straddles two is slow."""
+    size = int(np.prod(shape))
+    spare = np.ones(size + _CACHE_LINE // 8)
+    return spare[-spare.ctypes.data % _CACHE_LINE // 8 :][:size].reshape(shape)
+
+
+@kernel
+def integrate(
+    grove: Grove,
+    walk: Walk,
+    rows: DenseMatrix,
+    start: int,
+    stop: int,
+    background: DenseMatrix,
+    reference: int,
+    totals: Floats,
+) -> None:
+    """Add some rows' values, against a background row or TRAINING, to `totals[slot, column, row]`.
+
+    `rows` must be stored column by column.
+    """
+    for tree in range(len(grove.first_slot)):
+        n_points = (grove.n_distinct[tree] + 1) // 2
+        for point in range(n_points):
+            for lane in range(walk.o.shape[1]):
+                walk.product[0, point, lane] = walk.weights[n_points, point]
+        for first in range(start, stop if n_points else start, walk.o.shape[1]):
+            n_lanes = unsigned(min(stop - first, walk.o.shape[1]))
+            level, walk.node[0], walk.n_done[0] = 0, grove.root[tree], 0
+            while True:
+                node, branch = walk.node[level], walk.n_done[level]
+                if branch == 0 and grove.n_children[node]:
+                    _ask(grove, walk, level, rows, first, n_lanes)
+                    walk.reference_branch[level] = (
+                        SHARED
+                        if reference == TRAINING
+                        else branch_at(grove, node, background, reference)
+                    )
+                if branch < grove.n_children[node]:
+                    walk.n_done[level] += 1
+                    level += _descend(grove, walk, level, branch, n_points, n_lanes)
+                elif level:
+                    _ascend(grove, walk, level, tree, n_points, first, n_lanes, totals)
+                    level -= 1
+                else:
+                    break
+
+
+@inlined
+def _ask(grove: Grove, walk: Walk, level: int, rows: DenseMatrix, first: int, n_lanes: int) -> None:
+    """Find the branch that each row takes."""
+    node, questions, branch = walk.node[level], grove.questions, walk.branch[level]
+    cells = rows.values[questions.splits.column[node] * rows.column_step + first :]
+    cut, missing = grove.cut[node], float(questions.splits.missing_branch[node])
+    if cut == cut and questions.first_surrogate[node] == questions.first_surrogate[node + 1]:
+        for lane in range(n_lanes):
+            branch[lane] = 1.0 * (cells[lane] > cut) if cells[lane] == cells[lane] else missing
+    else:
+        for row in range(first, first + signed(n_lanes)):
+            branch[unsigned(row - first)] = branch_taken(questions, node, rows, row)
+    for slot in range(walk.has_sums.shape[1]):
+        walk.has_sums[level, slot] = False
+
+
+@inlined
+def _descend(grove: Grove, walk: Walk, level: int, branch: int, n_points: int, n_lanes: int) -> int:
+    """Enter a branch and return 1; or return 0, if nothing below it can count."""
+    node, below = walk.node[level], level + 1
+    child, earlier = grove.first_child[node] + branch, grove.earlier[node]
+    counts = grove.n_children[child] > 0
+    for slot in range(grove.value.shape[1]):
+        counts |= grove.value[child, slot] != 0
+    if not counts:
+        return 0
+    share, taken, o, o_before = (
+        grove.share[child],
+        walk.branch[level],
+        walk.o[below],
+        walk.o[earlier],
+    )
+    for lane in range(n_lanes):
+        o[lane] = o_before[lane] * _part(taken[lane], branch, share)
+    z = walk.z[earlier] * _part(walk.reference_branch[level], branch, share)
+    if z == 0 and not _has_any(o, n_lanes):
+        return 0
+    walk.node[below], walk.n_done[below], walk.z[below] = child, 0, z
+    for point in range(n_points):
+        t = walk.points[n_points, point]
+        above, undoing = walk.product[level, point], walk.inverse[earlier, point]
+        product, inverse, unknown = (
+            walk.product[below, point],
+            walk.inverse[below, point],
+            z - z * t,
+        )
+        for lane in range(n_lanes):
+            g = unknown + o[lane] * t
+            product[lane] = above[lane] * undoing[lane] * g
+            inverse[lane] = 1 / g if g > _LEAST_FACTOR else 0.0
+    return 1
+
+
+@inlined
+def _part(taken: float, branch: int, share: float) -> float:
+    return share if taken == SHARED else 1.0 * (taken == branch)
+
+
+@inlined
+def _has_any(values: Floats, n_lanes: int) -> bool:
+    has_any = False
+    for lane in range(n_lanes):
+        has_any |= values[lane] != 0
+    return has_any
+
+
+@inlined
+def _ascend(
+    grove: Grove,
+    walk: Walk,
+    level: int,
+    tree: int,
+    n_points: int,
+    first: int,
+    n_lanes: int,
+    totals: Floats,
+) -> None:
+    """Leave a branch. Its column gains from the leaves below, less what the earlier split on that
+    column will be given for them."""
+    node, parent = walk.node[level], walk.node[level - 1]
+    is_leaf, earlier = grove.n_children[node] == 0, grove.earlier[parent]
+    o, z, o_before, z_before = walk.o[level], walk.z[level], walk.o[earlier], walk.z[earlier]
+    for slot in range(grove.value.shape[1]):
+        scale = grove.value[node, slot] if is_leaf else 1.0 * walk.has_sums[level, slot]
+        if scale == 0:
+            continue
+        column = grove.questions.splits.column[parent]
+        gained = totals[grove.first_slot[tree] + slot, column, first:]
+        kept, walk.has_sums[level - 1, slot] = 1.0 * walk.has_sums[level - 1, slot], True
+        for point in range(n_points):
+            own = walk.product[level, point] if is_leaf else walk.sums[level, slot, point]
+            inverse, inverse_before = walk.inverse[level, point], walk.inverse[earlier, point]
+            sums = walk.sums[level - 1, slot, point]
+            for lane in range(n_lanes):
+                amount = scale * own[lane]
+                sums[lane] = kept * sums[lane] + amount
+                gained[lane] += amount * (
+                    (o[lane] - z) * inverse[lane]
+                    - (o_before[lane] - z_before) * inverse_before[lane]
+                )
