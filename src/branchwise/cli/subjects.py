@@ -13,6 +13,7 @@ from branchwise.errors import BranchwiseError, counted, suggestion
 if TYPE_CHECKING:
     import polars as pl
 
+    from branchwise.data.reading import TableFile
     from branchwise.model.model import Model
 
 SubjectFile = Annotated[
@@ -65,9 +66,7 @@ def read_rows(
     from branchwise.data.reading import TableFile
 
     file, schema = TableFile(data, reading), model.schema
-    # Refitting needs every column of training, though new rows may have only those in use.
-    offered = (i for i, c in enumerate(schema.columns) if c.kind != "unused" and file.find(c.name))
-    present = sorted({*offered, *model.used_columns})
+    present = _present(model, file)
     rows = file.read_for(schema, present, [schema.target])[1]
     weights, groups = (
         file.read(set(file.names) - {name}).frame[name] if name else None
@@ -75,6 +74,21 @@ def read_rows(
     )
     X = pl.DataFrame([rows[schema.names[index]] for index in present])
     return {"X": X, "y": rows[schema.target.name], "sample_weight": weights, "groups": groups}
+
+
+def read_columns(model: "Model", data: str, reading: ReadOptions) -> "pl.DataFrame":
+    """Return X alone."""
+    from branchwise.data.reading import TableFile
+
+    file = TableFile(data, reading)
+    return file.read_for(model.schema, _present(model, file))[1]
+
+
+def _present(model: "Model", file: "TableFile") -> list[int]:
+    """Refitting needs every column of training, though new rows may have only those in use."""
+    columns = enumerate(model.schema.columns)
+    offered = (index for index, c in columns if c.kind != "unused" and file.find(c.name))
+    return sorted({*offered, *model.used_columns})
 
 
 def read_row(
