@@ -11,9 +11,12 @@ if TYPE_CHECKING:
     from branchwise.data.reading import read as read
     from branchwise.drawing import charts as charts
     from branchwise.drawing.picture import plot as plot
+    from branchwise.explanation.dependence import partial_dependence as partial_dependence
     from branchwise.explanation.explaining import explain as explain
+    from branchwise.explanation.importance import importance as importance
     from branchwise.explanation.nodes import nodes as nodes
     from branchwise.explanation.rules import rules as rules
+    from branchwise.explanation.shapley import shap_values as shap_values
     from branchwise.explanation.steps import steps as steps
     from branchwise.explanation.tables import complexity as complexity
     from branchwise.explanation.tables import gains as gains
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
     from branchwise.learners.chaid import CHAIDRegressor as CHAIDRegressor
     from branchwise.learners.comparison import compare as compare
     from branchwise.learners.comparison import score_by_size as score_by_size
+    from branchwise.learners.converting import from_sklearn as from_sklearn
     from branchwise.learners.evaluation import evaluate as evaluate
     from branchwise.learners.id3 import ID3Classifier as ID3Classifier
     from branchwise.learners.m5 import M5Regressor as M5Regressor

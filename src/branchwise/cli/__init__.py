@@ -23,8 +23,9 @@ app = typer.Typer(
 _LEARNING = ("fit", "predict", "show", "steps", "compare")
 _DECIDING = ("solve", "sensitivity", "simulate", "policy")
 _RULING = ("table", "diff", "ssvc", "identify", "ask")
-_SHOWING = ("plot", "report", "explain", "importance", "shap", "export", "studio", "examples")
-for name in (*_LEARNING, *_DECIDING, *_RULING, *_SHOWING):
+_SHOWING = ("plot", "report", "explain", "importance", "shap", "dependence")
+_OTHERS = ("export", "studio", "examples")
+for name in (*_LEARNING, *_DECIDING, *_RULING, *_SHOWING, *_OTHERS):
     if find_spec(f"{__name__}.{name}"):
         app.command()(getattr(import_module(f"{__name__}.{name}"), name))
 
