@@ -1,28 +1,47 @@
 """A table's cells as a model encodes them, for work that changes or shows them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from branchwise.data.encoding import encode
+from branchwise.data.encoding import encode, match_labels
+from branchwise.data.schema import Column, Label
 from branchwise.data.tables import as_table
-from branchwise.errors import BranchwiseError, suggestion
+from branchwise.errors import BranchwiseError, listed, suggestion
 from branchwise.model.model import Model
 from branchwise.runtime.arrays import Floats
 
 
-def cells_of(model: Model, X: Any) -> Floats:
+def cells_of(model: Model, X: Any, needed: Iterable[int] = ()) -> Floats:
     """Return a new array, stored column by column. An unneeded column that X lacks is all gaps."""
     table, schema = as_table(X), model.schema
     if not table.n_rows:
         raise BranchwiseError("The table has no rows.")
     offered = set(table.names if table.names and schema.has_names else schema.names)
     present = {i for i, c in enumerate(schema.columns) if c.kind != "unused" and c.name in offered}
-    present.update(model.used_columns)
+    present.update(model.used_columns, needed)
     matrix = encode(table, schema, sorted(present), model.training.learner)
     cells = np.array(matrix.array(), np.float64, order="F")
     cells[:, [index for index in range(cells.shape[1]) if index not in present]] = np.nan
     return cells
+
+
+def some_rows(cells: Floats, most: int) -> Floats:
+    """Return the rows, or if there are more than `most`, always the same random choice of them."""
+    if len(cells) <= most:
+        return cells
+    chosen = np.random.default_rng(0).choice(len(cells), most, replace=False)
+    return np.asfortranarray(cells[np.sort(chosen)])
+
+
+def class_index(target: Column, label: Label) -> int:
+    if (slot := match_labels([label], target.labels)[0]) is None:
+        known = f"The classes are {listed(target.labels, 12)}."
+        raise BranchwiseError(
+            f"There is no class {label!r}. {known if target.labels else 'The target is a number.'}"
+        )
+    return slot
 
 
 def column_index(model: Model, name: object) -> int:

@@ -7,15 +7,22 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from branchwise.data.schema import Schema
+from branchwise.data.schema import Label, Schema
 from branchwise.errors import BranchwiseError, counted
+from branchwise.explanation.cells import class_index
 from branchwise.explanation.tracing import value_text
 from branchwise.runtime.arrays import Floats
 from branchwise.runtime.wording import amount, columns_text, label_text, quoted
 
 Scale = Literal["prediction", "probability", "log-odds", "log", "score", "votes"]
 
-_MOST_COLUMNS_PRINTED = 15
+_MOST_COLUMNS_PRINTED = 20
+
+
+def by_size(values: Floats) -> list[int]:
+    """Return the columns that have any part in some rows' values, the largest first."""
+    sizes = abs(values).mean(axis=0)
+    return [index for index in np.argsort(-sizes, kind="stable").tolist() if sizes[index] > 0]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,7 +62,7 @@ class ShapExplanation:
         name = quoted(target.name)
         if not target.labels:
             return f"the logarithm of {name}" if self.scale == "log" else f"the predicted {name}"
-        slot = slot if self.values.ndim == 3 else 1
+        slot = 1 if slot is None and self.values.ndim == 2 else slot
         subject = f"each {name}" if slot is None else f"{name} = {quoted(target.labels[slot])}"
         return f"the {self.scale} {'for' if self.scale == 'votes' else 'of'} {subject}"
 
@@ -79,17 +86,58 @@ class ShapExplanation:
         columns = [pl.Series(name, by_output[:, i].ravel()) for i, name in enumerate(names)]
         return pl.DataFrame([*(own.alias(prefix + key) for key, own in keys.items()), *columns])
 
-    def __repr__(self) -> str:
-        sizes = self.mean_sizes()
-        order = np.argsort(-sizes, kind="stable")[:_MOST_COLUMNS_PRINTED]
-        rows = [[quoted(self.schema.names[index]), amount(sizes[index], 3)] for index in order]
-        lines = [
-            f"SHAP values of {counted(len(self), 'row')}, which add up to {self.output_words()}.",
-            columns_text([["column", "mean size"], *rows]),
-        ]
-        if n_left := len(sizes) - len(order):
-            lines.append(f"  And {counted(n_left, 'column')} with less.")
+    def of_class(self, label: Label | None) -> tuple[int, Floats, Floats]:
+        """Return a class's index, values and base values.
+
+        By default it is a lone row's own class, the second of two, or the one that moves most.
+        """
+        slot = None if label is None else class_index(self.schema.target, label)
+        if self.values.ndim == 2:
+            # The log-odds of the first class are those of the second, negated.
+            sign = -1 if slot == 0 else 1
+            return int(sign > 0), sign * self.values, sign * self.base_values
+        if slot is None and len(self) == 1:
+            slot = int((self.base_values[0] + self.values[0].sum(axis=0)).argmax())
+        elif slot is None:
+            slot = 1 if self.shape[2] == 2 else int(abs(self.values).sum(axis=(0, 1)).argmax())
+        return slot, self.values[..., slot], self.base_values[:, slot]
+
+    def cell_words(self, row: int, index: int) -> str:
+        column, cell = self.schema.columns[index], self.data[row, index]
+        is_plain = column.kind == "numeric" and not column.origin and np.isfinite(cell)
+        return (
+            f"{quoted(column.name)} = {amount(cell, 6) if is_plain else value_text(column, cell)}"
+        )
+
+    def row_words(self, slot: int, base: float, end: float) -> str:
+        start, stop = (amount(round(x, 12) if self.values.ndim == 3 else x) for x in (base, end))
+        return f"From its mean of {start}, the columns take {self.output_words(slot)} to {stop}."
+
+    def text(self, label: Label | None = None) -> str:
+        """Return a lone row's values, or else each column's mean size: for a class, if given."""
+        slot, values, bases = self.of_class(label)
+        if len(self) == 1:
+            order, heading = (
+                by_size(values),
+                self.row_words(slot, bases[0], bases[0] + values.sum()),
+            )
+            rows = [
+                [self.cell_words(0, index), "+" * bool(value > 0) + amount(value, 3)]
+                for index, value in zip(order, values[0, order], strict=True)
+            ]
+        else:
+            sizes = self.mean_sizes() if label is None else abs(values).mean(axis=0)
+            order, words = by_size(sizes[None]), self.output_words(None if label is None else slot)
+            heading = f"The mean size of the SHAP values of {len(self):,} rows, which add up to"
+            heading += f" {words}:"
+            rows = [[quoted(self.schema.names[index]), amount(sizes[index], 3)] for index in order]
+        lines = [heading, *([columns_text(rows[:_MOST_COLUMNS_PRINTED])] if rows else [])]
+        if len(rows) > _MOST_COLUMNS_PRINTED:
+            lines.append(f"  And {counted(len(rows) - _MOST_COLUMNS_PRINTED, 'column')} with less.")
         return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        return self.text()
 
     def to_shap(self) -> Any:
         """Return a `shap.Explanation`, which shows labels and times as they are written."""

@@ -17,10 +17,12 @@ from branchwise.learners.methods import METHODS, learner_named
 from branchwise.learners.scores import Evaluation, score_model
 from branchwise.model.model import Model, as_model
 from branchwise.model.routing import Router
+from branchwise.model.tree import Tree
 from branchwise.runtime.arrays import Array, Floats, Ints
 from branchwise.runtime.threads import Team
 
 _GIVEN_ROWS = "the rows given"
+_TREES_CHECKED, _LEAST_SAMPLE = 10, 0.85
 
 
 class CannotRefit(BranchwiseError):
@@ -53,13 +55,18 @@ def held_out(fitted: object, rows: Rows) -> HeldOut:
         raise BranchwiseError("Scores need both X and y.")
     given = labelled_rows(model.schema, model.encode(rows.X), rows.y, rows.sample_weight)
     with repeating():
-        own = rows._replace(X=_own_columns(model, rows.X))
-        if _has_fingerprint(model, own) or _fills_the_same_leaves(model, given):
-            return _by_folds(model, learner_of(fitted), own)
+        if trained_on(model, rows, given):
+            return _by_folds(model, learner_of(fitted), rows)
         evaluation = score_model(model, rows.X, rows.y, rows.sample_weight, _GIVEN_ROWS)
     members = given.members
     values = model.values(given.matrix, None)[members]
     return HeldOut(evaluation, given.target[members], given.weights_of(members), values, None, rows)
+
+
+def trained_on(model: Model, rows: Rows, given: Dataset) -> bool:
+    """Return whether the rows, which `given` encodes, are the model's training table."""
+    own = rows._replace(X=_own_columns(model, rows.X))
+    return _has_fingerprint(model, own) or _fills_the_same_leaves(model, given)
 
 
 def _own_columns(model: Model, X: Any) -> Any:
@@ -88,9 +95,22 @@ def _fills_the_same_leaves(model: Model, given: Dataset) -> bool:
     if not model.trees:
         return False
     tree, members = model.trees[0], given.members
-    counts = Router.of(tree).totals(given.matrix, Team(1), members, 0 * members, None, 1)[:, 1]
-    is_known = tree.n_rows > 0
-    return bool(is_known.any() and (abs(counts - tree.n_rows)[is_known] <= 0.5 + 1e-6).all())
+    surplus = (_counts(tree, given) - tree.n_rows)[tree.n_rows > 0]
+    if len(surplus) and (abs(surplus) <= 0.5 + 1e-6).all():
+        return True
+    # Another library's ensemble has no fingerprint, and its trees may have seen only samples,
+    # which the table must then hold.
+    is_sampled = len(model.trees) > 1 and model.training.fingerprint is None
+    if not is_sampled or len(members) > max(tree.weight[0], tree.n_rows[0] / _LEAST_SAMPLE):
+        return False
+    return all(
+        (_counts(each, given) >= each.n_rows - 0.5).all() for each in model.trees[:_TREES_CHECKED]
+    )
+
+
+def _counts(tree: Tree, given: Dataset) -> Floats:
+    members = given.members
+    return Router.of(tree).totals(given.matrix, Team(1), members, 0 * members, None, 1)[:, 1]
 
 
 def learner_of(fitted: object) -> Learner:
@@ -123,7 +143,9 @@ class _RememberingTrial(Trial):
         return learner
 
 
-def _by_folds(model: Model, learner: Learner, rows: Rows) -> HeldOut:
+def repeated_learning(model: Model, learner: Learner, rows: Rows) -> _RememberingTrial:
+    """Return folds of the training rows, once it is known that the learner makes this model."""
+    rows = rows._replace(X=_own_columns(model, rows.X))
     if as_table(rows.X).n_columns != len(model.schema.columns):
         raise CannotRefit("These rows trained the model. To refit by folds, give all its columns.")
     if model.training.has_groups and rows.groups is None:
@@ -140,6 +162,14 @@ def _by_folds(model: Model, learner: Learner, rows: Rows) -> HeldOut:
             " if it was pruned or changed afterwards, give other rows."
         )
     trial.models.clear()
+    return trial
+
+
+def _by_folds(model: Model, learner: Learner, rows: Rows) -> HeldOut:
+    trial, rows = (
+        repeated_learning(model, learner, rows),
+        rows._replace(X=_own_columns(model, rows.X)),
+    )
     evaluation, labels = trial.evaluate(learner), model.schema.target.labels
     # A trial may have written counted rows out, so its table is the one that the folds number.
     table = trial.table.take(np.arange(trial.table.n_rows))

@@ -1,7 +1,9 @@
 """Exact SHAP values: each column's fair part in each row's answer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from branchwise.data.matrix import DenseMatrix
 from branchwise.errors import BranchwiseError, option
 from branchwise.explanation.attribution import hybrids, quadrature
 from branchwise.explanation.attribution.groves import Addend, Grove, groves
-from branchwise.explanation.cells import cells_of
+from branchwise.explanation.cells import cells_of, some_rows
 from branchwise.explanation.contributions import Scale, ShapExplanation
 from branchwise.model.model import Model, as_model
 from branchwise.model.routing import Router
@@ -18,14 +20,18 @@ from branchwise.runtime.arrays import Floats
 from branchwise.runtime.progress import Progress, current_progress
 from branchwise.runtime.threads import Team, count_threads
 
-_MOST_VALUES = 1_000_000_000
+_MOST_VALUES, _MOST_NODES_KEPT = 1_000_000_000, 500_000
+_BACKGROUND_ROWS = 128
 # Rows times nodes in one call to a kernel: a few hundredths of a second.
 _VISITS_PER_TASK = 4_000_000
+_PASSES_PER_PARTY = 16  # What 64 background rows cost, against one walk along the paths.
 _SCALE_OF_LINK: dict[str, Scale] = {"log": "log", "logit": "log-odds", "softmax": "score"}
 _SHARED_VOTES = (
     "A row with a missing or unseen value is shared among branches before its tree votes, so the"
     " votes are no sum over leaves and have no exact SHAP values. Leave out such rows."
 )
+
+_kept_groves: WeakKeyDictionary[Model, list[tuple[Grove, Equations | None]]] = WeakKeyDictionary()
 
 
 def shap_values(
@@ -45,12 +51,15 @@ def shap_values(
     probabilities, but for boosting to the scores before its link, and for rules to their votes.
     The result's `scale` says which.
     """
-    return explain_cells(
-        model := as_model(model),
-        cells_of(model, X),
-        None if background is None else cells_of(model, background),
-        n_jobs,
-    )
+    model = as_model(model)
+    others = None if background is None else cells_of(model, background)
+    return explain_cells(model, cells_of(model, X), others, n_jobs)
+
+
+def explain_table(model: Model, cells: Floats, n_jobs: int | None) -> ShapExplanation:
+    """Explain a table, with some of its own rows as the background if the model needs one."""
+    background = some_rows(cells, _BACKGROUND_ROWS) if _needs_background(model) else None
+    return explain_cells(model, cells, background, n_jobs)
 
 
 def explain_cells(
@@ -70,10 +79,12 @@ def explain_cells(
     # Probabilities add up to 1, so the last class's values follow from the others'.
     n_slots = n_outputs - (scale_of(model) == "probability" and n_outputs > 1)
     totals, base = np.zeros((n_outputs, *cells.shape[::-1])), np.zeros(n_outputs)
+    base[: len(model.offset)] = model.offset
     n_nodes, n_done = sum(tree.n_nodes for tree in model.trees), 0
     progress = current_progress()
-    with Team(count_threads(n_jobs, n_nodes * len(cells) * (1 if others is None else 8))) as team:
-        for grove, equations in groves(_addends(model, n_slots, base)):
+    n_visits = n_nodes * len(cells) * (1 if others is None else _PASSES_PER_PARTY)
+    with Team(count_threads(n_jobs, n_visits // 4)) as team:
+        for grove, equations in _packed(model, n_slots):
             share = len(grove.n_children) / n_nodes
             part = progress._replace(
                 start=progress.start + progress.width * n_done / n_nodes,
@@ -81,7 +92,7 @@ def explain_cells(
             )
             work = _Work(grove, rows, team, part)
             if others is None:
-                base += grove.means(n_outputs)
+                base += np.bincount(grove.slots.ravel(), grove.mean.ravel(), n_outputs)
                 work.integrate(rows, [quadrature.TRAINING], totals)
             else:
                 totals += work.against(others, equations, n_outputs, model.combination == "vote")
@@ -113,15 +124,18 @@ def outputs_of(model: Model, rows: DenseMatrix, n_jobs: int | None) -> Floats:
         return model.values(rows, n_jobs)
     n_classes = len(model.schema.target.labels)
     votes = np.zeros((rows.n_rows, n_classes))
-    for addend in _addends(model, n_classes, np.zeros(n_classes)):
+    for addend in _addends(model, n_classes):
         votes += Router.of(addend.tree).values(addend.value, rows, Team(1))
     return votes
 
 
+def _needs_background(model: Model) -> bool:
+    return model.combination == "rules" or any(tree.equations for tree in model.trees)
+
+
 def _check_paths_suffice(model: Model, rows: DenseMatrix) -> None:
-    is_linear = any(tree.equations is not None for tree in model.trees)
-    if is_linear or model.combination == "rules":
-        kind = "A tree of equations" if is_linear else "A set of rules"
+    if _needs_background(model):
+        kind = "A set of rules" if model.combination == "rules" else "A tree of equations"
         raise BranchwiseError(
             f"{kind} keeps too little of its training rows to average a column away. Give some"
             f" typical rows as {option('background')}."
@@ -131,25 +145,34 @@ def _check_paths_suffice(model: Model, rows: DenseMatrix) -> None:
             raise BranchwiseError(_SHARED_VOTES)
 
 
-def _addends(model: Model, n_slots: int, base: Floats) -> Iterator[Addend]:
-    """Yield trees whose leaves add up to the outputs, but for a constant that goes to `base`."""
-    base[: len(model.offset)] += model.offset
+def _packed(model: Model, n_slots: int) -> Iterable[tuple[Grove, Equations | None]]:
+    """Return the model's groves. A small model keeps them, for whoever asks a row at a time."""
+    if model not in _kept_groves:
+        packed = groves(_addends(model, n_slots))
+        if sum(tree.n_nodes for tree in model.trees) > _MOST_NODES_KEPT:
+            return packed
+        _kept_groves[model] = list(packed)
+    return _kept_groves[model]
+
+
+def _addends(model: Model, n_slots: int) -> Iterator[Addend]:
+    """Yield trees that add up to the outputs, less any offset."""
+    is_voting = model.combination in ("vote", "rules")
+    # Trees share one vote, whereas each rule has its own.
+    n_votes = len(model.trees) if model.combination == "rules" else 1
+    scale = n_votes / (sum(model.tree_weights) or 1) if is_voting else 1.0
     for index, (tree, weight) in enumerate(zip(model.trees, model.tree_weights, strict=True)):
-        value, slot, equations = tree.value, index % max(len(model.offset), 1), tree.equations
-        if model.combination in ("vote", "rules"):
+        value, equations, centre = tree.value, tree.equations, 0.0
+        if is_voting:
             value = model._votes(value)
-            # Each rule casts one vote, whereas trees share one.
-            weight = weight / sum(model.tree_weights)
-            weight *= len(model.trees) if model.combination == "rules" else 1
         elif model.offset or not model.schema.is_classification:
-            if equations is not None:
-                value = equations.intercept[:, None]
-                equations = equations._replace(coefficient=weight * equations.coefficient)
-                equations = Equations._make(array.copy() for array in equations)
-            # An offset that all the leaves share would only cost digits.
-            value = value - tree.value[0]
-            base[slot] += weight * tree.value[0, 0]
-        yield Addend(tree, weight * value[:, :n_slots], slot, equations)
+            centre = value[0, 0]
+        if equations is not None:
+            value = equations.intercept[:, None]
+            equations = equations._replace(coefficient=weight * equations.coefficient)
+            equations = Equations._make(array.copy() for array in equations)
+        value, slot = value[:, :n_slots] - centre, index % max(len(model.offset), 1)
+        yield Addend(tree, scale * weight * value, weight * centre, slot, equations)
 
 
 class _Work:
@@ -189,23 +212,21 @@ class _Work:
         self, background: DenseMatrix, equations: Equations | None, n_outputs: int, is_vote: bool
     ) -> Floats:
         """Return the values against each background row, added up."""
-        chains, rows = hybrids.Chains.of(self._grove), self._rows
+        chains, rows, whole = hybrids.Chains.of(self._grove), self._rows, self._progress
         searches = [hybrids.Search.of(chains, rows.n_columns) for _ in range(self._team.n_threads)]
-        totals, faults = np.zeros((n_outputs, rows.n_columns, rows.n_rows)), set()
-        firsts, whole = range(0, background.n_rows, hybrids.ROWS_IN_A_MASK), self._progress
+        totals, faults = np.zeros((n_outputs, rows.n_columns, rows.n_rows)), set[int]()
+
+        def task(party: hybrids.Party, member: int, start: int, stop: int) -> None:
+            search = searches[member]
+            if not faults and (
+                fault := hybrids.follow(chains, search, party, equations, rows, start, stop, totals)
+            ):
+                faults.add(fault)
+
+        firsts = range(0, background.n_rows, hybrids.ROWS_IN_A_MASK)
         for index, first in enumerate(firsts):
-            masks, self._progress = chains.masks(background, first), whole.part(index, len(firsts))
-
-            def task(member: int, start: int, stop: int) -> None:
-                if not faults and (
-                    fault := hybrids.follow(
-                        *(chains, searches[member], masks, equations),  # noqa: B023
-                        *(rows, start, stop, background, first, totals),  # noqa: B023
-                    )
-                ):
-                    faults.add(fault)
-
-            self._share(task, 8)
+            self._progress = whole.part(index, len(firsts))
+            self._share(partial(task, chains.party(background, first)), _PASSES_PER_PARTY)
         if hybrids.TOO_MANY in faults:
             raise BranchwiseError(
                 "These rows have so many gaps that their surrogates make too many cases to follow."

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from branchwise.data.encoding import match_labels
 from branchwise.data.labelled import labelled_rows
 from branchwise.data.schema import Label
-from branchwise.errors import BranchwiseError, listed
+from branchwise.errors import BranchwiseError
+from branchwise.explanation.cells import class_index
 from branchwise.explanation.rules import leaf_conditions
-from branchwise.model.model import Model, as_model
+from branchwise.model.model import as_model
 from branchwise.model.routing import Router
 from branchwise.runtime.threads import Team
 
@@ -40,7 +40,8 @@ def gains(
     twin, for all the segments down to it.
     """
     model = as_model(model)
-    tree, slot = model.tree, _slot(model, label)
+    tree = model.tree
+    slot = tree.value[0].argmin() if label is None else class_index(model.schema.target, label)
     leaves, rules = map(np.array, zip(*leaf_conditions(tree, model.schema), strict=True))
     weight, response = tree.weight, tree.weight * tree.value[:, slot]
     order = np.argsort(-tree.value[leaves, slot], kind="stable")
@@ -89,16 +90,6 @@ def gains(
     return frame.with_columns(
         *figures("", *own), *figures("cumulative_", *(each.cum_sum() for each in own))
     )
-
-
-def _slot(model: Model, label: Label | None) -> int:
-    labels = model.schema.target.labels
-    if label is None:
-        return int(model.tree.value[0].argmin())
-    if (slot := match_labels([label], labels)[0]) is None:
-        known = f"The classes are {listed(labels, 12)}." if labels else "The target is a number."
-        raise BranchwiseError(f"There is no class {label!r}. {known}")
-    return slot
 
 
 def complexity(model: object) -> pl.DataFrame:

@@ -8,17 +8,20 @@ if TYPE_CHECKING:
     from branchwise.drawing.charts.deciding import sweep as sweep
     from branchwise.drawing.charts.deciding import tornado as tornado
     from branchwise.drawing.charts.deciding import two_way as two_way
+    from branchwise.drawing.charts.effects import importance as importance
+    from branchwise.drawing.charts.effects import partial_dependence as partial_dependence
+    from branchwise.drawing.charts.effects import shap as shap
     from branchwise.drawing.charts.regions import partition as partition
     from branchwise.drawing.charts.scoring import confusion as confusion
     from branchwise.drawing.charts.scoring import gains as gains
     from branchwise.drawing.charts.scoring import roc as roc
-    from branchwise.drawing.charts.structure import importance as importance
     from branchwise.drawing.charts.structure import score_by_size as score_by_size
 
 _MODULE_OF = {
     **dict.fromkeys(("risk_profile", "tornado", "sweep", "two_way"), "deciding"),
     **dict.fromkeys(("confusion", "roc", "gains"), "scoring"),
-    **dict.fromkeys(("importance", "score_by_size"), "structure"),
+    **dict.fromkeys(("importance", "partial_dependence", "shap"), "effects"),
+    "score_by_size": "structure",
     "partition": "regions",
 }
 __all__ = []

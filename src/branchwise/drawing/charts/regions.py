@@ -94,7 +94,7 @@ def partition(model: object, X: Any, y: Any = None, columns: Sequence[str] | Non
         if truths is None:
             axes.scatter(across, up, c=INK, **look)
         for axis, index in zip((axes.xaxis, axes.yaxis), pair, strict=True):
-            _name_axis(axis, schema.columns[index], axis is axes.xaxis)
+            name_axis(axis, schema.columns[index], axis is axes.xaxis)
         axes.set(xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
     return chart
 
@@ -150,7 +150,7 @@ def _typical(column: Column, values: Floats) -> float:
     )
 
 
-def _name_axis(axis: Axis, column: Column, is_across: bool) -> None:
+def name_axis(axis: Axis, column: Column, is_across: bool) -> None:
     axis.set_label_text(plain(column.name, 320))
     if n_labels := len(column.labels):
         is_turned = is_across and n_labels > 6

@@ -1,4 +1,4 @@
-"""Charts of a model's columns and of its size."""
+"""Charts of a model's size."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,37 +7,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullFormatter, PercentFormatter, ScalarFormatter
 
-from branchwise.drawing.charts.style import DASHES, Chart, add_key, charting, name_rows
+from branchwise.drawing.charts.style import DASHES, Chart, add_key, charting
 from branchwise.drawing.palette import BLUE, INK, ORANGE
 from branchwise.errors import BranchwiseError, counted
 from branchwise.explanation.held_out import learner_of
 from branchwise.learners import comparison
 from branchwise.learners.base import Learner
 from branchwise.model.model import Model, as_model
-from branchwise.runtime.wording import percent
 
-_MOST_BARS, _MOST_LEAVES_ON_A_PLAIN_SCALE = 15, 20
-
-
-def importance(model: object) -> Chart:
-    """Return each column's share of the impurity that the splits remove (the top fifteen)."""
-    model = as_model(model)
-    shares = model.feature_importances_
-    ranked = [index for index in np.argsort(-shares, kind="stable") if shares[index] > 0]
-    if not ranked:
-        raise BranchwiseError("Importance needs a model with a split that removes some impurity.")
-    shown, n_left = ranked[:_MOST_BARS], len(shares) - len(ranked[:_MOST_BARS])
-    subtitle = "Each column's share of the impurity that the splits remove from the training rows."
-    if model.combination == "rules":
-        subtitle = "Each column's share of the rules' conditions, weighted by the rows they cover."
-    subtitle += f" Not shown: {counted(n_left, 'column')} with less." * bool(n_left)
-    with charting("Importance", subtitle, max(1.4 + 0.3 * len(shown), 2.6)) as (chart, axes):
-        bars = axes.barh(range(len(shown)), shares[shown], 0.62, color=BLUE)
-        axes.bar_label(bars, [percent(share) for share in shares[shown]], padding=4, size=9)
-        name_rows(axes, [model.schema.names[index] for index in shown])
-        axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
-        axes.margins(x=0.1)
-    return chart
+_MOST_LEAVES_ON_A_PLAIN_SCALE = 20
 
 
 def score_by_size(model: object, X: Any = None, y: Any = None, **folding: Any) -> Chart:

@@ -16,10 +16,11 @@ _MOST_NODES = 50_000
 
 
 class Addend(NamedTuple):
-    """A tree whose leaves add `value` to the outputs from `first_slot` on."""
+    """A tree whose leaves add `value` and `centre` to the outputs from `first_slot` on."""
 
     tree: Tree
     value: Floats
+    centre: float  # What all the leaves share is kept apart, since it would only cost digits.
     first_slot: int
     equations: Equations | None = None  # Their terms are added too.
 
@@ -35,10 +36,10 @@ class Grove(NamedTuple):
     questions: Questions
     cut: Floats  # By question: above it is the second branch. NaN if that does not describe it.
     share: Floats  # Of its parent's training weight.
-    reach: Floats  # Of the root's.
     level: Ints
     earlier: Ints  # The level just below the last split above on the same column; 0 if none.
     value: Floats  # Zero at a split.
+    mean: Floats  # By tree: what it adds to the training rows.
 
     @staticmethod
     def of(addends: Sequence[Addend]) -> "Grove":
@@ -59,19 +60,20 @@ class Grove(NamedTuple):
             questions,
             _plain_cuts(questions.splits),
             np.concatenate([tree.weight for tree in trees]),
-            np.ones(root[-1]),
             np.zeros(root[-1], np.int64),
             np.zeros(root[-1], np.int64),
             np.ascontiguousarray(value),
+            np.array([[addend.centre] * value.shape[1] for addend in addends]),
         )
-        _survey(grove, np.empty(root[-1], np.int64), np.zeros(root[-1], np.int64))
+        reach = np.ones(root[-1])
+        _survey(grove, np.empty(root[-1], np.int64), np.zeros(root[-1], np.int64), reach)
+        grove.mean[:] += np.add.reduceat(value * reach[:, None], root[:-1])
         return grove
 
-    def means(self, n_slots: int) -> Floats:
-        """Return each output's mean over the leaves, by their training weight."""
-        by_tree = np.add.reduceat(self.value * self.reach[:, None], self.root[:-1])
-        slots = self.first_slot[:, None] + np.arange(by_tree.shape[1])
-        return np.asarray(np.bincount(slots.ravel(), by_tree.ravel(), n_slots), float)
+    @property
+    def slots(self) -> Ints:
+        """The output that each element of `mean` belongs to."""
+        return self.first_slot[:, None] + np.arange(self.mean.shape[1])
 
 
 def groves(addends: Iterable[Addend]) -> Iterator[tuple[Grove, Equations | None]]:
@@ -117,7 +119,7 @@ def _plain_cuts(splits: Splits) -> Floats:
 
 
 @kernel
-def _survey(grove: Grove, parent: Ints, n_distinct: Ints) -> None:
+def _survey(grove: Grove, parent: Ints, n_distinct: Ints, reach: Floats) -> None:
     """Fill in what follows from the shape, and turn `share` from weights into shares."""
     column = grove.questions.splits.column
     for tree in range(len(grove.first_slot)):
@@ -134,7 +136,7 @@ def _survey(grove: Grove, parent: Ints, n_distinct: Ints) -> None:
                 total += grove.share[child]
             for child in range(first, first + n_children):
                 grove.share[child] = grove.share[child] / total if total else 1 / n_children
-                grove.reach[child] = grove.reach[node] * grove.share[child]
+                reach[child] = reach[node] * grove.share[child]
                 parent[child], grove.level[child] = node, grove.level[node] + 1
                 n_distinct[child] = n_distinct[node] + (below == root)
             grove.n_distinct[tree] = max(grove.n_distinct[tree], n_distinct[first])

@@ -19,15 +19,23 @@ from branchwise.runtime.arrays import Array, Floats, Ints
 from branchwise.runtime.compiling import inlined, kernel, signed, unsigned
 
 ROWS_IN_A_MASK = 64
-DONE, MET_SHARING, TOO_MANY = range(3)
+MET_SHARING, TOO_MANY = 1, 2
 # Each surrogate that a gap brings into play can double the hybrids.
-MOST_STEPS_BY_SURROGATES = 2**24
+_MOST_STEPS_BY_SURROGATES = 2**24
 
 _ROW, _BACKGROUND, _OPEN = range(3)
 _NOWHERE = -1
 _WAITING = np.dtype(
     [("mask", np.uint64), ("question", np.int64), ("n_settled", np.int32), ("side", np.int32)]
 )
+
+
+class Party(NamedTuple):
+    """The background rows that travel together."""
+
+    background: DenseMatrix
+    first: int
+    masks: Array  # By outcome: which of them have it.
 
 
 class Chains(NamedTuple):
@@ -56,21 +64,21 @@ class Chains(NamedTuple):
         alone = Questions(splits._replace(missing_branch=missing), np.zeros(len(owner) + 1, int))
         return Chains(grove._replace(questions=alone), first_outcome, target)
 
-    def masks(self, background: DenseMatrix, start: int) -> Array:
-        """Return, by outcome, which of the next background rows have it."""
-        masks = np.zeros(len(self.target), np.uint64)
-        _fill_masks(self, background, start, masks)
-        return masks
+    def party(self, background: DenseMatrix, first: int) -> Party:
+        party = Party(background, first, np.zeros(len(self.target), np.uint64))
+        _fill_masks(self, party)
+        return party
 
 
 @kernel
-def _fill_masks(chains: Chains, background: DenseMatrix, start: int, masks: Array) -> None:
+def _fill_masks(chains: Chains, party: Party) -> None:
+    background, first, masks = party
     for question in range(len(chains.first_outcome) - 1):
-        first = chains.first_outcome[question]
-        if chains.first_outcome[question + 1] > first + 1:
-            for row in range(start, min(start + ROWS_IN_A_MASK, background.n_rows)):
+        outcome = chains.first_outcome[question]
+        if chains.first_outcome[question + 1] > outcome + 1:
+            for row in range(first, min(first + ROWS_IN_A_MASK, background.n_rows)):
                 branch = branch_at(chains.grove, question, background, row)
-                masks[first + branch] |= unsigned(1) << unsigned(row - start)
+                masks[outcome + branch] |= unsigned(1) << unsigned(row - first)
 
 
 class Search(NamedTuple):
@@ -102,18 +110,18 @@ class Search(NamedTuple):
 def follow(
     chains: Chains,
     search: Search,
-    masks: Array,
+    party: Party,
     equations: Equations | None,
     rows: DenseMatrix,
     start: int,
     stop: int,
-    background: DenseMatrix,
-    first: int,
     totals: Floats,
 ) -> int:
-    """Add some rows' values against each background row of the `masks`, which begin at `first`,
-    to `totals[slot, column, row]`. Return DONE, or why it could not be."""
-    grove = chains.grove
+    """Add some rows' values against each of the party's to `totals[slot, column, row]`.
+
+    Return 0, or why that could not be done.
+    """
+    grove, (background, first, masks) = chains.grove, party
     everyone = ~unsigned(0) >> unsigned(max(first + ROWS_IN_A_MASK - background.n_rows, 0))
     for tree in range(len(grove.first_slot)):
         for row in range(start, stop):
@@ -134,7 +142,7 @@ def follow(
                 question, mask, n_waiting = _descend(
                     chains, search, masks, rows, row, question, mask, n_settled, n_waiting
                 )
-                if n_by_surrogates > MOST_STEPS_BY_SURROGATES:
+                if n_by_surrogates > _MOST_STEPS_BY_SURROGATES:
                     return TOO_MANY
                 if not mask:
                     continue
@@ -145,7 +153,7 @@ def follow(
                     where = (question, mask, row, first, n_settled)
                     _add_terms(search, equations, where, rows, background, gained)
             _release(search, n_settled, 0, gained)
-    return DONE
+    return 0
 
 
 @inlined

@@ -1,0 +1,129 @@
+"""Which columns matter to a model, by several measures."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from branchwise.data.dataset import Dataset
+from branchwise.data.labelled import labelled_rows
+from branchwise.data.matrix import DenseMatrix
+from branchwise.data.schema import Schema
+from branchwise.data.tables import as_table
+from branchwise.errors import BranchwiseError, repeating
+from branchwise.explanation.cells import cells_of
+from branchwise.explanation.held_out import Rows
+from branchwise.explanation.shapley import explain_table
+from branchwise.explanation.shuffling import Shuffling
+from branchwise.learners import parameters
+from branchwise.learners.base import Learner
+from branchwise.learners.cart import CARTClassifier, CARTRegressor
+from branchwise.model.model import as_model
+from branchwise.runtime.arrays import Floats
+
+METHODS = ("impurity", "permutation", "oob", "dstump", "shap")
+
+
+def importance(
+    model: object,
+    X: Any = None,
+    y: Any = None,
+    method: str | None = None,
+    *,
+    sample_weight: Any = None,
+    scoring: str | None = None,
+    n_repeats: int = 5,
+    groups: Any = None,
+    cv: Any = None,
+    cut: str = "best",
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+) -> pl.DataFrame:
+    """Return each `column` and its `importance`, the greatest first, with the `measure` in words.
+
+    >>> import branchwise as bw
+    >>> X = {"a": [0, 0, 1, 1], "b": [0, 1, 0, 1]}
+    >>> tree = bw.CARTRegressor(prune=None).fit(X, [0, 0, 0, 80])
+    >>> [(column, round(share, 3)) for column, share, _ in bw.importance(tree).rows()]
+    [('b', 0.667), ('a', 0.333)]
+
+    The default `method` is "permutation" with X and y, "shap" with only X, and else "impurity".
+
+    impurity
+        The share of the training impurity that the column's splits remove. It favours columns
+        with many values.
+    permutation
+        How much worse the score gets when the column is shuffled: the mean and `spread` of
+        `n_repeats` shuffles. `scoring` is "brier" or "r2" by default, or another of `evaluate`'s.
+        Given its training table, a forest uses each tree's out-of-bag rows, and another model is
+        fitted again by folds, with `groups` and `cv`.
+    oob
+        The same, but only ever by a forest's out-of-bag rows.
+    dstump
+        The impurity that one split on the column removes, at its "best" or "median" `cut`. It
+        looks at the table alone, so the estimator need not be fitted. It misses pure interactions.
+    shap
+        The mean size of the column's SHAP values in X.
+    """
+    default = "impurity" if X is None else "shap" if y is None else "permutation"
+    method = parameters.choice("method", default if method is None else method, METHODS)
+    if method != "impurity" and (X is None or (y is None and method != "shap")):
+        needs = "X" if method == "shap" else "X and y"
+        raise BranchwiseError(f"Importance by {method} needs a table: give {needs}.")
+    if method == "dstump":
+        dataset = _dataset(model, X, y, sample_weight)
+        gains = _stump_gains(dataset, parameters.choice("cut", cut, ("best", "median")))
+        impurity = "Gini impurity" if dataset.schema.is_classification else "variance"
+        return _ranked(
+            dataset.schema, gains, f"{impurity} that one split, at its {cut} cut, removes"
+        )
+    fitted, model = model, as_model(model)
+    if method == "impurity":
+        measure = "share of the impurity that the splits remove from the training rows"
+        if model.combination == "rules":
+            measure = "share of the rules' conditions, weighted by the rows they cover"
+        return _ranked(model.schema, model.feature_importances_, measure)
+    if method == "shap":
+        result = explain_table(model, cells_of(model, X), n_jobs)
+        measure = f"mean size of its SHAP values, for {result.output_words()}"
+        return _ranked(model.schema, result.mean_sizes(), measure)
+    shuffling = Shuffling(fitted, scoring, n_repeats, random_state, n_jobs)
+    falls, measure = shuffling.falls(Rows(X, y, sample_weight, groups, cv), method == "oob")
+    return _ranked(model.schema, falls.mean(axis=1), measure, spread=falls.std(axis=1))
+
+
+def _ranked(schema: Schema, amounts: Floats, measure: str, **others: Floats) -> pl.DataFrame:
+    frame = pl.DataFrame({"column": schema.names, "importance": amounts, **others})
+    frame = frame.with_columns(measure=pl.lit(measure))
+    return frame.sort("importance", descending=True, maintain_order=True)
+
+
+def _dataset(model: object, X: Any, y: Any, sample_weight: Any) -> Dataset:
+    if isinstance(model, Learner) and not hasattr(model, "model_"):
+        return model._prepare(as_table(X), y, sample_weight).dense()
+    model = as_model(model)
+    return labelled_rows(model.schema, DenseMatrix.of(cells_of(model, X)), y, sample_weight)
+
+
+def _stump_gains(dataset: Dataset, cut: str) -> Floats:
+    """Return, for each column, the impurity that a tree of one split removes from each row."""
+    learner = CARTClassifier if dataset.schema.is_classification else CARTRegressor
+    stump, cells = learner(max_depth=1, prune=None), dataset.matrix.array()
+    gains = np.zeros(len(dataset.schema.columns))
+    for index, column in enumerate(dataset.schema.columns):
+        values = cells[:, index].astype(np.float64)
+        if column.is_nominal:
+            values[values < 0] = np.nan
+        known = dataset.members[~np.isnan(values[dataset.members])]
+        if column.kind == "unused" or not len(known):
+            continue
+        if cut == "median" and not column.is_nominal:
+            weights = dataset.weights_of(known)
+            median = np.quantile(values[known], 0.5, weights=weights, method="inverted_cdf")
+            own = values[known]
+            values[known] = own > median if median < own.max() else own == median
+        with repeating():
+            alone = dataset.with_predictors(values[:, None], [column])
+            fitted = stump._fit_dataset(alone, None, None).model_
+        gains[index] = fitted.importances[0] / fitted.tree.weight[0]
+    return gains
