@@ -9,6 +9,7 @@ import numpy as np
 from branchwise.data.labelled import labelled_rows
 from branchwise.data.schema import Column, Label
 from branchwise.errors import counted
+from branchwise.model.links import values_of
 from branchwise.model.model import Model, choose_classes
 from branchwise.runtime.arrays import Array, Floats
 from branchwise.runtime.wording import amount, columns_text, label_text, quoted
@@ -180,9 +181,15 @@ def score_model(model: Model, X: Any, y: Any, sample_weight: Any, method: str) -
         rows.weights_of(members),
         model.decide(values),
         values,
-        model.trees[0].value[0] if model.trees else values[0],
+        _before_any_split(model) if model.trees else values[0],
     )
     return summarise(method, [outcome], rows.schema.target, model.costs)
+
+
+def _before_any_split(model: Model) -> Floats:
+    if model.combination == "boost":
+        return np.asarray(values_of(np.array([model.offset]), model.link)[0])
+    return np.asarray(model.trees[0].value[0])
 
 
 def _number_scores(truths: Floats, weights: Floats, answers: Floats) -> dict[str, float]:
