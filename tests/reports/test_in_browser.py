@@ -12,6 +12,9 @@ from playwright.sync_api import sync_playwright
 import branchwise as bw
 from branchwise.explanation.cuts import cut_text
 from tests.drawing.test_layout import count_overlaps
+from tests.explanation.test_ensembles import ENSEMBLES, log_odds_model
+from tests.explanation.test_shapley import fitted as fitted_ensemble
+from tests.explanation.test_shapley import table
 from tests.pictured import (
     HOSTILE,
     LEARNERS,
@@ -202,3 +205,20 @@ def test_as_a_browser_sets_them_no_words_overlap_or_leave_their_box(browser):
             for card in page.query_selector_all("g:has(> rect[rx='7'])"):
                 box, *lines = np.array(card.eval_on_selector_all("rect[rx='7'], text", BOXES))
                 assert all(box[0] <= line[0] and line[2] <= box[2] for line in lines)
+
+
+@pytest.mark.parametrize("name", [*ENSEMBLES, "log-odds"])
+def test_the_form_answers_as_an_ensemble_does(name, visit):
+    model = log_odds_model()[0] if name == "log-odds" else fitted_ensemble(ENSEMBLES[name])
+    rows = table(20, 1)[0]
+    filled = visit(bw.report(model)).evaluate(FILL, rows.cast(pl.String).to_dicts())
+    expected = quietly(model.values, quietly(model.encode, rows), 1)
+    assert np.array([json.loads(values) for _, values in filled]) == pytest.approx(expected)
+
+
+def test_a_forest_too_large_for_the_form_still_shows_its_trees(visit, monkeypatch):
+    monkeypatch.setattr("branchwise.reports.models._MOST_NODES_IN_A_FORM", 100)
+    page = visit(bw.report(fitted_ensemble(ENSEMBLES["forest"])))
+    page.select_option("#which", "3 of 30")
+    assert page.locator(".node").count() > 10
+    assert "holds at most 100" in page.inner_text("#try")

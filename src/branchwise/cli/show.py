@@ -1,6 +1,6 @@
 """`branchwise show`"""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -20,6 +20,9 @@ def show(
         str | None, Option(metavar="CLASS", help="The class whose gains to show.")
     ] = None,
     as_complexity: Annotated[bool, Option("--complexity", help="Print the pruning path.")] = False,
+    tree: Annotated[
+        str | None, Option(metavar="N|all", help="Which of several trees, from 1.")
+    ] = None,
     max_depth: Annotated[int | None, Option(metavar="N", min=0, help="Fold deeper nodes.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -28,6 +31,7 @@ def show(
 
     announce_compiling()
     loaded = bw.load(model)
+    which: Any = int(tree) if tree and tree.isdecimal() else tree and tree.lower()
     if as_gains or label is not None or as_complexity:
         table = bw.complexity(loaded) if as_complexity else bw.gains(loaded, label=label)
         if as_json:
@@ -37,13 +41,17 @@ def show(
     elif as_json:
         is_rules = as_rules or loaded.combination == "rules"
         content = (
-            {"rules": bw.rules(loaded).split("\n")}
+            {"rules": bw.rules(loaded, tree=which or "all").split("\n")}
             if is_rules
-            else {"nodes": bw.nodes(loaded).to_dicts()}
+            else {"nodes": bw.nodes(loaded, tree=which).to_dicts()}
         )
         print_json({"target": loaded.schema.target.name, **content})
     else:
-        print(bw.rules(loaded) if as_rules else bw.text(loaded, max_depth=max_depth))
+        print(
+            bw.rules(loaded, tree=which)
+            if as_rules
+            else bw.text(loaded, tree=which, max_depth=max_depth)
+        )
 
 
 def _table_text(table: "pl.DataFrame") -> str:

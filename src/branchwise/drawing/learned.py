@@ -11,9 +11,16 @@ from branchwise.drawing.cards import Gauge, answer_label, card, class_mix, sprea
 from branchwise.drawing.outline import Cell, Edge, Heading
 from branchwise.drawing.palette import BLUE, FAINT, INK, ORANGE, PAPER, RULE, series_colour, tint
 from branchwise.drawing.scene import Block, Vertex
-from branchwise.errors import BranchwiseError, counted
-from branchwise.explanation.answers import Answers
-from branchwise.explanation.conditions import Condition, routing_notes, surrogate_words, walk
+from branchwise.errors import counted
+from branchwise.explanation.answers import Answers, node_answers
+from branchwise.explanation.combining import combination_note, score_words, tree_index
+from branchwise.explanation.conditions import (
+    Condition,
+    Visits,
+    routing_notes,
+    surrogate_words,
+    walk,
+)
 from branchwise.explanation.tracing import Case
 from branchwise.model.model import Model
 from branchwise.model.tree import SHARED
@@ -23,20 +30,22 @@ _WIDEST_EDGE, _THINNEST_EDGE = 20.0, 1.5
 _MOST_CLASSES_TOLD_BY_COLOUR = 6
 _DEPTH_DISCOUNT = 0.6  # A slide is wider than it is tall.
 _MOST_LABELS, _MOST_TERMS, _MOST_CLASSES_IN_KEY = 6, 8, 30
+_LEARNER_WORDS = {
+    "C45": "C4.5",
+    "C50": "C5.0",
+    "RandomForest": "Random forest",
+    "GradientBoosting": "Gradient boosting",
+}
 
 
 def outline_of(
     model: Model, number: int = 1, case: Case | None = None
 ) -> "TreeOutline | RulesOutline":
     """Return the outline of one of a model's trees, counted from 1, or of all its rules."""
-    n_outlines = count_outlines(model)
-    if not isinstance(number, int | np.integer) or not 1 <= number <= n_outlines:
-        raise BranchwiseError(
-            f"There is no tree {number!r}: the model has {counted(n_outlines, 'tree')}, from 1."
-        )
+    index = tree_index(model, number)
     if model.combination == "rules":
         return RulesOutline(model, case)
-    return TreeOutline(model, number - 1, case)
+    return TreeOutline(model, index, case)
 
 
 def count_outlines(model: Model) -> int:
@@ -87,7 +96,7 @@ def _title(model: Model) -> str:
 
 def _learner(model: Model) -> str:
     name = model.training.learner.removesuffix("Classifier").removesuffix("Regressor")
-    return {"C45": "C4.5", "C50": "C5.0"}.get(name, name)
+    return _LEARNER_WORDS.get(name, name)
 
 
 class TreeOutline:
@@ -96,25 +105,26 @@ class TreeOutline:
     def __init__(self, model: Model, index: int, case: Case | None) -> None:
         tree = self._tree = model.trees[index]
         self._model, self._index, self._case = model, index, case
-        self._answers, self._choices = Answers(model, tree), model.decide(tree.value).tolist()
-        self._arrivals = {v.node: (v.column, v.condition) for v in walk(tree, model.schema)}
+        self._answers, self._choices = Answers(model, tree), node_answers(model, tree).tolist()
+        self._visits = Visits(tree, model.schema)
+        self._labels = () if model.offset else model.schema.target.labels
         self._n_leaves = tree.totals_from_leaves(tree.is_leaf).astype(np.int64).tolist()
-        self._marked = set(np.flatnonzero(case.shares[index]).tolist()) if case else set()
+        self._marked = set(np.flatnonzero(case.shares_in(tree)).tolist()) if case else set()
         shares = tree.weight / (tree.weight[0] or 1)
         earlier = shares.cumsum() - shares
         parents = np.maximum(tree.parent, 0)
         in_parent = earlier - earlier[np.minimum(tree.first_child[parents], tree.n_nodes - 1)]
         self._offsets = ((in_parent + (shares - shares[parents]) / 2) * _WIDEST_EDGE).tolist()
         self._shares = shares.tolist()
-        if not model.schema.is_classification:
+        if not self._labels:
             self._measure_spreads()
 
     def _measure_spreads(self) -> None:
-        tree, kind = self._tree, self._model.training.impurity
+        tree, kind = self._tree, "score" if self._model.offset else self._model.training.impurity
         self._spread_name = {"squared_error": "sd", "absolute_error": "mean deviation"}.get(kind)
-        self._centre = "median" if kind == "absolute_error" else "mean"
+        self._centre = {"absolute_error": "median", "score": "score"}.get(kind, "mean")
         spreads = np.sqrt(tree.impurity) if kind == "squared_error" else tree.impurity
-        spreads, centres = spreads * bool(self._spread_name), tree.value[:, 0]
+        spreads, centres = spreads * bool(self._spread_name), np.array(self._choices)
         bands = np.column_stack([centres - spreads, centres, centres + spreads])
         self._range = float(centres.min()), float(centres.max())
         self._bands = ((bands - centres.min()) / (np.ptp(centres) or 1)).clip(0, 1).tolist()
@@ -154,14 +164,14 @@ class TreeOutline:
 
     def _look(self, node: int) -> tuple[Gauge, str, float]:
         """Return a node's gauge and colour, and how strong a tint its answer deserves."""
-        if self._model.schema.is_classification:
+        if self._labels:
             shares, choice = self._tree.value[node].tolist(), self._choices[node]
             return class_mix(shares), series_colour(choice), 0.04 + 0.22 * shares[choice] ** 2
         low, centre, high = self._bands[node]
         return spread(low, centre, high, ORANGE), BLUE, 0.05 + 0.4 * centre
 
     def _answer(self, node: int) -> tuple[str, list[str]]:
-        if labels := self._model.schema.target.labels:
+        if labels := self._labels:
             return label_text(labels[self._choices[node]]), []
         title, *terms = self._answers.equation(node, _MOST_LABELS)
         if not terms:
@@ -174,9 +184,9 @@ class TreeOutline:
 
     def _grounds(self, node: int) -> list[str]:
         facts = [self._answers.size(node), *self._answers.grounds(node).split("; ")[1:]]
-        if not self._model.schema.is_classification:
+        if not self._labels:
             facts[0] += f", {self._centre} {self._answers.answer(node)}"
-        elif len(labels := self._model.schema.target.labels) > _MOST_CLASSES_TOLD_BY_COLOUR:
+        elif len(labels := self._labels) > _MOST_CLASSES_TOLD_BY_COLOUR:
             commonest = self._tree.value[node].argmax()
             facts.append(
                 f"{percent(self._tree.value[node, commonest])} {label_text(labels[commonest])}"
@@ -195,24 +205,27 @@ class TreeOutline:
         return facts
 
     def _arrival(self, node: int) -> tuple[str, str]:
-        column, condition = self._arrivals[node]
-        if column is None:
+        visit = self._visits[node]
+        if visit.column is None:
             return "", ""
-        return answer_words(condition, self._model.schema.columns[column])
+        return answer_words(visit.condition, self._model.schema.columns[visit.column])
 
     def heading(self) -> Heading:
         model, tree = self._model, self._tree
         facts = [_learner(model), self._answers.size(0), counted(tree.n_leaves, *self.leaf_nouns)]
         if not model.is_single_tree:
-            facts.insert(1, f"tree {self._index + 1} of {len(model.trees)}, which vote")
-        if model.schema.is_classification:
+            role = ", which vote" * (model.combination == "vote")
+            facts.insert(1, f"tree {self._index + 1:,} of {len(model.trees):,}{role}")
+        if self._labels:
             key = _class_key(model, tree.value[0].tolist())
             legend = "Bars show the class mix, and a leaf's percentage is the share of its class."
         else:
             key, (low, high) = [], map(amount, self._range)
             band = f" ± 1 {self._spread_name}" if self._spread_name else ""
             legend = f"Gauges show the {self._centre}{band}, on a scale from {low} to {high}."
-        notes = [*_case_notes(self._case), legend, *routing_notes([tree])]
+        if model.offset:
+            legend = f"A leaf adds its score to {score_words(model, self._index)}. {legend}"
+        notes = [*_case_notes(self._case), legend, *combination_note(model), *routing_notes([tree])]
         return Heading(_title(model), " · ".join(facts), key, notes)
 
 
@@ -228,7 +241,9 @@ class RulesOutline:
         self._default = model.default
         self._marked = set()
         if case:
-            held = [n for n, end in enumerate(self._ends, 1) if case.shares[n - 1][end]]
+            held = [
+                n for n, end in enumerate(self._ends, 1) if case.shares_in(model.trees[n - 1])[end]
+            ]
             self._marked = {0, *(held or [self._last])}
 
     def children(self, node: int) -> Sequence[int]:

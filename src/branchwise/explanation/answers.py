@@ -7,6 +7,7 @@ from branchwise.errors import counted
 from branchwise.explanation.conditions import Condition
 from branchwise.model.model import Model
 from branchwise.model.tree import Tree
+from branchwise.runtime.arrays import Array
 from branchwise.runtime.wording import amount, p_value, percent, quoted
 
 _MOST_CLASSES_LISTED = 6
@@ -15,18 +16,26 @@ _LONGEST_TERM = 80
 _UNITS = {"us": "microseconds", "ns": "nanoseconds"}
 
 
+def node_answers(model: Model, tree: Tree) -> Array:
+    """Return each node's number or the index of its class; if boosted, the score that it adds."""
+    if not model.offset:
+        return model.decide(tree.value)
+    return tree.value[:, 0] * model.tree_weights[model.trees.index(tree)]
+
+
 class Answers:
     """Of one tree of a model."""
 
     def __init__(self, model: Model, tree: Tree) -> None:
         self._model, self._tree = model, tree
-        self._labels = model.schema.target.labels
+        # A boosted tree's nodes hold scores, whatever the target.
+        self._labels = () if model.offset else model.schema.target.labels
         self._terms: dict[tuple[int, int, int | None], str] = {}
         self.sets: list[str] = []
         # Shared rows leave fractions, but those are no weights.
         slack = 0.5 + 1e-9 if tree.shares_rows else 0.0
         self._is_weighted = bool((abs(tree.weight - tree.n_rows) > slack)[tree.n_rows > 0].any())
-        self._answers, self._digits = model.decide(tree.value), 4
+        self._answers, self._digits = node_answers(model, tree), 4
         # Enough digits to tell the leaves apart, however large an offset they share.
         if not self._labels and (spread := np.ptp(self._answers)):
             needed = 3 + int(np.ceil(np.log10(abs(self._answers).max() / spread)))
@@ -34,7 +43,9 @@ class Answers:
 
     def answer(self, node: int) -> str:
         answer = self._answers[node]
-        return quoted(self._labels[answer]) if self._labels else amount(answer, self._digits)
+        if self._labels:
+            return quoted(self._labels[answer])
+        return "+" * bool(self._model.offset and answer > 0) + amount(answer, self._digits)
 
     def equation(self, node: int, most_labels: int | None = None) -> list[str]:
         """Return a node's intercept and then its signed terms; or, if it has none, its answer.
@@ -92,6 +103,7 @@ class Answers:
             self._model.training.impurity != "squared_error"
             or not tree.impurity[node]
             or tree.equations
+            or self._model.offset
         ):
             return self.size(node)
         return f"{self.size(node)}, sd {amount(np.sqrt(tree.impurity[node]), 3)}"
@@ -113,6 +125,8 @@ class Answers:
     def overview(self) -> str:
         """Return a line about the target as a whole."""
         name = quoted(self._model.schema.target.name)
+        if self._model.offset:
+            return f"{name}: {self.size(0)}"
         if not self._labels:
             centre = "median" if self._model.training.impurity == "absolute_error" else "mean"
             return f"{name}: {self.size(0)}; {centre} {self.answer(0)}{self.grounds(0)}"

@@ -8,7 +8,8 @@ import numpy as np
 
 from branchwise.data.matrix import DenseMatrix
 from branchwise.data.schema import Column, Label
-from branchwise.explanation.conditions import Condition, walk
+from branchwise.explanation.combining import is_large
+from branchwise.explanation.conditions import Bound, Condition, walk
 from branchwise.explanation.tracing import Case, answer_text, holds, value_text
 from branchwise.model.model import Model
 from branchwise.model.routing import Router
@@ -17,6 +18,7 @@ from branchwise.runtime.threads import Team
 from branchwise.runtime.wording import quoted
 
 _CANDIDATES_AT_ONCE = 2048
+_MOVES_A_COLUMN, _MOST_MOVES, _MOST_COLUMNS_MOVED = 128, 4096, 5
 
 
 class Edit(NamedTuple):
@@ -43,8 +45,8 @@ class _Move(NamedTuple):
 def nearest_changes(model: Model, case: Case, most: int) -> list[Change]:
     """Return changes that the model confirms: fewest columns first, and then the shortest way.
 
-    A candidate moves the row just inside some leaf. Each change alters a different set of columns,
-    and none contains an earlier one.
+    A candidate moves the row just inside some leaf, or is found by search if the model is large.
+    Each change alters a different set of columns, and none contains an earlier one.
     """
     spans = _spans(model, case.cells)
 
@@ -52,8 +54,9 @@ def nearest_changes(model: Model, case: Case, most: int) -> list[Change]:
         steps = (abs(m.cell - case.cells[m.column]) / spans[m.column] for m in moves)
         return len(moves), sum(step if math.isfinite(step) else 1.0 for step in steps)
 
+    offered = _searched(model, case) if is_large(model) else _candidates(model, case.cells)
     with np.errstate(all="ignore"):
-        candidates = sorted(dict.fromkeys(_candidates(model, case.cells)), key=distance)
+        candidates = sorted(dict.fromkeys(offered), key=distance)
     found: dict[frozenset[int], Change] = {}
     for moves, values in _confirmed(model, case, candidates):
         columns = frozenset(move.column for move in moves)
@@ -76,7 +79,9 @@ def cuts_of(model: Model, column: int) -> Floats:
     """Return the finite cuts that the model makes in an ordered column, ascending."""
     tables = [tree.splits for tree in model.trees]
     tables += [tree.surrogates.splits for tree in model.trees if tree.surrogates]
-    cuts = np.concatenate([[], *(t.points[t.column[t.owners()] == column] for t in tables)])
+    cuts = np.concatenate(
+        [[], *(t.points[(t.column == column).repeat(np.diff(t.start))] for t in tables)]
+    )
     return np.unique(cuts[np.isfinite(cuts)])
 
 
@@ -113,6 +118,37 @@ def _candidates(model: Model, cells: Floats) -> Iterator[tuple[_Move, ...]]:
                 yield filled
 
 
+def _searched(model: Model, case: Case) -> list[tuple[_Move, ...]]:
+    """Try each column alone. While none will do, keep the most promising move, and add another."""
+    most = max(min(_MOVES_A_COLUMN, _MOST_MOVES // (len(model.used_columns) or 1)), 4)
+    moves = [m for i in model.used_columns for m in _moves_along(model, i, case.cells[i], most)]
+    answer, kept = model.decide(case.values[None])[0], tuple[_Move, ...]()
+    while moves and len(kept) < _MOST_COLUMNS_MOVED:
+        candidates = [(*kept, move) for move in moves]
+        values = model.values(DenseMatrix.of(_moved(case.cells, candidates)), None)
+        if len(altering := np.flatnonzero(model.decide(values) != answer)):
+            return [candidates[place] for place in altering]
+        lead = values[:, answer] - np.delete(values, answer, axis=1).max(axis=1, initial=0)
+        kept = candidates[lead.argmin()]
+        moves = [move for move in moves if move.column != kept[-1].column]
+    return []
+
+
+def _moves_along(model: Model, index: int, cell: float, most: int) -> list[_Move]:
+    """Return moves to other labels, or just past some of the cuts, the nearest first."""
+    column = model.schema.columns[index]
+    if column.labels:
+        codes = [code for code in range(len(column.labels)) if code != cell]
+        return [_Move(index, float(code)) for code in codes[:_MOVES_A_COLUMN]]
+    cuts = cuts_of(model, index)
+    places = np.linspace(0, len(cuts) - 1, min(most, len(cuts))).round().astype(np.int64)
+    conditions = (
+        Condition(high=Bound(cut, True)) if cut < cell else Condition(low=Bound(cut, True))
+        for cut in sorted(cuts[places].tolist(), key=lambda cut: abs(cut - cell))
+    )
+    return list(filter(None, (_move_into(each, column, index, cell) for each in conditions)))
+
+
 def _move_into(condition: Condition, column: Column, index: int, cell: float) -> _Move | None:
     """Return the nearest value that meets a condition, if any does."""
     if column.kind == "categorical":
@@ -135,22 +171,27 @@ def _move_into(condition: Condition, column: Column, index: int, cell: float) ->
     return _Move(index, math.nan) if condition.takes_missing else None
 
 
+def _moved(cells: Floats, candidates: list[tuple[_Move, ...]]) -> Floats:
+    rows = np.tile(cells, (len(candidates), 1))
+    for row, moves in zip(rows, candidates, strict=True):
+        for move in moves:
+            row[move.column] = move.cell
+    return rows
+
+
 def _confirmed(
     model: Model, case: Case, candidates: list[tuple[_Move, ...]]
 ) -> Iterator[tuple[tuple[_Move, ...], Floats]]:
     answer = model.decide(case.values[None])[0]
     for start in range(0, len(candidates), _CANDIDATES_AT_ONCE):
         batch = candidates[start : start + _CANDIDATES_AT_ONCE]
-        rows = np.tile(case.cells, (len(batch), 1))
-        for row, moves in zip(rows, batch, strict=True):
-            for move in moves:
-                row[move.column] = move.cell
+        rows = _moved(case.cells, batch)
         values = model.values(DenseMatrix.of(rows), 1)
         is_altered = model.decide(values) != answer
         if model.is_single_tree and model.tree.equations is not None:
             # Any change at all moves a linear answer, so only another leaf counts.
             leaves = Router.of(model.tree).leaves(DenseMatrix.of(rows), Team(1))
-            is_altered &= case.shares[0].take(leaves, mode="clip") == 0
+            is_altered &= case.shares_in(model.tree).take(leaves, mode="clip") == 0
         for place in np.flatnonzero(is_altered):
             yield batch[place], values[place]
 

@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import NamedTuple
+
+import numpy as np
 
 from branchwise.data.schema import Column, Schema
 from branchwise.explanation.cuts import cut_text
@@ -177,23 +180,78 @@ class Visit(NamedTuple):
         )
 
 
+_ROOT = Visit(0, 0, True, None, Condition(), {})
+
+
 def walk(tree: Tree, schema: Schema, max_depth: int | None = None) -> Iterator[Visit]:
     """Visit the nodes in reading order."""
-    waiting = [Visit(0, 0, True, None, Condition(), {})]
+    waiting = [_ROOT]
     while waiting:
         visit = waiting.pop()
         yield visit
-        if tree.is_leaf[visit.node] or visit.depth == max_depth:
-            continue
-        column, children = int(tree.splits.column[visit.node]), tree.children(visit.node)
-        has_labels = schema.columns[column].kind == "categorical"
-        before = visit.path.get(column, Condition())
-        for child, own in reversed(
-            list(zip(children, node_conditions(tree, visit.node), strict=True))
-        ):
-            merged = before.intersection(own)
-            shown = merged if has_labels else own._replace(takes_missing=merged.takes_missing)
-            path = {**visit.path, column: merged}
-            waiting.append(
-                Visit(child, visit.depth + 1, child == children[-1], column, shown, path)
-            )
+        if not tree.is_leaf[visit.node] and visit.depth != max_depth:
+            waiting += _visits_below(tree, schema, visit)[::-1]
+
+
+def _visits_below(tree: Tree, schema: Schema, visit: Visit) -> list[Visit]:
+    column, children = int(tree.splits.column[visit.node]), tree.children(visit.node)
+    has_labels = schema.columns[column].kind == "categorical"
+    before, visits = visit.path.get(column, Condition()), []
+    for child, own in zip(children, node_conditions(tree, visit.node), strict=True):
+        merged = before.intersection(own)
+        shown = merged if has_labels else own._replace(takes_missing=merged.takes_missing)
+        path = {**visit.path, column: merged}
+        visits.append(Visit(child, visit.depth + 1, child == children[-1], column, shown, path))
+    return visits
+
+
+class Visits:
+    """By node, what `walk` gives, worked out only for the nodes asked for and their ancestors."""
+
+    def __init__(self, tree: Tree, schema: Schema) -> None:
+        self._tree, self._schema, self._known = tree, schema, {0: _ROOT}
+
+    def __getitem__(self, node: int) -> Visit:
+        line = [node]
+        while line[-1] not in self._known:
+            line.append(int(self._tree.parent[line[-1]]))
+        for above in line[:0:-1]:
+            below = _visits_below(self._tree, self._schema, self._known[above])
+            self._known.update((visit.node, visit) for visit in below)
+        return self._known[node]
+
+
+def arrival_words(tree: Tree, schema: Schema) -> list[str | None]:
+    """Return the words of every node's visit, quickly enough for a forest; None at the root."""
+    splits, parent, visits = tree.splits, tree.parent[1:], Visits(tree, schema)
+    column, branch = splits.column[parent], np.arange(1, tree.n_nodes) - tree.first_child[parent]
+    has_labels = np.array([each.kind == "categorical" for each in schema.columns])
+    is_one_cut = (np.diff(splits.start) == 1) & (splits.other_branch == 1) & (tree.n_children == 2)
+    is_plain = is_one_cut[parent] & ~has_labels[column]
+    # A gap gets here if it takes this branch, and every branch above that asks about its column.
+    takes_missing = branch == splits.missing_branch[parent]
+    gets_here, nodes = takes_missing.copy(), np.flatnonzero(takes_missing)
+    above = parent[nodes] - 1
+    while len(nodes := nodes[above >= 0]):
+        above = above[above >= 0]
+        gets_here[nodes[(column[above] == column[nodes]) & ~takes_missing[above]]] = False
+        above = parent[above] - 1
+
+    @cache
+    def around_cut(index: int, branch: int, is_strict: bool, has_gaps: bool) -> tuple[str, ...]:
+        cut = Bound(0.0, not is_strict)
+        sides = (cut, _HIGHEST) if branch else (_LOWEST, cut)
+        words = Condition(*sides, takes_missing=has_gaps).words(schema.columns[index])
+        return words.rpartition(cut_text(schema.columns[index], 0.0))[::2]
+
+    words: list[str | None] = [None]
+    cuts = np.append(splits.points, 0.0)[splits.start[parent]]
+    kinds = zip(
+        *(a.tolist() for a in (column, branch, splits.is_strict[parent], gets_here)), strict=True
+    )
+    for is_quick, cut, kind in zip(is_plain.tolist(), cuts.tolist(), kinds, strict=True):
+        if is_quick:
+            words.append(cut_text(schema.columns[kind[0]], cut).join(around_cut(*kind)))
+        else:
+            words.append(visits[len(words)].words(schema))
+    return words

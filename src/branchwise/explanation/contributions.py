@@ -2,7 +2,7 @@
 
 import sys
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,11 +10,10 @@ import polars as pl
 from branchwise.data.schema import Label, Schema
 from branchwise.errors import BranchwiseError, counted
 from branchwise.explanation.cells import class_index
+from branchwise.explanation.combining import Scale, output_words
 from branchwise.explanation.tracing import value_text
 from branchwise.runtime.arrays import Floats
 from branchwise.runtime.wording import amount, columns_text, label_text, quoted
-
-Scale = Literal["prediction", "probability", "log-odds", "log", "score", "votes"]
 
 _MOST_COLUMNS_PRINTED = 20
 
@@ -58,13 +57,7 @@ class ShapExplanation:
 
     def output_words(self, slot: int | None = None) -> str:
         """Return what the values add up to: for one class, or else for any."""
-        target = self.schema.target
-        name = quoted(target.name)
-        if not target.labels:
-            return f"the logarithm of {name}" if self.scale == "log" else f"the predicted {name}"
-        slot = 1 if slot is None and self.values.ndim == 2 else slot
-        subject = f"each {name}" if slot is None else f"{name} = {quoted(target.labels[slot])}"
-        return f"the {self.scale} {'for' if self.scale == 'votes' else 'of'} {subject}"
+        return output_words(self.schema.target, self.scale, slot)
 
     def mean_sizes(self) -> Floats:
         """Return each column's mean absolute value, over the rows and any classes."""

@@ -10,8 +10,12 @@ import numpy as np
 from branchwise.data.schema import Label
 from branchwise.explanation.answers import Answers
 from branchwise.explanation.changes import Change, nearest_changes, prediction
+from branchwise.explanation.combining import is_additive, output_words, scale_of
 from branchwise.explanation.conditions import Condition, branch_conditions, node_conditions
+from branchwise.explanation.contributions import by_size
+from branchwise.explanation.shapley import explain_cells
 from branchwise.explanation.tracing import Case, answer_text, digits_for, holds, value_text
+from branchwise.model.links import values_of
 from branchwise.model.model import Model, as_model
 from branchwise.model.tree import Tree
 from branchwise.runtime.arrays import Floats
@@ -43,6 +47,8 @@ class Explanation:
     probabilities: dict[Label, float]  # Empty for a number.
     _answer: str
     _digits: int
+    _note: str
+    _seeks_changes: bool
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -71,6 +77,9 @@ class Explanation:
             lines.append(f"  {number}. {step.words}. {self._effect(step.contribution, running)}")
         if len(self.steps) > _MOST_STEPS_PRINTED:
             lines.append(f"  And {len(self.steps) - _MOST_STEPS_PRINTED:,} more steps.")
+        lines += [self._note] * bool(self._note)
+        if not self._seeks_changes:
+            return "\n".join(lines)
         is_linear = not self.probabilities and any(not step.column for step in self.steps)
         effect = "leads to another equation" if is_linear else "alters the answer"
         if not self.changes:
@@ -101,25 +110,55 @@ def explain(model: object, row: Any) -> Explanation:
     model = as_model(model)
     case, labels = Case(model, row), model.schema.target.labels
     slot = int(model.decide(case.values[None])[0]) if labels else 0
-    baseline = float((model.trees[0].value[0] if model.trees else case.values)[slot])
-    steps = (
-        _path(model, case, slot) if model.is_single_tree else _votes(model, case, slot, baseline)
-    )
+    if is_additive(model):
+        baseline, steps = _by_columns(model, case, slot)
+    else:
+        baseline = float((model.trees[0].value[0] if model.trees else case.values)[slot])
+        is_path = model.is_single_tree
+        steps = list(_path(model, case, slot) if is_path else _votes(model, case, slot, baseline))
+    # Almost any change moves the number that many trees give.
+    seeks_changes = bool(labels) or not is_additive(model)
     return Explanation(
         model.schema.target.name,
         prediction(model, case.values),
         float(case.values[slot]),
         baseline,
         tuple(steps),
-        tuple(nearest_changes(model, case, _MOST_CHANGES)),
+        tuple(nearest_changes(model, case, _MOST_CHANGES)) if seeks_changes else (),
         dict(zip(labels, case.values.tolist(), strict=False)),
         case.answer,
         digits_for(model),
+        _note(model),
+        seeks_changes,
     )
 
 
+def _by_columns(model: Model, case: Case, slot: int) -> tuple[float, list[Step]]:
+    """Return the baseline, and the SHAP values from the largest down, each through any link."""
+    result = explain_cells(model, case.cells[None].copy(), None, None)
+    values = result.values.reshape(len(case.cells), -1)
+    order = by_size(
+        values.T if model.link == "softmax" else values.T[[min(slot, values.shape[1] - 1)]]
+    )
+    running = np.vstack([result.base_values.reshape(1, -1), values[order]]).cumsum(axis=0)
+    reached, steps = values_of(running, model.link)[:, slot], []
+    for index, gain in zip(order, np.diff(reached).tolist(), strict=True):
+        column = model.schema.columns[index]
+        fact = f"{quoted(column.name)} is {value_text(column, case.cells[index])}"
+        steps.append(Step(fact, gain, column.name, fact))
+    return float(reached[0]), steps
+
+
+def _note(model: Model) -> str:
+    if not is_additive(model):
+        return ""
+    output = output_words(model.schema.target, scale_of(model))
+    scale = "" if model.link == "identity" else f" in {output}"
+    return f"Each step is a column's SHAP value{scale}, over all {len(model.trees):,} trees."
+
+
 def _path(model: Model, case: Case, slot: int) -> Iterator[Step]:
-    tree, shares = model.tree, case.shares[0]
+    tree, shares = model.tree, case.shares_in(model.tree)
     values = tree.value[:, slot]
     for node, reached in _forks(tree, shares):
         column = model.schema.names[tree.splits.column[node]]
@@ -182,10 +221,10 @@ def _reason(
 
 def _votes(model: Model, case: Case, slot: int, baseline: float) -> Iterator[Step]:
     """Each tree or rule that votes moves the answer by its share of the votes."""
-    is_rules = model.combination == "rules"
+    is_rules, by_tree = model.combination == "rules", list(map(case.shares_in, model.trees))
     voters = [
         index
-        for index, (tree, shares) in enumerate(zip(model.trees, case.shares, strict=True))
+        for index, (tree, shares) in enumerate(zip(model.trees, by_tree, strict=True))
         if (shares * tree.is_leaf) @ abs(tree.value).sum(axis=1) or not is_rules
     ]
     total = sum(model.tree_weights[index] for index in voters)
@@ -195,7 +234,7 @@ def _votes(model: Model, case: Case, slot: int, baseline: float) -> Iterator[Ste
     for index in voters:
         tree, share = model.trees[index], model.tree_weights[index] / total
         vote = replace(model, trees=(tree,), tree_weights=(1.0,)).values(case.matrix, 1)[0]
-        forks = _forks(tree, case.shares[index])
+        forks = _forks(tree, by_tree[index])
         tests = dict.fromkeys(_reason(model, tree, *fork, case.cells)[0] for fork in forks)
         condition = " and ".join(tests) or "always"
         answer = answer_text(replace(model, costs=None), vote)

@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 
 from branchwise.errors import BranchwiseError
-from branchwise.explanation.answers import Answers
-from branchwise.explanation.conditions import surrogate_words, walk
+from branchwise.explanation.answers import Answers, node_answers
+from branchwise.explanation.combining import Which, chosen_trees
+from branchwise.explanation.conditions import arrival_words, surrogate_words
 from branchwise.explanation.predictions import answer_columns
 from branchwise.model.model import Model, as_model
 from branchwise.model.tree import Tree
@@ -13,7 +14,7 @@ from branchwise.model.tree import Tree
 _MOST_LABELS = 12  # In a term of an equation.
 
 
-def nodes(model: object) -> pl.DataFrame:
+def nodes(model: object, *, tree: Which = None) -> pl.DataFrame:
     """Return one row for each node, numbered as `apply` numbers them.
 
     >>> import branchwise as bw
@@ -24,36 +25,40 @@ def nodes(model: object) -> pl.DataFrame:
 
     `condition` leads into the node, and `column` is the one that it splits on. Where the model has
     them, there are also `tree` (from 0), `surrogates`, `equation`, and the split's `statistic`,
-    `n_degrees`, `p_value` and `log_p`.
+    `n_degrees`, `p_value` and `log_p`. A boosted tree has a `score` in place of a prediction, and
+    if each class has trees, their `class`. Setting `tree`, from 1, gives only that one.
     """
     model = as_model(model)
     if model.combination == "rules":
         raise BranchwiseError("A set of rules has no nodes. Use rules() to list them.")
-    if model.is_single_tree:
-        return _frame(model, model.tree)
-    frames = (
-        _frame(model, tree).select(pl.lit(i, pl.Int64).alias("tree"), pl.all())
-        for i, tree in enumerate(model.trees)
-    )
+    frames, labels = [], model.schema.target.labels
+    for index in chosen_trees(model, "all" if tree is None else tree)[0]:
+        keys = [pl.lit(index, pl.Int64).alias("tree")] * (not model.is_single_tree)
+        if model.link == "softmax":
+            keys.append(pl.lit(labels[index % len(labels)]).alias("class"))
+        frames.append(_frame(model, model.trees[index]).select(*keys, pl.all()))
     return pl.concat(frames, how="diagonal")
 
 
 def _frame(model: Model, tree: Tree) -> pl.DataFrame:
     schema, every = model.schema, range(tree.n_nodes)
-    conditions = {visit.node: visit.words(schema) or None for visit in walk(tree, schema)}
     frame = pl.DataFrame(
         {
-            "node": every,
+            "node": np.arange(tree.n_nodes),
             "parent": pl.Series(tree.parent).replace(-1, None),
             "depth": tree.depth,
             "is_leaf": tree.is_leaf,
-            "condition": pl.Series([conditions[node] for node in every], dtype=pl.String),
+            "condition": pl.Series(arrival_words(tree, schema), dtype=pl.String),
             "column": pl.Series([*schema.names, None]).gather(tree.splits.column),
             "n_rows": tree.n_rows,
             "weight": tree.weight,
             "impurity": tree.impurity,
         }
-    ).hstack(answer_columns(model, tree.value))
+    ).hstack(
+        [pl.Series("score", node_answers(model, tree))]
+        if model.offset
+        else answer_columns(model, tree.value)
+    )
     if tree.surrogates is not None:
         words = ["; ".join(surrogate_words(tree, schema, node)) or None for node in every]
         frame = frame.with_columns(surrogates=pl.Series(words, dtype=pl.String))

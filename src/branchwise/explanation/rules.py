@@ -2,15 +2,27 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from branchwise.data.schema import Schema
+from branchwise.errors import counted
 from branchwise.explanation.answers import Answers
-from branchwise.explanation.conditions import routing_notes, walk
+from branchwise.explanation.combining import (
+    Which,
+    chosen_trees,
+    combination_note,
+    sample_note,
+    tree_heading,
+)
+from branchwise.explanation.conditions import Visits, routing_notes, walk
 from branchwise.model.model import Model, as_model
 from branchwise.model.tree import Tree
 from branchwise.runtime.wording import quoted
 
+_RULES_IN_A_SAMPLE = 10
 
-def rules(model: object) -> str:
+
+def rules(model: object, *, tree: Which = None) -> str:
     """Return one rule for each leaf, on a line of its own. Exactly one holds for any row.
 
     >>> import branchwise as bw
@@ -21,26 +33,28 @@ def rules(model: object) -> str:
 
     All the questions that a path asks about one column are merged into one condition. C5.0's own
     rules may overlap and leave rows out: those that hold vote, and a last line gives the default.
+    Of a large ensemble, only the first trees' largest rules are given, unless `tree` is a number,
+    from 1, or "all".
     """
     model = as_model(model)
-    lines = []
-    for number, tree in enumerate(model.trees, 1):
-        if not model.is_single_tree and model.combination != "rules":
-            lines += [""] * (number > 1) + [f"Tree {number} of {len(model.trees)}"]
-        answers = Answers(model, tree)
-        for leaf, tests in leaf_conditions(tree, model.schema):
-            if model.combination != "rules" or tree.weight[leaf]:
+    lines, (indices, is_sample) = list[str](), chosen_trees(model, tree)
+    verb = "score" if model.offset else f"{quoted(model.schema.target.name)} ="
+    for index in indices:
+        own, heading = model.trees[index], tree_heading(model, index)
+        lines += [""] * bool(lines and heading) + heading
+        answers, most = Answers(model, own), _RULES_IN_A_SAMPLE if is_sample else None
+        for leaf, tests in leaf_conditions(own, model.schema, most):
+            if model.combination != "rules" or own.weight[leaf]:
                 answer = " ".join(answers.equation(leaf))
                 when = f"IF {tests} THEN" if tests else "ALWAYS"
-                lines.append(
-                    f"{when} {quoted(model.schema.target.name)}"
-                    f" = {answer}  [{answers.evidence(leaf)}]"
-                )
+                lines.append(f"{when} {verb} {answer}  [{answers.evidence(leaf)}]")
+        if most and own.n_leaves > most:
+            lines.append(f"… {counted(own.n_leaves - most, 'smaller rule')}")
         lines += answers.sets
-    return "\n".join(lines + closing_notes(model))
+    return "\n".join(lines + closing_notes(model, is_sample))
 
 
-def closing_notes(model: Model) -> list[str]:
+def closing_notes(model: Model, is_sample: bool = False) -> list[str]:
     """Return what a reader needs, besides the trees, to work out an answer."""
     lines = []
     if model.default is not None:
@@ -49,16 +63,23 @@ def closing_notes(model: Model) -> list[str]:
             f"OTHERWISE {quoted(model.schema.target.name)} = {quoted(label)}",
             "The rules that hold vote with their confidence. None holds for a missing value.",
         ]
-    elif model.combination == "vote":
-        lines.append(
-            "Each tree votes for its answer with the confidence shown. The most votes win."
-        )
-    return lines + routing_notes(model.trees)
+    lines += combination_note(model) + routing_notes(model.trees)
+    return [*lines, sample_note(model)] if is_sample else lines
 
 
-def leaf_conditions(tree: Tree, schema: Schema) -> Iterator[tuple[int, str]]:
-    """Yield each leaf, in reading order, with all that must hold to reach it."""
-    for visit in walk(tree, schema):
+def leaf_conditions(
+    tree: Tree, schema: Schema, most: int | None = None
+) -> Iterator[tuple[int, str]]:
+    """Yield each leaf, in reading order, with all that must hold to reach it.
+
+    With `most`, yield only so many of the heaviest, in order of weight.
+    """
+    visits = walk(tree, schema)
+    if most is not None:
+        leaves = np.flatnonzero(tree.is_leaf)
+        heaviest = leaves[np.argsort(-tree.weight[leaves], kind="stable")[:most]]
+        visits = map(Visits(tree, schema).__getitem__, heaviest.tolist())
+    for visit in visits:
         if tree.is_leaf[visit.node]:
             tests = (
                 condition.words(schema.columns[index]) for index, condition in visit.path.items()

@@ -12,7 +12,8 @@ from branchwise.errors import BranchwiseError, option
 from branchwise.explanation.attribution import hybrids, quadrature
 from branchwise.explanation.attribution.groves import Addend, Grove, groves
 from branchwise.explanation.cells import cells_of, some_rows
-from branchwise.explanation.contributions import Scale, ShapExplanation
+from branchwise.explanation.combining import scale_of
+from branchwise.explanation.contributions import ShapExplanation
 from branchwise.model.model import Model, as_model
 from branchwise.model.routing import Router
 from branchwise.model.tree import Equations
@@ -25,7 +26,6 @@ _BACKGROUND_ROWS = 128
 # Rows times nodes in one call to a kernel: a few hundredths of a second.
 _VISITS_PER_TASK = 4_000_000
 _PASSES_PER_PARTY = 16  # What 64 background rows cost, against one walk along the paths.
-_SCALE_OF_LINK: dict[str, Scale] = {"log": "log", "logit": "log-odds", "softmax": "score"}
 _SHARED_VOTES = (
     "A row with a missing or unseen value is shared among branches before its tree votes, so the"
     " votes are no sum over leaves and have no exact SHAP values. Leave out such rows."
@@ -106,14 +106,6 @@ def explain_cells(
     if n_outputs != len(model.schema.target.labels):
         values, bases = values[..., 0], bases[:, 0]
     return ShapExplanation(values, bases, cells, scale_of(model), model.schema)
-
-
-def scale_of(model: Model) -> Scale:
-    if model.link in _SCALE_OF_LINK:
-        return _SCALE_OF_LINK[model.link]
-    if model.combination == "rules":
-        return "votes"
-    return "probability" if model.schema.is_classification else "prediction"
 
 
 def outputs_of(model: Model, rows: DenseMatrix, n_jobs: int | None) -> Floats:

@@ -4,6 +4,7 @@ import numpy as np
 
 from branchwise.errors import BranchwiseError, counted
 from branchwise.explanation.answers import Answers
+from branchwise.explanation.combining import Which, chosen_trees, tree_heading
 from branchwise.explanation.conditions import surrogate_words, walk
 from branchwise.explanation.rules import closing_notes, rules
 from branchwise.model.model import Model, as_model
@@ -12,9 +13,16 @@ from branchwise.runtime.wording import quoted
 
 # Deeper lines state their depth, so that the text does not grow with its square.
 _MOST_INDENTS = 40
+_NODES_IN_A_SAMPLE, _LABELS_IN_A_SAMPLE = 24, 8
 
 
-def text(model: object, *, max_depth: int | None = None, most_labels: int | None = None) -> str:
+def text(
+    model: object,
+    *,
+    tree: Which = None,
+    max_depth: int | None = None,
+    most_labels: int | None = None,
+) -> str:
     """Return the tree of a model or a fitted estimator, one node to a line.
 
     >>> import branchwise as bw
@@ -25,17 +33,27 @@ def text(model: object, *, max_depth: int | None = None, most_labels: int | None
     └─ outlook = overcast → yes  [4 rows, 100%]
 
     Cuts are exactly those in use. `max_depth` folds deeper nodes, and `most_labels` shortens lists.
+    Of a large ensemble, only the tops of the first trees are given, unless `tree` is a number,
+    from 1, or "all".
     """
     if max_depth is not None and max_depth < 0:
         raise BranchwiseError(f"max_depth must be at least 0, not {max_depth}.")
     model = as_model(model)
     if model.combination == "rules":
-        return rules(model)
-    parts = []
-    for number, tree in enumerate(model.trees, 1):
-        heading = [] if model.is_single_tree else [f"Tree {number} of {len(model.trees)}"]
-        parts.append("\n".join(heading + _lines(model, tree, max_depth, most_labels)))
-    return "\n".join(["\n\n".join(parts), *closing_notes(model)])
+        return rules(model, tree=tree)
+    indices, is_sample = chosen_trees(model, tree)
+    parts, most_labels = [], most_labels or (_LABELS_IN_A_SAMPLE if is_sample else None)
+    for index in indices:
+        own, depth = model.trees[index], max_depth
+        if is_sample and depth is None:
+            depth = depth_that_fits(own, _NODES_IN_A_SAMPLE)
+        parts.append("\n".join(tree_heading(model, index) + _lines(model, own, depth, most_labels)))
+    return "\n".join(["\n\n".join(parts), *closing_notes(model, is_sample)])
+
+
+def depth_that_fits(tree: Tree, n_nodes: int) -> int:
+    """Return the greatest depth, from 1, down to which a tree has at most so many nodes."""
+    return max(1, int(np.searchsorted(np.bincount(tree.depth).cumsum(), n_nodes, "right")) - 1)
 
 
 def _lines(model: Model, tree: Tree, max_depth: int | None, most_labels: int | None) -> list[str]:

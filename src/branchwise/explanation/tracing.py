@@ -14,6 +14,7 @@ from branchwise.explanation.conditions import Condition
 from branchwise.explanation.cuts import cut_text
 from branchwise.model.model import Model
 from branchwise.model.routing import Router
+from branchwise.model.tree import Tree
 from branchwise.runtime.arrays import Floats
 from branchwise.runtime.threads import Team
 from branchwise.runtime.wording import amount, quoted
@@ -33,12 +34,11 @@ class Case:
         self.matrix = DenseMatrix.of(self.cells[None].copy())
         self.values: Floats = model.values(self.matrix, 1)[0]
         self.answer = answer_text(model, self.values)
+
+    def shares_in(self, tree: Tree) -> Floats:
+        """Return the share of the row that reaches each node of one of the model's trees."""
         first = np.zeros(1, np.int64)
-        # For each tree, the share of the row that reaches each node.
-        self.shares: list[Floats] = [
-            Router.of(tree).totals(self.matrix, Team(1), first, first, None, 1)[:, 0]
-            for tree in model.trees
-        ]
+        return Router.of(tree).totals(self.matrix, Team(1), first, first, None, 1)[:, 0]
 
 
 def _as_table(row: Any) -> Any:
@@ -60,7 +60,9 @@ def answer_text(model: Model, values: Floats) -> str:
 
 def digits_for(model: Model) -> int:
     """Return six digits, and those of any offset that all the model's answers share."""
-    if model.schema.is_classification or not (spread := np.ptp(values := model.trees[0].value)):
+    if model.schema.is_classification or model.link == "log":
+        return _DIGITS
+    if not (spread := np.ptp(values := model.trees[0].value + sum(model.offset))):
         return _DIGITS
     return min(_DIGITS + max(int(np.log10(abs(values).max() / spread)), 0), 17)
 

@@ -10,7 +10,7 @@ from branchwise.data.schema import Column, Label, Schema
 from branchwise.data.series import as_labels, as_series, is_instance
 from branchwise.errors import BranchwiseError, counted
 from branchwise.model.links import Link
-from branchwise.model.model import Model, Training
+from branchwise.model.model import Model, Parameter, Training
 from branchwise.model.tree import AS_MISSING, LEAF, Splits, Tree, breadth_first, starts_of
 from branchwise.runtime.arrays import Array, Bools, Floats, Ints
 
@@ -67,7 +67,7 @@ def from_sklearn(
     return Model(
         schema,
         trees,
-        Training(learner, "gain"),
+        Training(learner, "gain", _loss_settings(estimator)),
         (1.0,) * len(trees),
         combination="boost",
         offset=tuple(offset.tolist()),
@@ -122,6 +122,15 @@ def _labels(values: Array, name: str) -> tuple[Label, ...]:
     """Return distinct values as labels, in the order given. A gap, which is last, is left out."""
     labels, codes, _ = as_labels(as_series(values, name))
     return tuple(labels[code] for code in codes if code >= 0)
+
+
+def _loss_settings(boosting: Any) -> dict[str, Parameter]:
+    if boosting.loss != "quantile":
+        return {"loss": boosting.loss} if isinstance(boosting.loss, str) else {}
+    return {
+        "loss": "quantile",
+        "quantile": float(getattr(boosting, "quantile", 0) or boosting.alpha),
+    }
 
 
 def _first_scores(boosting: Any) -> Floats:

@@ -1,17 +1,22 @@
 """Pruning a model after it is fitted."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from branchwise.data.dataset import Dataset
 from branchwise.data.labelled import labelled_rows
 from branchwise.errors import BranchwiseError
 from branchwise.learners import parameters
 from branchwise.learners.losses import Loss
 from branchwise.learners.pruning import Path, reduced_error_pruned
+from branchwise.model.links import values_of
 from branchwise.model.model import Model, as_model
+from branchwise.model.routing import Router
+from branchwise.model.tree import Tree
+from branchwise.runtime.arrays import Floats, Ints
 from branchwise.runtime.threads import Team
 
 
@@ -23,6 +28,8 @@ def prune(
     sample_weight: Any = None,
     alpha: float | None = None,
     max_leaf_nodes: int | None = None,
+    max_depth: int | None = None,
+    n_trees: int | None = None,
     nodes: Iterable[int] | None = None,
     loss: str | None = None,
 ) -> Model:
@@ -36,58 +43,146 @@ def prune(
 
     These apply in this order, and at least one is needed:
 
+    n_trees
+        How many of the first trees, or rounds of boosting, to keep.
     nodes
-        Nodes to turn into leaves, numbered as `branchwise.nodes` lists them.
+        Nodes of a single tree to turn into leaves, numbered as `branchwise.nodes` lists them.
+    max_depth
+        The most questions on a path.
     X, y
-        Held-out rows. The smallest subtree with the least loss on them is kept.
+        Held-out rows. The smallest subtree with the least loss on them is kept; or, of a boosted
+        model, the number of rounds.
     alpha, max_leaf_nodes
         The subtree on the cost-complexity path at that price for a leaf (as `ccp_alpha`), or
         the largest one there that has no more leaves.
 
+    Each of several trees is pruned by itself.
     A classifier's `loss` is "brier" or "error"; by default, the `prune_loss` it was fitted with.
     """
-    model = as_model(model)
-    if model.tree.equations is not None and any(
-        given is not None for given in (X, alpha, max_leaf_nodes)
-    ):
+    model, reasons = as_model(model), []
+    if (X is None) != (y is None):
+        raise BranchwiseError("Pruning on held-out rows needs both X and y.")
+    if model.combination == "rules":
+        raise BranchwiseError("A set of rules has no branches to prune.")
+    by_risk = any(given is not None for given in (X, alpha, max_leaf_nodes))
+    if by_risk and any(tree.equations is not None for tree in model.trees):
         raise BranchwiseError(
-            "A model tree is pruned by its equations as it is learned. Afterwards, only by nodes."
+            "A model tree is pruned by its equations as it is learned. Afterwards, only by nodes"
+            " or depth."
         )
-    tree, judge, reasons = model.tree, _loss_of(model, loss), []
+    if n_trees is not None:
+        model = _first(model, parameters.whole("n_trees", n_trees, 1))
+        reasons.append("number of trees")
     if nodes is not None:
-        marked = list(nodes) if isinstance(nodes, Iterable) else [nodes]
-        for node in marked:
-            if parameters.whole("a node", node, 0) >= tree.n_nodes:
-                raise BranchwiseError(
-                    f"There is no node {node}: they run from 0 to {tree.n_nodes - 1}."
-                )
-        tree = tree.collapsed(np.isin(np.arange(tree.n_nodes), marked))
+        model = replace(model, trees=(_without_nodes(model.tree, nodes),))
         reasons.append("hand")
-    if X is not None or y is not None:
-        if X is None or y is None:
-            raise BranchwiseError("Pruning on held-out rows needs both X and y.")
-        rows = labelled_rows(model.schema, model.encode(X), y, sample_weight)
-        # Every node is equally wrong about a class that the model lacks.
-        known = rows.members
-        if model.schema.is_classification:
-            known = known[rows.target[known] < len(model.schema.target.labels)]
-        tree = reduced_error_pruned(tree, judge.on_rows(tree, rows, known, Team(1))[:, 0])
+    if max_depth is not None:
+        deepest = parameters.whole("max_depth", max_depth, 0)
+        model = _each_tree(model, lambda tree: _cut_at(tree, deepest))
+        reasons.append(f"depth {deepest}")
+    if X is not None:
+        model = _on_held_out(
+            model, labelled_rows(model.schema, model.encode(X), y, sample_weight), loss
+        )
         reasons.append("held-out rows")
     if alpha is not None or max_leaf_nodes is not None:
-        path, step = Path.of(tree, judge.training_risk(tree)), -1
-        if alpha is not None and parameters.number("alpha", alpha) > 0:
-            step = int(path.steps_at(alpha))
-        most = parameters.whole_or_none("max_leaf_nodes", max_leaf_nodes, 1) or tree.n_leaves
-        if most < tree.n_leaves:
-            step = max(step, int((path.n_leaves()[:-1] > most).sum()))
-        tree = path.subtree(step) if step >= 0 else tree
-        reasons.append(f"alpha {path.alphas[max(step, 0)]:g}")
+        model, reason = _by_price(model, alpha, max_leaf_nodes, loss)
+        reasons.append(reason)
     if not reasons:
         raise BranchwiseError(
-            "Say how to prune: by alpha, max_leaf_nodes, nodes, or held-out X and y."
+            "Say how to prune: by alpha, max_leaf_nodes, max_depth, n_trees, nodes, or held-out X"
+            " and y."
         )
     how = " and ".join(filter(None, [model.training.pruning, *reasons]))
-    return replace(model, trees=(tree,), training=replace(model.training, pruning=how))
+    return replace(model, training=replace(model.training, pruning=how))
+
+
+def _first(model: Model, n_rounds: int) -> Model:
+    """Return the first trees, or of a boosted model, the first for each score."""
+    n_kept = n_rounds * max(len(model.offset), 1)
+    weights = model.tree_weights[:n_kept]
+    if not model.offset:
+        weights = tuple(w * sum(model.tree_weights) / sum(weights) for w in weights)
+    return replace(model, trees=model.trees[:n_kept], tree_weights=weights)
+
+
+def _without_nodes(tree: Tree, nodes: Iterable[int]) -> Tree:
+    marked = list(nodes) if isinstance(nodes, Iterable) else [nodes]
+    for node in marked:
+        if parameters.whole("a node", node, 0) >= tree.n_nodes:
+            raise BranchwiseError(
+                f"There is no node {node}: they run from 0 to {tree.n_nodes - 1}."
+            )
+    return tree.collapsed(np.isin(np.arange(tree.n_nodes), marked))
+
+
+def _cut_at(tree: Tree, depth: int) -> Tree:
+    return tree.collapsed(tree.depth == depth)
+
+
+def _each_tree(model: Model, pruned: Callable[[Tree], Tree]) -> Model:
+    trees = [pruned(tree) for tree in model.trees]
+    for index, tree in enumerate(trees if model.offset else ()):
+        # A boosted node's impurity is the gain below it, some of which has gone.
+        gain = tree.totals_from_leaves(tree.savings(tree.weight * tree.impurity))
+        trees[index] = replace(tree, impurity=gain / np.where(tree.weight > 0, tree.weight, 1))
+    return replace(model, trees=tuple(trees))
+
+
+def _on_held_out(model: Model, rows: Dataset, loss: str | None) -> Model:
+    # Every node is equally wrong about a class that the model lacks.
+    known, labels = rows.members, model.schema.target.labels
+    known = known[rows.target[known] < len(labels)] if labels else known
+    if model.offset:
+        return _first(model, int(_losses_by_round(model, rows, known).argmin()) + 1)
+    judge = _loss_of(model, loss)
+    return _each_tree(
+        model,
+        lambda tree: reduced_error_pruned(tree, judge.on_rows(tree, rows, known, Team(1))[:, 0]),
+    )
+
+
+def _losses_by_round(model: Model, rows: Dataset, members: Ints) -> Floats:
+    """Return a boosted model's loss after each round, by the loss that it was fitted to."""
+    truths, weights = rows.target[members], rows.weights_of(members)
+    scores, losses = np.tile(model.offset, (len(members), 1)), []
+    name, level = map(model.training.parameters.get, ("loss", "quantile"))
+    level = level if name == "quantile" else 0.5
+    for index, (tree, weight) in enumerate(zip(model.trees, model.tree_weights, strict=True)):
+        added = Router.of(tree).values(tree.value, rows.matrix, Team(1))[members, 0]
+        scores[:, index % len(model.offset)] += weight * added
+        if (index + 1) % len(model.offset):
+            continue
+        values, errors = values_of(scores, model.link), truths - scores[:, 0]
+        if model.schema.is_classification:
+            each = -np.log(np.maximum(values[np.arange(len(members)), truths], 1e-300))
+        elif model.link == "log":
+            each = values[:, 0] - truths * scores[:, 0]
+        elif name in ("absolute_error", "quantile"):
+            each = errors * (cast(float, level) - (errors < 0))
+        else:
+            each = errors**2
+        losses.append(weights @ each)
+    return np.array(losses)
+
+
+def _by_price(
+    model: Model, alpha: float | None, max_leaf_nodes: int | None, loss: str | None
+) -> tuple[Model, str]:
+    price = 0.0 if alpha is None else parameters.number("alpha", alpha)
+    most, prices = parameters.whole_or_none("max_leaf_nodes", max_leaf_nodes, 1), []
+    judge = Loss("squared_error", model.schema.target) if model.offset else _loss_of(model, loss)
+
+    def pruned(tree: Tree) -> Tree:
+        path = Path.of(tree, judge.training_risk(tree))
+        step = int(path.steps_at(price)) if price else -1
+        if most is not None and most < tree.n_leaves:
+            step = max(step, int((path.n_leaves()[:-1] > most).sum()))
+        prices.append(path.alphas[max(step, 0)])
+        return path.subtree(step) if step >= 0 else tree
+
+    model = _each_tree(model, pruned)
+    return model, f"alpha {prices[0]:g}" if len(prices) == 1 else "the size of each tree"
 
 
 def _loss_of(model: Model, name: Any) -> Loss:

@@ -15,11 +15,14 @@ from branchwise.drawing.learned import count_outlines, outline_of
 from branchwise.drawing.palette import series_colour
 from branchwise.errors import counted, notice, repeating
 from branchwise.explanation.answers import Answers
+from branchwise.explanation.cells import cells_of, some_rows
 from branchwise.explanation.changes import cuts_of
+from branchwise.explanation.combining import combination_note, is_additive, is_large
 from branchwise.explanation.conditions import routing_notes
 from branchwise.explanation.cuts import cut_text
 from branchwise.explanation.held_out import CannotRefit, HeldOut, Rows, held_out
 from branchwise.explanation.rules import leaf_conditions
+from branchwise.explanation.shapley import explain_table
 from branchwise.explanation.tracing import digits_for
 from branchwise.learners.folds import TooFewToHoldOut
 from branchwise.learners.scores import Evaluation, score_table
@@ -31,6 +34,8 @@ from branchwise.reports.views import tree_view
 from branchwise.runtime.wording import label_text
 
 MOST_LEAVES, _RULES_IN_PAGE, _MOST_CELLS_FOR_SIZES = 20_000, 40, 50_000
+_TREES_IN_A_SAMPLE, _LEAVES_IN_A_SAMPLE, _MOST_NODES_IN_A_FORM = 10, 200, 300_000
+_MOST_ROWS_FOR_SHAP, _VISITS_FOR_SHAP = 500, 200_000_000
 
 
 class RuleRow(NamedTuple):
@@ -42,12 +47,15 @@ class RuleRow(NamedTuple):
 def model_report(fitted: object, rows: Rows, title: str | None) -> Report:
     model = as_model(fitted)
     held, why_no_scores = _scored(fitted, rows)
-    outlines = [outline_of(model, number + 1) for number in range(count_outlines(model))]
-    shown = [fold(outline, max(MOST_LEAVES // len(outlines), 50)) for outline in outlines]
-    rules = _rules(model)
+    n_trees, most_leaves = count_outlines(model), None
+    if is_large(model):
+        n_trees, most_leaves = min(n_trees, _TREES_IN_A_SAMPLE), _LEAVES_IN_A_SAMPLE
+    outlines = [outline_of(model, number + 1) for number in range(n_trees)]
+    shown = [fold(each, most_leaves or max(MOST_LEAVES // n_trees, 50)) for each in outlines]
+    rules, why_no_form = _rules(model, most_leaves), _why_no_form(model)
     data = {
         "views": [tree_view(*pair) for pair in zip(outlines, shown, strict=True)],
-        "model": _routing(model),
+        "model": None if why_no_form else _routing(model),
         "rules": rules[_RULES_IN_PAGE:],
     }
     with repeating():
@@ -59,19 +67,37 @@ def model_report(fitted: object, rows: Rows, title: str | None) -> Report:
         model=model,
         heading=outlines[0].heading(),
         still=still(outlines[0]),
-        n_views=len(outlines),
+        views=[_view_name(model, index) for index in range(n_trees)],
+        is_sample=most_leaves is not None,
+        why_no_form=why_no_form,
         is_cut=any(item.n_hidden for items in shown for item in items),
         evaluation=held and held.evaluation,
         scores=held and _score_rows(held.evaluation),
         is_refitted=bool(held and held.learner),
         why_no_scores=why_no_scores,
-        fields=[_field(model, index) for index in model.used_columns],
+        fields=[] if why_no_form else [_field(model, index) for index in model.used_columns],
         rules=rules[:_RULES_IN_PAGE],
         n_rules=len(rules),
-        rule_notes=routing_notes(model.trees),
+        rule_notes=combination_note(model) + routing_notes(model.trees),
         charts=figures,
         counted=counted,
     )
+
+
+def _view_name(model: Model, index: int) -> str:
+    labels, name = model.schema.target.labels, f"{index + 1} of {len(model.trees):,}"
+    is_by_class = model.link == "softmax"
+    return f"{name}, for {label_text(labels[index % len(labels)])}" if is_by_class else name
+
+
+def _why_no_form(model: Model) -> str:
+    n_nodes = sum(tree.n_nodes for tree in model.trees)
+    if is_large(model) and n_nodes > _MOST_NODES_IN_A_FORM:
+        return (
+            f"The model has {n_nodes:,} nodes, and a page that tries cases holds at most"
+            f" {_MOST_NODES_IN_A_FORM:,}."
+        )
+    return ""
 
 
 def _scored(fitted: object, rows: Rows) -> tuple[HeldOut | None, str]:
@@ -90,14 +116,14 @@ def _score_rows(evaluation: Evaluation) -> list[list[str]]:
     return [line.strip().rsplit(maxsplit=2) for line in lines]
 
 
-def _rules(model: Model) -> list[RuleRow]:
+def _rules(model: Model, most_leaves: int | None) -> list[RuleRow]:
     """Return the rules in reading order or, if the page starts with only some, largest first."""
     rules: list[tuple[int, float, RuleRow]] = []
     is_set = model.combination == "rules"
-    for number, tree in enumerate(model.trees, 1):
+    for number, tree in enumerate(model.trees[: most_leaves and _TREES_IN_A_SAMPLE], 1):
         answers = Answers(model, tree)
         owner = "" if model.is_single_tree else f"{'rule' if is_set else 'tree'} {number}: "
-        for leaf, tests in leaf_conditions(tree, model.schema):
+        for leaf, tests in leaf_conditions(tree, model.schema, most_leaves):
             if not is_set or tree.weight[leaf]:
                 answer, evidence = " ".join(answers.equation(leaf)), answers.evidence(leaf)
                 row = RuleRow(tests or "always", answer, owner + evidence)
@@ -121,8 +147,16 @@ def _charts(model: Model, held: HeldOut | None, rows: Rows) -> Iterator[Callable
         yield partial(scoring.draw_confusion, held.evaluation)
         yield partial(scoring.draw_roc, held, model.schema.target)
         yield partial(scoring.draw_gains, held, model.schema.target)
+    if rows.X is not None and is_additive(model):
+        yield partial(_shap_chart, model, rows.X)
     if rows.X is not None and model.used_columns:
         yield partial(charts.partition, model, rows.X, rows.y)
+
+
+def _shap_chart(model: Model, X: Any) -> Chart:
+    affordable = _VISITS_FOR_SHAP // sum(tree.n_nodes for tree in model.trees)
+    cells = some_rows(cells_of(model, X), min(max(affordable, 32), _MOST_ROWS_FOR_SHAP))
+    return charts.shap(explain_table(model, cells, None))
 
 
 def _field(model: Model, index: int) -> dict[str, Any]:
@@ -149,6 +183,8 @@ def _routing(model: Model) -> dict[str, Any]:
         "digits": digits_for(model),
         "tieOrder": target.tie_order,
         "combination": model.combination,
+        "offset": list(map(float, model.offset)),
+        "link": model.link,
         "weights": list(map(float, model.tree_weights)),
         "costs": None if model.costs is None else model.costs.tolist(),
         "default": None if model.default is None else model.default.tolist(),

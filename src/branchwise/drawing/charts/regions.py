@@ -18,6 +18,7 @@ from branchwise.drawing.charts.style import Chart, add_key, charting, plain
 from branchwise.drawing.palette import BLUE, INK, PAPER, series_colour, tint
 from branchwise.errors import BranchwiseError, suggestion
 from branchwise.explanation.changes import cuts_of
+from branchwise.explanation.combining import is_large
 from branchwise.explanation.cuts import cut_text
 from branchwise.explanation.tracing import value_text
 from branchwise.model.model import Model, as_model
@@ -133,8 +134,9 @@ def _edges(model: Model, index: int, values: Floats) -> Floats:
         cuts_of(model, index),
     )
     cuts = cuts[(low < cuts) & (cuts < high)]
-    if len(cuts) > _MOST_CELLS_A_SIDE:
-        return np.asarray(np.linspace(low, high, _MOST_CELLS_A_SIDE), float)
+    most = _MOST_CELLS_A_SIDE // (3 if is_large(model) else 1)
+    if len(cuts) > most:
+        return np.asarray(np.linspace(low, high, most), float)
     is_sloped = any(tree.equations is not None for tree in model.trees)
     return np.asarray(np.union1d(cuts, np.linspace(low, high, 100 if is_sloped else 2)), float)
 

@@ -27,6 +27,7 @@ function nodesReached(reached) {
 }
 
 function walkCase() {
+  if (!model) return;
   const [cells, fields] = [[], [...form.querySelectorAll("input, select")]];
   for (const field of fields) {
     cells[field.name] = encode(model.columns[field.name], field.value.trim());
@@ -56,7 +57,7 @@ function walkCase() {
   view.mark(nodesReached(reached));
 }
 
-form.addEventListener("input", walkCase);
+form?.addEventListener("input", walkCase);
 byId("which")?.addEventListener("input", (event) => {
   view.show(views[event.target.selectedIndex]);
   walkCase();

@@ -17,4 +17,4 @@ function element(name, properties, ...children) {
 const byId = (id) => document.getElementById(id);
 const data = await unpack(byId("data").textContent);
 const [form, answer] = [byId("case"), byId("answer")];
-form.addEventListener("submit", (event) => event.preventDefault());
+form?.addEventListener("submit", (event) => event.preventDefault());

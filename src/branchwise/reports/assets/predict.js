@@ -95,23 +95,48 @@ function choose(model, shares, costs) {
   return model.tieOrder.find((index) => merit[index] >= best - 1e-13);
 }
 
+/** Return the mix of the values of the leaves that a case reaches. */
+function treeValues(tree, shares, cells) {
+  const values = tree.value[0].map(() => 0);
+  for (const [node, share] of shares) {
+    if (!tree.n_children[node]) leafValues(tree, node, cells).forEach((v, k) => (values[k] += share * v));
+  }
+  return values;
+}
+
+function vote(model, shares) {
+  if (!sum(shares)) return shares;
+  const chosen = choose(model, shares, null);
+  const confidence = shares[chosen];
+  return shares.map((_, k) => (1 - confidence) / shares.length + (k === chosen ? confidence : 0));
+}
+
+function linked(link, scores) {
+  if (link === "identity") return scores;
+  if (link === "log") return scores.map(Math.exp);
+  const byClass = link === "logit" ? [0, scores[0]] : scores;
+  const powers = byClass.map((score) => Math.exp(score - Math.max(...byClass)));
+  return powers.map((power) => power / sum(powers));
+}
+
+function combined(model, byTree) {
+  if (model.combination === "boost") {
+    const scores = [...model.offset];
+    byTree.forEach(([score], index) => (scores[index % scores.length] += model.weights[index] * score));
+    return linked(model.link, scores);
+  }
+  const totals = Array(model.classes.length || 1).fill(0);
+  byTree.forEach((own, index) => {
+    const added = model.combination === "sum" ? own : vote(model, own);
+    added.forEach((value, k) => (totals[k] += model.weights[index] * value));
+  });
+  if (model.combination === "sum") return totals;
+  return sum(totals) ? totals.map((total) => total / sum(totals)) : model.default;
+}
+
 /** Return the probabilities or the one number, the chosen class, and each tree's nodes reached. */
 function predict(model, cells) {
   const reached = model.trees.map((tree) => reach(tree, cells));
-  let values = Array(model.classes.length || 1).fill(0);
-  model.trees.forEach((tree, index) => {
-    let own = values.map(() => 0);
-    for (const [node, share] of reached[index]) {
-      if (!tree.n_children[node]) leafValues(tree, node, cells).forEach((v, k) => (own[k] += share * v));
-    }
-    if (model.combination !== "sum" && sum(own)) {
-      const chosen = choose(model, own, null);
-      const confidence = own[chosen];
-      own = own.map((_, k) => (1 - confidence) / own.length + (k === chosen ? confidence : 0));
-    }
-    own.forEach((value, k) => (values[k] += model.weights[index] * value));
-  });
-  const cast = sum(values);
-  if (model.combination !== "sum") values = cast ? values.map((value) => value / cast) : model.default;
+  const values = combined(model, model.trees.map((tree, index) => treeValues(tree, reached[index], cells)));
   return { values, choice: choose(model, values, model.costs), reached };
 }
