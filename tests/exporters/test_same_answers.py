@@ -1,0 +1,134 @@
+"""Every export, run for real, answers as its model does: at each cut, beside it, and on gaps."""
+
+import ctypes
+import os
+import shutil
+import tempfile
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import branchwise as bw
+from tests.exporters import running
+from tests.exporters.running import Job, expressions, run
+from tests.exporters.subjects import models, probes
+from tests.pictured import program, quietly
+
+
+def check(export, runner, folder, refused=(), rows_of=probes):
+    """Exactly the named models must be refused, and every other must agree on all its probes."""
+    jobs, refusals = {}, {}
+    for name, model in models().items():
+        try:
+            jobs[name] = Job(model, rows_of(name), export(model))
+        except bw.BranchwiseError as error:
+            refusals[name] = str(error)
+    faults = {}
+    for (name, job), result in zip(jobs.items(), runner(list(jobs.values()), folder), strict=True):
+        if fault := first_fault(job, *result):
+            faults[name] = fault
+    assert faults == {}
+    assert sorted(refusals) == sorted(refused), refusals
+    assert all("cannot be exported exactly" in message for message in refusals.values())
+
+
+def first_fault(job, answers, shares):
+    expected = quietly(job.model.predict, job.rows)
+    if job.labels:
+        expected_shares = quietly(job.model.predict_proba, job.rows)[:, : len(shares[0])]
+        is_right = np.isclose(np.array(shares, float), expected_shares, 0, 1e-9).all(axis=1)
+        is_right &= [a == b for a, b in zip(answers, expected.tolist(), strict=True)]
+    else:
+        is_right = np.isclose(np.array(answers, float), expected, 1e-14, 1e-9)
+    if is_right.all():
+        return None
+    row = int(is_right.argmin())
+    got = (answers[row], shares[row] if job.labels else "")
+    return f"{(~is_right).sum()} rows, such as {job.rows.row(row)}: {got}, not {expected[row]!r}"
+
+
+def test_python(tmp_path):
+    check(partial(bw.export, format="python"), running.in_python, tmp_path)
+
+
+def test_javascript(tmp_path):
+    check(partial(bw.export, format="javascript"), running.in_node, tmp_path)
+
+
+@pytest.mark.parametrize("input_type", ["double", "float"])
+@pytest.mark.parametrize("style", ["branches", "tables"])
+def test_c(style, input_type, tmp_path):
+    names, is_float = (f"m{index}" for index in count()), input_type == "float"
+
+    def export(model):
+        name = next(names)
+        return name, bw.export(model, "c", style=style, input_type=input_type, name=name)
+
+    def rows_of(name):
+        return probes(name).cast({pl.Float64: pl.Float32} if is_float else {})
+
+    refused = ["times", "zoned", "large"] * is_float + KERNELS * (style == "tables")
+    runner = partial(running.in_c, number=ctypes.c_float if is_float else ctypes.c_double)
+    check(export, runner, tmp_path, refused, rows_of)
+
+
+KERNELS = ["kernel", "small kernel"]
+
+
+def test_sqlite(tmp_path):
+    check(partial(expressions, format="sql", dialect="sqlite"), running.in_sqlite, tmp_path)
+
+
+def test_duckdb(tmp_path):
+    export = partial(expressions, format="sql", dialect="duckdb")
+    check(export, running.in_duckdb, tmp_path, rows_of=partial(probes, finest=1000))
+
+
+@pytest.fixture
+def postgresql():
+    """A server of our own, which listens only on a socket in a private folder."""
+    import psycopg
+
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"))
+    control = Path(program(debian[-1] if debian else "pg_ctl"))
+    with tempfile.TemporaryDirectory() as folder:  # A socket's path must be short.
+        user = "nobody" if os.getuid() == 0 else None  # The server will not run as root.
+        if user:
+            shutil.chown(folder, user)
+        pg_ctl = partial(run, control, "--pgdata", f"{folder}/data", user=user, cwd=folder)
+        pg_ctl("initdb", "-o", "--no-sync --auth=trust --username=test --encoding=UTF8 --no-locale")
+        settings = f"-k {folder} -p 5432 -c listen_addresses= -c fsync=off -c jit=off"
+        pg_ctl("start", "--log", f"{folder}/log", "-o", settings)
+        try:
+            place = {"host": folder, "port": 5432, "user": "test", "dbname": "postgres"}
+            with psycopg.connect(**place, autocommit=True) as database:
+                yield database
+        finally:
+            pg_ctl("stop", "--mode=immediate")
+
+
+def test_postgresql(postgresql, tmp_path):
+    export = partial(expressions, format="sql", dialect="postgresql")
+    runner = partial(running.in_postgresql, database=postgresql)
+    check(export, runner, tmp_path, rows_of=partial(probes, finest=1000))
+
+
+def test_excel(tmp_path):
+    too_large = []
+    rows_of = partial(probes, finest=10**6, is_finite=True)
+    check(
+        running.formulas, running.in_libreoffice, tmp_path, ["zoned", "large", *too_large], rows_of
+    )
+
+
+def test_onnx(tmp_path):
+    check(partial(bw.export, format="onnx"), running.in_onnxruntime, tmp_path)
+
+
+def test_pmml(tmp_path):
+    rows_of = partial(probes, is_finite=True)
+    check(partial(bw.export, format="pmml"), running.in_pypmml, tmp_path, ["large"], rows_of)
