@@ -31,7 +31,7 @@ def check(export, runner, folder, refused=(), rows_of=probes):
     for (name, job), result in zip(jobs.items(), runner(list(jobs.values()), folder), strict=True):
         if fault := first_fault(job, *result):
             faults[name] = fault
-    assert faults == {}
+    assert not faults, "\n".join(map(str, faults.items()))
     assert sorted(refusals) == sorted(refused), refusals
     assert all("cannot be exported exactly" in message for message in refusals.values())
 

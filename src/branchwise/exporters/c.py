@@ -74,6 +74,8 @@ class C(Program):
         return self.joined(self.ALL, [f"{value} != {names[code]}" for code in codes])
 
     def largest(self, values: Sequence[str]) -> str:
+        if len(values) == 1:
+            return values[0]
         return f"{self.name}_largest((const double[]){{{', '.join(values)}}}, {len(values)})"
 
     def clamp(self, value: str) -> str:

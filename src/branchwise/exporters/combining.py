@@ -13,6 +13,7 @@ from branchwise.model.tree import Equations
 from branchwise.runtime.arrays import Floats
 
 _TIE = 1e-13  # As in `choose_classes`.
+_MOST_RIVALS = 3  # Up to here, it is shorter to compare classes with each other than with the best.
 
 
 class Addend(NamedTuple):
@@ -76,6 +77,9 @@ class Plan:
         self._votes_late = self._has_votes and shares_rows
         n_totals = max(self.n_classes, 1) * (len(model.trees) if self._votes_late else 1)
         self.start: list[float] = list(map(float, model.offset)) or [0.0] * n_totals
+        # Votes are scaled to add up to at most 1, as the probabilities that ties are judged by do.
+        scale = (sum(model.tree_weights) or 1) if self._has_votes else 1
+        self._weights = [float(weight / scale) for weight in model.tree_weights]
         self.addends = [self._addend(index) for index in range(len(model.trees))]
 
     def _addend(self, index: int) -> Addend:
@@ -85,7 +89,7 @@ class Plan:
         forks = Forks(tree, model.schema.columns)
         if self._votes_late or model.is_single_tree:
             return Addend(forks, tree.value, 1.0, index * self.n_classes)
-        weight = float(model.tree_weights[index])
+        weight = self._weights[index]
         values = model._votes(tree.value) if self._has_votes else tree.value
         return Addend(forks, weight * values, weight, index % max(len(model.offset), 1))
 
@@ -101,7 +105,7 @@ class Plan:
         """Return the probability of each class, or the one number."""
         link, one = self.model.link, syntax.number(1.0)
         if self._has_votes:
-            votes = self._votes(syntax, totals) if self._votes_late else totals
+            votes = self._votes(syntax, totals)
             [cast] = syntax.bind({"votes_cast": syntax.joined(syntax.SUM, votes)})
             has_votes = syntax.comparison(cast, ">", syntax.number(0.0))
             default = np.zeros(self.n_classes) if self.model.default is None else self.model.default
@@ -126,43 +130,56 @@ class Plan:
 
     def answer(self, syntax: Syntax, totals: Sequence[str]) -> str:
         """Return the class or the number."""
-        costs = self.model.costs
+        model, zero = self.model, syntax.number(0.0)
         if not self.n_classes:
             return self.values(syntax, totals)[0]
-        if costs is None and self.model.link == "logit":
-            # Near a tie, the probabilities differ by half the score.
-            merits = [syntax.number(0.0), syntax.scaled(0.5, totals[0])]
-        elif (values := self.values(syntax, totals)) is totals:
-            merits = list(totals)
-        else:
-            merits = bind_each(syntax, "probability", values)
-        if costs is not None:
-            gains = (-costs / (abs(costs).max() or 1)).T.tolist()
-            merits = bind_each(syntax, "merit", [_weighed(syntax, row, merits) for row in gains])
-        order = self.model.schema.target.tie_order
-        if len(order) == 2:  # The first need only be compared with the other.
-            top = merits[order[1]]
-        elif len(order) > 2:
-            [top] = syntax.bind({"top_merit": syntax.largest(merits)})
-        else:
+        if self.n_classes == 1:
             return syntax.answer(0)
-        return self._of_best(syntax, merits, top, [syntax.answer(i) for i in range(len(order))])
+        merits, abstaining = totals, []
+        if model.costs is not None:
+            if (values := self.values(syntax, totals)) is not totals:
+                values = bind_each(syntax, "probability", values)
+            gains = (-model.costs / (abs(model.costs).max() or 1)).T.tolist()
+            merits = bind_each(syntax, "merit", [_weighed(syntax, row, values) for row in gains])
+        elif model.link != "identity":
+            # Near a tie, probabilities differ by half as much as their scores, so no power is needed.
+            merits = [zero] * (model.link == "logit") + [syntax.scaled(0.5, s) for s in totals]
+        elif self._has_votes:
+            merits = self._votes(syntax, totals)
+            if model.default is not None:
+                is_silent = syntax.comparison(syntax.largest(merits), "<=", zero)
+                abstaining = [(is_silent, syntax.answer(int(model.decide(model.default[None])[0])))]
+        top = None
+        if self.n_classes > _MOST_RIVALS:
+            [top] = syntax.bind({"top_merit": syntax.largest(merits)})
+        options, last = self._of_best(syntax, merits, top, syntax.answer)
+        return syntax.choice([*abstaining, *options], last)
 
     def _of_best(
-        self, syntax: Syntax, merits: Sequence[str], top: str, results: Sequence[str]
-    ) -> str:
-        """Return the result for the class of most merit, with ties going by precedence."""
-        *earlier, last = self.model.schema.target.tie_order
-        enough = syntax.operation(top, "-", syntax.number(_TIE))
-        options = [(syntax.comparison(merits[i], ">=", enough), results[i]) for i in earlier]
-        return syntax.choice(options, results[last])
+        self, syntax: Syntax, merits: Sequence[str], top: str | None, result: Callable[[int], str]
+    ) -> tuple[list[tuple[str, str]], str]:
+        """Return a choice of the class of most merit, with ties going by precedence.
 
-    def _votes(self, syntax: Syntax, totals: Sequence[str]) -> list[str]:
+        Without the `top` merit, each class is compared with those after it.
+        """
+        order, options = self.model.schema.target.tie_order, []
+        for place, index in enumerate(order[:-1]):
+            rival = top or syntax.largest([merits[later] for later in order[place + 1 :]])
+            enough = syntax.operation(rival, "-", syntax.number(_TIE))
+            options.append((syntax.comparison(merits[index], ">=", enough), result(index)))
+        return options, result(order[-1])
+
+    def _votes(self, syntax: Syntax, totals: Sequence[str]) -> Sequence[str]:
+        if not self._votes_late:
+            return totals
         n_classes, zero, one = self.n_classes, syntax.number(0.0), syntax.number(1.0)
         mixes = [totals[start : start + n_classes] for start in range(0, len(totals), n_classes)]
         tops = bind_each(syntax, "confidence", [syntax.largest(m) for m in mixes])
         codes = [syntax.number(float(index)) for index in range(n_classes)]
-        chosen = [self._of_best(syntax, m, top, codes) for m, top in zip(mixes, tops, strict=True)]
+        chosen = [
+            syntax.choice(*self._of_best(syntax, mix, top, codes.__getitem__))
+            for mix, top in zip(mixes, tops, strict=True)
+        ]
         chosen = bind_each(syntax, "chosen", chosen)
         doubts = [
             syntax.choice(
@@ -170,7 +187,7 @@ class Plan:
             )
             for top in tops
         ]
-        weights = list(map(float, self.model.tree_weights))
+        weights = self._weights
         [spread] = syntax.bind(
             {"spread": _weighed(syntax, [weight / n_classes for weight in weights], doubts)}
         )

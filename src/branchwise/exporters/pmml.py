@@ -279,13 +279,13 @@ class Pmml(_Xml, Expression):
             return f"<OutputField name={self.text(unlike(name, self._taken))}"
 
         target = self.model.schema.target
-        fields = [f'{opening("prediction")} {_types(target)} feature="predictedValue"/>']
+        fields = [f'{opening("prediction")} {_types(target, True)} feature="predictedValue"/>']
         for label, share in zip(target.labels, shares, strict=True):
             fields.append(f"{opening(f'probability({label_text(label)})')} {_NUMBER} {share}")
         return _output(fields)
 
     def _field(self, column: Column, is_target: bool = False) -> str:
-        opening = f"<DataField name={self.text(column.name)} {_types(column)}"
+        opening = f"<DataField name={self.text(column.name)} {_types(column, is_target)}"
         if column.kind in TIME_KINDS:
             opening += f" displayName={self.text(f'{column.name}, in {counting(column)}')}"
         labels = column.labels if is_target else ()  # Any label of an input is valid.
@@ -297,12 +297,13 @@ def _is_plain(addend: Addend) -> bool:
     return not addend.is_spread and addend.forks.tree.equations is None
 
 
-def _types(column: Column) -> str:
-    if column.kind != "categorical":
+def _types(column: Column, is_target: bool = False) -> str:
+    """Readers match the categories 3 and 3.0 in different ways, but not the numbers."""
+    kind = reading(column)
+    if not column.labels or (kind == "number" and not is_target):
         return _NUMBER
     is_whole = all(isinstance(label, int) and abs(label) < 2**31 for label in column.labels)
-    number = "integer" if is_whole else "double"
-    kind = {"text": "string", "flag": "boolean", "number": number}[reading(column)]
+    kind = {"text": "string", "flag": "boolean"}.get(kind, "integer" if is_whole else "double")
     return f'optype="categorical" dataType="{kind}"'
 
 
