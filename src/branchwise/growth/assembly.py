@@ -11,7 +11,7 @@ from branchwise.growth.recipe import Recipe
 from branchwise.growth.sapling import Records
 from branchwise.growth.state import NONE, UNDECIDED, ZERO_ROW
 from branchwise.growth.thresholds import cuts_between, last_values_below, whole_cuts_between
-from branchwise.model.summaries import summarised
+from branchwise.model.summaries import room_for_totals, summarised, with_class_totals
 from branchwise.model.tree import (
     AS_MISSING,
     SHARED,
@@ -23,7 +23,8 @@ from branchwise.model.tree import (
     heaviest_branches,
     starts_of,
 )
-from branchwise.runtime.arrays import Array, Bools, Floats, Ints
+from branchwise.runtime.arrays import Array, Bools, Floats, Ints, frozen
+from branchwise.runtime.compiling import kernel
 from branchwise.runtime.threads import Team
 
 
@@ -34,8 +35,11 @@ class Assembler(NamedTuple):
     restate: Callable[[Splits], Splits]  # From the searched columns to the user's.
     risk_scale: float
 
-    def tree(self, held: list[Records], dataset: Dataset, team: Team) -> tuple[Tree, Ints]:
-        """Return the tree, and the record of each of its nodes. `held` is emptied, to free them."""
+    def tree(self, held: list[Records], placed: Array | None, dataset: Dataset, team: Team) -> tuple[Tree, Ints]:
+        """Return the tree, and the record of each of its nodes. `held` is emptied, to free them.
+
+        `placed` is the row at each position, if those are where the tree will send them.
+        """
         nodes, grown, points = held.pop()
         first_child = nodes["first_child"].astype(np.int64)
         n_children = np.zeros(len(nodes), np.int64)
@@ -58,10 +62,15 @@ class Assembler(NamedTuple):
             self._tests(own, is_inner),
             is_forced=nodes["is_forced"] & is_inner if nodes["is_forced"].any() else None,
         )
-        if dataset.schema.is_classification:
+        if dataset.schema.is_classification and placed is not None:
+            totals = room_for_totals(tree, dataset)
+            weights = np.empty(0) if dataset.weights is None else dataset.weights
+            _total_leaves(nodes, placed, frozen(dataset.target), frozen(weights), totals)
+            tree = with_class_totals(tree, tree.totals_from_leaves(totals), self.recipe.impurity)
+        elif dataset.schema.is_classification:
             tree = summarised(tree, dataset, self.members, team, self.recipe.impurity)
         if self.recipe.directions is not None:
-            tree = _bounded(tree, nodes["lowest"], nodes["highest"])
+            tree = bounded(tree, nodes["lowest"], nodes["highest"])
         return tree, sources
 
     def splits(self, grown: Array, points: Array, fallback: Ints) -> Splits:
@@ -83,7 +92,15 @@ class Assembler(NamedTuple):
         )
         columns = column[owner[cuts]]
         above = self._values(points["above"][cuts], columns)
-        values[cuts], is_strict[owner[cuts]] = self._cuts(columns, values[cuts], above)
+        below = values[cuts]
+        if recipe.cuts == "drawn":  # As close about the drawn value as still reads well.
+            drawn = grown["statistic"][owner[cuts]]
+            with np.errstate(invalid="ignore", over="ignore"):
+                reach = np.minimum(drawn - below, above - drawn)
+                is_near = (drawn - reach >= below) & (drawn - reach < drawn + reach)
+                is_near &= (drawn + reach <= above) & ~np.isin(columns, self.searched.whole_columns)
+                below, above = np.where(is_near, [drawn - reach, drawn + reach], [below, above])
+        values[cuts], is_strict[owner[cuts]] = self._cuts(columns, below, above)
         unmet = AS_MISSING if recipe.gaps in ("surrogates", "shared") else fallback
         gaps = SHARED if recipe.gaps == "shared" else fallback
         splits = Splits(
@@ -144,6 +161,16 @@ class Assembler(NamedTuple):
         return np.asarray(np.minimum((self.recipe.log_alpha or 0.0) - grown["merit"], 0.0))
 
 
+@kernel
+def _total_leaves(nodes: Array, placed: Array, target: Array, weights: Floats, totals: Floats) -> None:
+    for index in range(len(nodes)):
+        node, own = nodes[index], totals[index]
+        if node["first_child"] == NONE:
+            own[-1] = node["end"] - node["start"]
+            for row in placed[node["start"] : node["end"]]:
+                own[target[row]] += weights[row] if len(weights) else 1.0
+
+
 def _by_node(splits: Splits, is_inner: Bools) -> Splits:
     """Spread the inner nodes' splits over all the nodes."""
 
@@ -156,11 +183,11 @@ def _by_node(splits: Splits, is_inner: Bools) -> Splits:
     return Splits._make((spread(splits.column, -1), *map(spread, splits[1:5]), start, *splits[6:]))
 
 
-def _bounded(tree: Tree, lowest: Floats, highest: Floats) -> Tree:
+def bounded(tree: Tree, lowest: Floats, highest: Floats) -> Tree:
     """Keep each value, or probability of the second class, within its monotonic bounds."""
     value = tree.value.copy()
-    bounded = value[:, -1].clip(lowest, highest)
-    moved = bounded != value[:, -1]
-    value[moved, 0] = 1 - bounded[moved]
-    value[moved, -1] = bounded[moved]
+    within = value[:, -1].clip(lowest, highest)
+    moved = within != value[:, -1]
+    value[moved, 0] = 1 - within[moved]
+    value[moved, -1] = within[moved]
     return replace(tree, value=value)

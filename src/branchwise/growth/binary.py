@@ -1,6 +1,6 @@
 """CART's splitter: the best way to part a node in two."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from branchwise.growth.criteria import Cuts, most_levels_to_enumerate, sweep
 from branchwise.growth.levels import arrange_levels, count_orderings, find_levels
@@ -28,7 +28,7 @@ from branchwise.growth.state import (
     totals_without,
 )
 from branchwise.runtime.arrays import Array, Bools, Ints
-from branchwise.runtime.compiling import inlined
+from branchwise.runtime.compiling import dispatched, inlined
 
 
 class Binary(NamedTuple):
@@ -37,7 +37,14 @@ class Binary(NamedTuple):
     is_handicapped: Bools  # By column: whether it has so many levels that chance counts against it.
 
     def examine(self, work: Work, node: Record, candidate: Candidate) -> bool:
-        return examine_in_two(work, node, candidate, self.is_handicapped[candidate.column], False)
+        noise = noise_in(node) if self.is_handicapped[candidate.column] else 0.0
+        return examine_in_two(self, work, node, candidate, noise, False)
+
+    def narrow(
+        self, work: Work, node: Record, candidate: Candidate, arranged: Ints, n_gaps_first: int
+    ) -> tuple[int, int]:
+        """Return the span of the arranged cells after which cuts are to be tried."""
+        return n_gaps_first, len(arranged)
 
     def choose(self, work: Work, node: Record, proposals: Array) -> int:
         return first_of_most_merit(proposals)
@@ -46,11 +53,17 @@ class Binary(NamedTuple):
         return 0
 
 
+narrow = dispatched(Binary.narrow)
+
+
 @inlined
 def examine_in_two(
-    work: Work, node: Record, candidate: Candidate, is_handicapped: bool, skips_gaps: bool
+    splitter: Any, work: Work, node: Record, candidate: Candidate, noise: float, skips_gaps: bool
 ) -> bool:
-    """Propose a split only if it beats the last proposal, so that most cuts fail a cheap test."""
+    """Propose a split only if it beats the last proposal, so that most cuts fail a cheap test.
+
+    Each level of a category beyond two is a degree of freedom, and is handicapped by `noise`.
+    """
     criterion, _, rows, limits, scratch = work
     cells, levels, totals = candidate.cells, scratch.levels, totals_of(rows, node)
     n_known = count_known(cells)
@@ -65,8 +78,7 @@ def examine_in_two(
         n_levels = find_levels(cells, levels.start)
         is_enumerated = n_levels <= most_levels_to_enumerate(criterion, node)
         n_orderings = count_orderings(levels, n_levels, is_enumerated, node)
-        if is_handicapped:
-            handicap = rounded(_chance_gain(node, n_levels), node["risk"])
+        handicap = rounded(noise * (n_levels - 2), node["risk"])
     perfect, gain_to_beat = rounded(node["risk"], node["risk"]), -1.0
     if scratch.n_proposals[0] and not limits.is_traced:
         gain_to_beat = scratch.proposals[scratch.n_proposals[0] - 1]["merit"] + handicap
@@ -96,7 +108,9 @@ def examine_in_two(
             limits.min_leaf_weight,
             node["weight"],
         )
-        first, direction = max(first, least_first), limits.direction[candidate.column]
+        window = narrow(splitter, work, node, candidate, arranged, least_first)
+        first, stop = max(first, window[0]), min(stop, window[1])
+        direction = limits.direction[candidate.column]
         if ordering == 0 and is_given(work, candidate):
             stop = min(stop, n_known - 1)
         if first >= stop:
@@ -130,10 +144,6 @@ def _set_levels(work: Work, split: Record, cells: Ints, n_levels: int, last_left
 
 
 @inlined
-def _chance_gain(node: Record, n_levels: int) -> float:
-    """Return about what a choice among so many levels gains when they are only noise.
-
-    Each level beyond two is a degree of freedom, and explains its share of the node's risk.
-    """
-    n_degrees = (node["end"] - node["start"] - 1.0) * max(node["n_labels"] - 1, 1)
-    return float(node["risk"] * (n_levels - 2) / n_degrees)
+def noise_in(node: Record) -> float:
+    """Return about what one degree of freedom gains when it is only noise."""
+    return float(node["risk"] / ((node["end"] - node["start"] - 1.0) * max(node["n_labels"] - 1, 1)))

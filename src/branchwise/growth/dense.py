@@ -29,7 +29,7 @@ class DenseStore(NamedTuple):
     rank_of_code: Ints  # (n_coded, most codes)
     row_of_code: Ints  # (n_coded, most codes): a row that has the code.
 
-    def cursors(self, node: Record, span: Span) -> tuple[int, int]:
+    def cursors(self, node: Record, span: Span, places: Span) -> tuple[int, int]:
         return span.first, span.stop
 
     def candidate_at(

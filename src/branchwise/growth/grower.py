@@ -1,15 +1,20 @@
 """Growing trees by exact search: the engine's front door."""
 
+import copy
+from dataclasses import replace
+
 import numpy as np
 
 from branchwise.data.dataset import Dataset
 from branchwise.data.matrix import SparseMatrix
 from branchwise.errors import BranchwiseError
 from branchwise.growth.assembly import Assembler
+from branchwise.growth.codes import MISSING_CODE, CodedMatrix
 from branchwise.growth.forcing import Forcing
+from branchwise.growth.gathered import GatheredStore, rank_by_row
 from branchwise.growth.guide import Guide, Trace
 from branchwise.growth.ranking import rank_dense
-from branchwise.growth.recipe import Recipe
+from branchwise.growth.recipe import Recipe, Root
 from branchwise.growth.sapling import Records, grafted
 from branchwise.growth.schedule import Growth, OutOfPositions
 from branchwise.growth.sparse import rank_sparse
@@ -18,13 +23,15 @@ from branchwise.growth.state import NO_LIMIT, Limits
 from branchwise.growth.stores import Store
 from branchwise.growth.workspace import Workspace, count_labels, is_mean_of_two_classes
 from branchwise.model.tree import Splits, Tree
-from branchwise.runtime.arrays import Bools, Floats, Ints
+from branchwise.runtime.arrays import Array, Bools, Floats, Ints
 from branchwise.runtime.progress import Progress
 from branchwise.runtime.threads import Team
 
 # With more classes, a histogram outgrows the cache.
 _MOST_CODED_CLASSES = 32
 _MOST_SHARED_CELLS = 2**29
+# If nodes draw more of the columns, keeping them all sorted is quicker than sorting those drawn.
+_MOST_GATHERED_SHARE = 0.4
 
 
 class Grower:
@@ -43,19 +50,17 @@ class Grower:
         searched = recipe.recoding.dataset if recipe.recoding else dataset
         searched = searched if recipe.gaps == "side" else searched.dense()
         self._searched = searched = forcing.extended(searched, dataset) if forcing else searched
-        self._risk_scale = 2.0 if is_mean_of_two_classes(recipe, searched) else 1.0
-        may_merge = not recipe.needs_single_rows and recipe.criterion not in (
-            "absolute_error",
-            "spread",
-        )
-        self._sorted: Store
-        if isinstance(searched.matrix, SparseMatrix):
-            self._sorted = rank_sparse(searched.matrix, may_merge)
-        else:
-            may_code = may_merge and count_labels(recipe, searched) <= _MOST_CODED_CLASSES
-            self._sorted = rank_dense(searched.matrix, searched.is_nominal, may_code, team)
+        self._sorted = _store_of(recipe, searched, team)
         self._is_sharing = recipe.gaps == "shared" and bool(np.isnan(searched.matrix.values).any())
         self._allocate(searched.matrix.n_rows * (2 if self._is_sharing else 1))
+
+    def for_threads(self) -> list["Grower"]:
+        """Return growers that share the sorting, with which threads can each grow their own trees."""
+        growers = [copy.copy(self) for _ in range(self.team.n_threads)]
+        for grower in growers:
+            grower.team = Team(1)
+            grower._allocate(self._space.rows.n_real)
+        return growers
 
     def _allocate(self, n_positions: int) -> None:
         self._working: Store | None = None
@@ -75,33 +80,45 @@ class Grower:
         *,
         weights: Floats | None = None,
         is_usable: Bools | None = None,
+        times: Array | None = None,
+        root: Root = Root(),  # noqa: B008
         is_main: bool = False,
         is_last: bool = False,
     ) -> Tree:
         """Return the tree of the given rows, which must ascend and have positive weights.
 
-        `weights` replaces the dataset's in choosing splits, but not in the tree's summaries. Only
-        the main tree is traced, and must have every forced split. The last tree may overwrite the
-        sorted columns, which saves a copy of them.
+        `weights` replaces the dataset's in choosing splits, but not in the tree's summaries.
+        `times` says how often each row was drawn. Only the main tree is traced, and must have every
+        forced split. The last tree may overwrite the sorted columns, which saves a copy of them.
         """
-        weights = self.dataset.weights if weights is None else weights
+        dataset = self.dataset
+        if times is not None:
+            own = dataset.weights
+            dataset = replace(dataset, weights=times * (1.0 if own is None else own))
+            weights = None if weights is None else times * weights
+        weights = dataset.weights if weights is None else weights
+        if root.tree_weight is None:
+            total = len(members) if weights is None else weights[members].sum()
+            root = root._replace(tree_weight=float(total))
         trace = self._trace if is_main else None
         if trace and np.isnan(self.dataset.matrix.values).any():
             trace.with_gaps = set(np.flatnonzero(np.isnan(self.dataset.matrix.array()).any(axis=0)))
-        limits = self._limits(members, weights, is_usable, trace is not None)
+        limits = self._limits(root, is_usable, trace is not None)
         while True:
             guide = Guide(self._forcing, trace) if self._forcing or trace else None
             try:
-                top, subtrees = self._run(members, weights, limits, guide, progress, is_last)
+                top, subtrees = self._run(members, weights, limits, root, guide, progress, is_last)
                 break
             except OutOfPositions:
                 self._allocate(self._more_positions())
+        placed = self._space.rows.row[: len(members)] if self.recipe.gaps == "side" else None
         if is_last:  # Free the memory that assembling the tree can then use.
             del self._sorted, self._working, self._space
-        assembler = Assembler(self.recipe, self._searched, members, self._restate, self._risk_scale)
+        scale = _risk_scale(self.recipe, self._searched)
+        assembler = Assembler(self.recipe, self._searched, members, self._restate, scale)
         records = [grafted(top, subtrees) if subtrees else top]
         del top
-        tree, sources = assembler.tree(records, self.dataset, self.team)
+        tree, sources = assembler.tree(records, placed, dataset, self.team)
         if guide and is_main:
             guide.finish(tree, sources, assembler)
         return tree
@@ -126,6 +143,7 @@ class Grower:
         members: Ints,
         weights: Floats | None,
         limits: Limits,
+        root: Root,
         guide: Guide | None,
         progress: Progress,
         is_last: bool,
@@ -141,7 +159,8 @@ class Grower:
         store = self._sorted
         if not is_last or self._is_sharing:
             store = self._working = self._working or self._sorted.blank(rows.n_real)
-        if store is not self._sorted or len(members) < n_rows or is_reordered:
+        is_moved = store is not self._sorted or len(members) < n_rows or is_reordered
+        if is_moved and not isinstance(store, GatheredStore):
             destination = rows.destination[:n_rows]
             destination[:] = len(members)
             destination[members] = np.arange(len(members), dtype=np.uint32)
@@ -151,38 +170,66 @@ class Grower:
             for criterion, scratch in zip(space.criteria(weights), space.scratches, strict=True)
         ]
         return Growth(space.splitters, works, space.spare, guide, self.team, progress).run(
-            len(members)
+            len(members), root
         )
 
-    def _limits(
-        self, members: Ints, weights: Floats | None, is_usable: Bools | None, is_traced: bool
-    ) -> Limits:
-        recipe, stopping = self.recipe, self.recipe.stopping
+    def _limits(self, root: Root, is_usable: Bools | None, is_traced: bool) -> Limits:
+        limits = limits_of(self.recipe, self.dataset, root)
         n_own, n_searched = self.dataset.matrix.n_columns, self._searched.matrix.n_columns
         usable, directions = np.zeros(n_searched, bool), np.zeros(n_searched, np.int8)
         usable[:n_own] = True if is_usable is None else is_usable
-        if recipe.directions is not None:
+        if self.recipe.directions is not None:
             sources = self._forcing.sources if self._forcing else []
-            directions[:] = recipe.directions[[*range(n_own), *sources]]
-        total_weight = float(len(members) if weights is None else weights[members].sum())
-        n_drawn = recipe.n_drawn_columns or n_own
-        min_leaf_weight = stopping.min_leaf_weight_share * total_weight
-        return Limits(
-            max_depth=NO_LIMIT if stopping.max_depth is None else min(stopping.max_depth, NO_LIMIT),
-            max_leaves=min(stopping.max_leaves or 0, 2**31),
-            min_rows_to_split=min(
-                max(stopping.min_rows_to_split, 2 * stopping.min_leaf_rows), NO_LIMIT
-            ),
-            min_weight_to_split=float(max(stopping.min_weight_to_split, 2 * min_leaf_weight)),
-            min_leaf_rows=min(stopping.min_leaf_rows, NO_LIMIT),
-            min_leaf_weight=min_leaf_weight,
-            min_gain=stopping.min_impurity_decrease * total_weight / self._risk_scale,
-            min_impurity=float(stopping.min_impurity),
-            max_error=float(stopping.max_error),
+            directions[:] = limits.direction[[*range(n_own), *sources]]
+        n_drawn = limits.n_drawn_columns
+        return limits._replace(
             n_drawn_columns=n_drawn if n_drawn < n_own else n_searched,
-            seed=recipe.seed,
-            n_own_columns=n_own,
             is_usable=usable,
             direction=directions,
             is_traced=is_traced,
         )
+
+
+def limits_of(recipe: Recipe, dataset: Dataset, root: Root) -> Limits:
+    stopping, n_columns, weight = recipe.stopping, dataset.matrix.n_columns, root.tree_weight or 0.0
+    min_leaf_weight = stopping.min_leaf_weight_share * weight
+    return Limits(
+        max_depth=NO_LIMIT if stopping.max_depth is None else min(stopping.max_depth, NO_LIMIT),
+        max_leaves=min(stopping.max_leaves or 0, 2**31),
+        min_rows_to_split=min(
+            max(stopping.min_rows_to_split, 2 * stopping.min_leaf_rows), NO_LIMIT
+        ),
+        min_weight_to_split=float(max(stopping.min_weight_to_split, 2 * min_leaf_weight)),
+        min_leaf_rows=min(stopping.min_leaf_rows, NO_LIMIT),
+        min_leaf_weight=min_leaf_weight,
+        min_gain=stopping.min_impurity_decrease * weight / _risk_scale(recipe, dataset),
+        min_impurity=float(stopping.min_impurity),
+        max_error=float(stopping.max_error),
+        n_drawn_columns=recipe.n_drawn_columns or n_columns,
+        has_random_ties=recipe.has_random_ties,
+        seed=recipe.seed if root.seed is None else root.seed,
+        n_own_columns=n_columns,
+        is_usable=np.ones(n_columns, bool),
+        direction=np.zeros(n_columns, np.int8) if recipe.directions is None else recipe.directions,
+        is_traced=False,
+    )
+
+
+def _risk_scale(recipe: Recipe, dataset: Dataset) -> float:
+    return 2.0 if is_mean_of_two_classes(recipe, dataset) else 1.0
+
+
+def _store_of(recipe: Recipe, searched: Dataset, team: Team) -> Store:
+    matrix, is_nominal = searched.matrix, searched.is_nominal
+    may_merge = not recipe.needs_single_rows and recipe.criterion not in ("absolute_error", "spread")
+    if isinstance(matrix, SparseMatrix):
+        return rank_sparse(matrix, may_merge)
+    if isinstance(matrix, CodedMatrix):
+        return GatheredStore(
+            is_nominal, matrix.array().T, np.full(matrix.n_columns, MISSING_CODE), may_merge
+        )
+    n_drawn = recipe.n_drawn_columns or matrix.n_columns
+    if recipe.has_random_ties and n_drawn <= _MOST_GATHERED_SHARE * matrix.n_columns:
+        return rank_by_row(matrix, is_nominal, may_merge, team)
+    may_code = may_merge and count_labels(recipe, searched) <= _MOST_CODED_CLASSES
+    return rank_dense(matrix, is_nominal, may_code, team)

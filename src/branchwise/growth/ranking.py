@@ -28,7 +28,7 @@ def rank_dense(
     coded, codes, n_codes, rank_of_code, row_of_code = _code(matrix, likely, team)
     is_coded = np.zeros(n_columns + 1, np.int64)
     is_coded[coded + 1] = 1
-    cells = _sort(matrix, np.flatnonzero(is_coded[1:] == 0), team)
+    cells = sorted_cells(matrix, np.flatnonzero(is_coded[1:] == 0), team)
     return DenseStore(
         is_categorical, is_coded.cumsum(), cells, codes, n_codes, rank_of_code, row_of_code
     )
@@ -41,7 +41,7 @@ def _key(value: float) -> int:
     return int(bits ^ (bits >> 63 & _MISSING_KEY)) if value == value else _MISSING_KEY
 
 
-def _sort(matrix: DenseMatrix, columns: Ints, team: Team) -> Ints:
+def sorted_cells(matrix: DenseMatrix, columns: Ints, team: Team) -> Ints:
     """Return the columns' cells in order.
 
     NumPy sorts integers several times faster than it argsorts, so a key gives up its lowest bits

@@ -1,5 +1,6 @@
 """What a learner tells the engine."""
 
+import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -27,6 +28,16 @@ class Stopping(NamedTuple):
     max_error: float = 0.0
 
 
+class Root(NamedTuple):
+    """Where a tree starts, which may be at a leaf of another."""
+
+    depth: int = 0
+    lowest: float = -math.inf  # The bounds that monotonic constraints put on its value.
+    highest: float = math.inf
+    seed: int | None = None  # If not the recipe's.
+    tree_weight: float | None = None  # Of the whole tree, if not its own.
+
+
 class Recoding(NamedTuple):
     """The same rows with other columns to search, and how to say their splits in the old terms."""
 
@@ -40,8 +51,9 @@ class Recipe(NamedTuple):
     stopping: Stopping = Stopping()
     # A gap takes the side that gains most, a branch of its own, a surrogate's, or every branch.
     gaps: Literal["side", "branch", "surrogates", "shared"] = "side"
-    # A cut is `<=` the midpoint, `<` the midpoint, or `<=` the last training value not above it.
-    cuts: Literal["midpoint", "below midpoint", "training value"] = "midpoint"
+    # A cut is `<=` the midpoint, `<` the midpoint, `<=` the last training value not above it,
+    # or `<=` the value that the splitter drew.
+    cuts: Literal["midpoint", "below midpoint", "training value", "drawn"] = "midpoint"
     most_cuts: int = 1  # In one split.
     n_surrogates: int = 0
     needs_single_rows: bool = False  # Whether rows of equal value may not be merged.
@@ -49,6 +61,7 @@ class Recipe(NamedTuple):
     recoding: Recoding | None = None
     directions: Array | None = None  # A monotonic constraint for each column.
     n_drawn_columns: int | None = None  # How many columns a node draws, by `seed`, to look at.
+    has_random_ties: bool = False
     seed: int = 0
 
     @property

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from branchwise.growth.recipe import Root
 from branchwise.growth.state import NODE, NONE, POINT, SPLIT
 from branchwise.runtime.arrays import Array, Floats, Ints
 from branchwise.runtime.compiling import inlined, kernel, subroutine
@@ -34,9 +35,9 @@ class Sapling(NamedTuple):
     counts: Array  # One record.
 
     @staticmethod
-    def of_root(n_rows: int) -> "Sapling":
+    def of_root(n_rows: int, start: Root) -> "Sapling":
         root = np.zeros(1, NODE)
-        root["end"], root["lowest"], root["highest"] = n_rows, -np.inf, np.inf
+        root["end"], root["depth"], root["lowest"], root["highest"] = n_rows, *start[:3]
         empty = np.empty(0, SPLIT), np.empty(0, POINT), np.empty(0, np.int64), np.empty(0)
         return Sapling(root, *empty, np.zeros(1, _COUNTS))
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from branchwise.growth.guide import Guide
+from branchwise.growth.recipe import Root
 from branchwise.growth.sapling import Records, Sapling
 from branchwise.growth.splitters import Splitter, Work
 from branchwise.growth.state import NO_LIMIT, NONE
@@ -44,11 +45,11 @@ class Growth(NamedTuple):
     team: Team
     progress: Progress
 
-    def run(self, n_rows: int) -> tuple[Records, dict[int, Records]]:
+    def run(self, n_rows: int, root: Root) -> tuple[Records, dict[int, Records]]:
         """Return the top of the tree, and the subtrees that replace some of its nodes."""
         work, n_threads = self.works[0], self.team.n_threads
         n_columns = len(work.limits.direction)
-        is_drawn = work.limits.n_drawn_columns < n_columns
+        is_drawn = work.limits.n_drawn_columns < n_columns or work.limits.has_random_ties
         spans = (
             work.store.spans(1 if is_drawn else n_threads)
             if n_threads > 1
@@ -66,7 +67,7 @@ class Growth(NamedTuple):
             steered_depth=self.guide.depth if self.guide else NONE,
             hand_out_rows=max(least_shared, n_rows // (2 * n_threads)) * hands_out,
         )
-        top, status = self._grow(0, Sapling.of_root(n_rows), orders, spans)
+        top, status = self._grow(0, Sapling.of_root(n_rows, root), orders, spans)
         return top.records(), self._grow_subtrees(top) if status == HAND_OUT else {}
 
     def _orders(self) -> Orders:

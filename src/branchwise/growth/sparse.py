@@ -38,7 +38,9 @@ class SparseStore(NamedTuple):
     missing_rank: Ints  # (n_columns,): NONE if it has no gaps.
     may_merge: bool  # If the criterion cannot take merged rows, zeros are listed one by one.
 
-    def cursors(self, node: Record, span: Span) -> tuple[int, int]:
+    def cursors(self, node: Record, span: Span, places: Span) -> tuple[int, int]:
+        if span.first or not span.stop:  # The span that starts the table stands for all of it.
+            return 0, 0
         return self.first_cell[node["start"]], self.first_cell[node["end"]]
 
     def candidate_at(

@@ -24,8 +24,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from branchwise.growth.chance import Deck, stirred
 from branchwise.runtime.arrays import Array, Bools, Bytes, Floats, Indices, Ints
-from branchwise.runtime.compiling import inlined
+from branchwise.runtime.compiling import inlined, signed
 
 RANK_SHIFT = 32
 POSITION_BITS = (1 << RANK_SHIFT) - 1
@@ -109,6 +110,7 @@ class Limits(NamedTuple):
     min_impurity: float  # A node is left alone if it is purer than this,
     max_error: float  # or if no more than this share of it is outside its largest class.
     n_drawn_columns: int  # How many columns a node draws at random to look at.
+    has_random_ties: bool  # If not, the first column wins a tie.
     seed: int
     n_own_columns: int  # Each later one is a cut that the user gave, which must be made.
     is_usable: Bools  # By column.
@@ -151,8 +153,15 @@ class Scratch(NamedTuple):
     merged_cells: Ints
     first_merged: int  # The position of this thread's first merged row.
     histogram: Floats
-    draw: Ints  # Each column's place in the node's random draw.
+    counters: Array  # int32
+    deck: Deck
     levels: Levels
+
+
+@inlined
+def node_state(limits: Limits, node: Record) -> int:
+    """Return what the node's random draws start from."""
+    return stirred(limits.seed ^ (signed(node["start"]) << 32 | signed(node["end"])))
 
 
 @inlined

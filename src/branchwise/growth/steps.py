@@ -6,9 +6,11 @@ the columns, and a trace or a forced split is a matter of looking in between the
 
 from typing import NamedTuple
 
+from branchwise.growth.chance import below, deal, put_back
 from branchwise.growth.criteria import summarise
 from branchwise.growth.sapling import Sapling, pop, push
 from branchwise.growth.splitters import (
+    Candidate,
     Splitter,
     Work,
     add_surrogates,
@@ -17,7 +19,7 @@ from branchwise.growth.splitters import (
     examine,
     is_given,
 )
-from branchwise.growth.state import NONE, RANK_SHIFT, UNDECIDED, Limits, Record, Rows, Scratch
+from branchwise.growth.state import NONE, RANK_SHIFT, UNDECIDED, Limits, Record, Rows, Scratch, copy, node_state
 from branchwise.growth.stores import Span, apply_split, candidate_at, cursors, partition
 from branchwise.runtime.arrays import Array, Ints
 from branchwise.runtime.compiling import inlined, kernel, signed, subroutine, unsigned
@@ -98,7 +100,7 @@ def grow(splitter: Splitter, work: Work, sapling: Sapling, orders: Orders) -> in
                 partition(work.store, work.rows, work.scratch, node, children, orders.span)
         if 0 < first_new < counts["n_nodes"]:
             column = sapling.splits[nodes[counts["divided"]]["split"]]["column"]
-            _bound(nodes[first_new : counts["n_nodes"]], limits.direction[column])
+            bound_children(nodes[first_new : counts["n_nodes"]], limits.direction[column])
         if not is_free:
             return PAUSED
 
@@ -126,7 +128,7 @@ def _open(rows: Rows, limits: Limits, node: Record) -> None:
 
 
 @inlined
-def _bound(children: Array, direction: int) -> None:
+def bound_children(children: Array, direction: int) -> None:
     """Under a monotonic split, no descendant may cross the value halfway between the children."""
     if direction:
         halfway = (children[0]["value"] + children[1]["value"]) / 2
@@ -138,40 +140,41 @@ def _bound(children: Array, direction: int) -> None:
 @inlined
 def _search(splitter: Splitter, work: Work, node: Record, span: Span) -> None:
     _, store, rows, limits, scratch = work
-    draw, counts_rows = scratch.draw, limits.min_leaf_rows > 1
-    scratch.n_proposals[0], is_settled = 0, False
-    is_drawn = limits.n_drawn_columns < len(draw) and not node["is_forced"]
-    if is_drawn:
-        _shuffle(draw, limits.seed, node)
+    deck, counts_rows, state = scratch.deck, limits.min_leaf_rows > 1, node_state(limits, node)
+    scratch.n_proposals[0], is_settled, n_columns = 0, False, len(deck.column_at)
+    is_drawn = limits.n_drawn_columns < n_columns and not node["is_forced"]
+    # Starting at a random column, and coming round to it, breaks ties at random.
+    turn = below(state, span.stop - span.first) if limits.has_random_ties else 0
+    n_tried, n_drawn = 0, limits.n_drawn_columns if is_drawn else n_columns
     # If no drawn column can split the node, draw as many again.
-    n_tried, n_drawn = 0, limits.n_drawn_columns if is_drawn else len(draw)
-    while n_tried < len(draw) and scratch.n_proposals[0] == 0:
-        cursor, stop = cursors(store, node, span)
-        while cursor < stop and not is_settled:
-            candidate, cursor = candidate_at(store, rows, scratch, node, span, cursor, counts_rows)
-            cells = candidate.cells
-            varies = cells[0] >> RANK_SHIFT != cells[-1] >> RANK_SHIFT
-            if varies and is_given(work, candidate):  # Gaps alone do not make the cut.
-                varies = cells[0] >> RANK_SHIFT != cells[count_known(cells) - 1] >> RANK_SHIFT
-            if (
-                varies
-                and (limits.is_usable[candidate.column] or node["is_forced"])
-                and (not is_drawn or n_tried <= draw[candidate.column] < n_drawn)
-            ):
-                is_settled = examine(splitter, work, node, candidate)
-        n_tried, n_drawn = n_drawn, 2 * n_drawn
+    while n_tried < n_columns and scratch.n_proposals[0] == 0:
+        if is_drawn:
+            deal(deck, state, n_tried, n_drawn)
+        for leg in range(2 if turn else 1):
+            part = Span(span.first, turn) if leg else Span(span.first + turn, span.stop)
+            cursor, stop = cursors(store, node, part, Span(n_tried, n_drawn))
+            while cursor < stop and not is_settled:
+                candidate, cursor = candidate_at(
+                    store, rows, scratch, node, part, cursor, counts_rows
+                )
+                if (
+                    _varies(work, candidate)
+                    and (limits.is_usable[candidate.column] or node["is_forced"])
+                    and n_tried <= deck.place_of[candidate.column] < n_drawn
+                ):
+                    is_settled = examine(splitter, work, node, candidate)
+        n_tried, n_drawn = n_drawn, min(2 * n_drawn, n_columns)
+    if is_drawn:
+        put_back(deck, n_tried)
 
 
-@subroutine
-def _shuffle(draw: Ints, seed: int, node: Record) -> None:
-    """Fill `draw` with a permutation that depends only on the seed and the node's span."""
-    state = seed ^ (signed(node["start"]) << 32 | signed(node["end"]))
-    for index in range(len(draw)):
-        for _ in range(2):
-            state = (state ^ state >> 29) * 0x2545F4914F6CDD1D + 0x632BE59BD9B4E019
-        other = (state >> 32 & 0xFFFFFFFF) * (index + 1) >> 32
-        draw[index] = draw[other]
-        draw[other] = index
+@inlined
+def _varies(work: Work, candidate: Candidate) -> bool:
+    cells = candidate.cells
+    varies = cells[0] >> RANK_SHIFT != cells[-1] >> RANK_SHIFT
+    if varies and is_given(work, candidate):  # Gaps alone do not make the cut.
+        varies = cells[0] >> RANK_SHIFT != cells[count_known(cells) - 1] >> RANK_SHIFT
+    return bool(varies)
 
 
 @inlined
@@ -224,6 +227,9 @@ def _divide(rows: Rows, scratch: Scratch, node: Record, children: Array) -> bool
             node["highest"],
         )
         sizes[branch], child_start = child_start, signed(child["end"])
+    if len(children) == 2 and not is_sharing:
+        _divide_in_two(rows.row[start:end], branches, start, sizes[1], destinations, scratch.cells)
+        return True
     # The node's values are no longer needed, so they can hold its rows' shares meanwhile.
     members, old_shares = scratch.cells[: end - start], rows.value[start:end]
     for index in range(len(members)):
@@ -245,6 +251,19 @@ def _divide(rows: Rows, scratch: Scratch, node: Record, children: Array) -> bool
         if is_sharing:
             rows.share[position] = old_shares[index]
     return True
+
+
+@subroutine
+def _divide_in_two(
+    members: Array, branches: Array, start: int, middle: int, destinations: Array, spill: Ints
+) -> None:
+    n_right = 0
+    for index in range(len(members)):
+        row, branch, n_left = members[index], signed(branches[index]), index - n_right
+        members[unsigned(n_left)] = spill[unsigned(n_right)] = row
+        destinations[index] = start + n_left + (-branch & middle + n_right - start - n_left)
+        n_right += branch
+    copy(spill[:n_right], members[len(members) - n_right :])
 
 
 @subroutine

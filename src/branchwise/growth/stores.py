@@ -31,6 +31,7 @@ class Room(NamedTuple):
     merged_cells: int
     merged_rows: int
     histogram: int
+    counters: int = 0
 
 
 class Rule(NamedTuple):
@@ -43,14 +44,18 @@ class Rule(NamedTuple):
     overwrites: bool  # If not, it is only for rows that are still undecided.
 
 
-class Store(Protocol):
+class HasRoom(Protocol):
+    def room_needed(self, n_labels: int, n_positions: int) -> Room: ...
+
+
+class Store(HasRoom, Protocol):
     """The first four methods are compiled."""
 
     @property
     def is_categorical(self) -> Bools: ...
 
-    def cursors(self, node: Record, span: Span) -> tuple[int, int]:
-        """Return where `candidate_at` starts and stops."""
+    def cursors(self, node: Record, span: Span, places: Span) -> tuple[int, int]:
+        """Return where `candidate_at` starts and stops. Only some places in the deck are wanted."""
 
     def candidate_at(
         self, rows: Rows, scratch: Scratch, node: Record, span: Span, cursor: int, counts_rows: bool
@@ -73,8 +78,6 @@ class Store(Protocol):
 
     def spans(self, n_threads: int) -> list[Span]:
         """Return spans of about equal work. There is only one if threads cannot share a node."""
-
-    def room_needed(self, n_labels: int, n_positions: int) -> Room: ...
 
 
 cursors = dispatched(Store.cursors)

@@ -6,7 +6,7 @@ mimics it, and failing that the majority.
 
 from typing import NamedTuple
 
-from branchwise.growth.binary import examine_in_two
+from branchwise.growth.binary import Binary, examine_in_two, noise_in
 from branchwise.growth.splitters import (
     Candidate,
     Work,
@@ -33,7 +33,8 @@ class WithSurrogates(NamedTuple):
     case_weight: Floats  # By row in the table, without any priors. Empty if every row weighs 1.
 
     def examine(self, work: Work, node: Record, candidate: Candidate) -> bool:
-        return examine_in_two(work, node, candidate, self.is_handicapped[candidate.column], True)
+        noise = noise_in(node) if self.is_handicapped[candidate.column] else 0.0
+        return examine_in_two(Binary(self.is_handicapped), work, node, candidate, noise, True)
 
     def choose(self, work: Work, node: Record, proposals: Array) -> int:
         return first_of_most_merit(proposals)

@@ -3,13 +3,14 @@
 import numpy as np
 
 from branchwise.data.dataset import Dataset
+from branchwise.growth.chance import Deck
 from branchwise.growth.classes import IMPURITIES, Classes
 from branchwise.growth.criteria import Criterion, Means, Spreads
 from branchwise.growth.levels import room_for_levels
 from branchwise.growth.medians import Medians
 from branchwise.growth.recipe import Recipe
 from branchwise.growth.state import POINT, SPLIT, Rows, Scratch
-from branchwise.growth.stores import Store
+from branchwise.growth.stores import HasRoom
 from branchwise.model.tree import starts_of
 from branchwise.runtime.arrays import Floats
 
@@ -34,7 +35,7 @@ class Workspace:
         self,
         recipe: Recipe,
         dataset: Dataset,
-        store: Store,
+        store: HasRoom,
         n_positions: int,
         is_sharing: bool,
         n_threads: int,
@@ -89,7 +90,8 @@ class Workspace:
                 merged_cells=np.empty(room.merged_cells, np.int64),
                 first_merged=n_positions + member * (room.merged_rows + _PADDING),
                 histogram=np.empty(room.histogram),
-                draw=np.empty(n_columns, np.int64),
+                counters=np.empty(room.counters, np.int32),
+                deck=Deck.of(n_columns),
                 levels=room_for_levels(most_levels, n_labels),
             )
             for member in range(n_threads)

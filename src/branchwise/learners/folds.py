@@ -9,6 +9,7 @@ import numpy as np
 from branchwise.data.series import Numbers, Times
 from branchwise.data.targets import side_column
 from branchwise.errors import BranchwiseError, counted, notice
+from branchwise.growth.samples import hashed
 from branchwise.runtime.arrays import Array, Ints
 
 Fold = tuple[Ints, Ints]
@@ -107,16 +108,6 @@ def held_out_part(cv: Any, sampling: Sampling, share: float) -> Folds:
         which = "a random" if sampling.groups is None else "whole groups with"
     description = f"one held-out part ({which} {is_held.mean():.0%} of the rows)"
     return Folds(1, description, lambda _: (members[~is_held], members[is_held]))
-
-
-def hashed(seed: int, positions: Ints) -> Ints:
-    """Return a non-negative number for each position that looks random (SplitMix64)."""
-    mixed = positions.astype(np.uint64) + np.uint64((seed * 0x632BE59BD9B4E019 + 1) % 2**64)
-    mixed *= np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        mixed ^= mixed >> np.uint64(shift)
-        mixed *= np.uint64(factor)
-    return np.asarray((mixed ^ mixed >> np.uint64(31)) >> np.uint64(1)).view(np.int64)
 
 
 def _check_units(sampling: Sampling, noun: str) -> int:

@@ -16,21 +16,32 @@ _MOST_PROBABILITIES = 500_000_000
 
 def class_totals(tree: Tree, dataset: Dataset, rows: Ints, team: Team) -> Floats:
     """Return, by node, the weight of the given rows in each class, and then their number."""
+    weights = None if dataset.weights is None else dataset.weights[rows]
+    return Router.of(tree).totals(
+        dataset.matrix, team, rows, dataset.target[rows], weights, _count_classes(tree, dataset)
+    )
+
+
+def room_for_totals(tree: Tree, dataset: Dataset) -> Floats:
+    return np.zeros((tree.n_nodes, _count_classes(tree, dataset) + 1))
+
+
+def _count_classes(tree: Tree, dataset: Dataset) -> int:
     n_classes = len(dataset.schema.target.labels)
     if tree.n_nodes * n_classes > _MOST_PROBABILITIES:
         raise BranchwiseError(
             f"{tree.n_nodes:,} nodes with {n_classes:,} classes each are more than the limit of"
             f" {_MOST_PROBABILITIES:,} probabilities. Limit the tree's depth or its leaves' size."
         )
-    weights = None if dataset.weights is None else dataset.weights[rows]
-    return Router.of(tree).totals(
-        dataset.matrix, team, rows, dataset.target[rows], weights, n_classes
-    )
+    return n_classes
 
 
 def summarised(tree: Tree, dataset: Dataset, rows: Ints, team: Team, impurity: str) -> Tree:
     """Return the tree with the summaries of the given rows. An empty node answers as its parent."""
-    totals = class_totals(tree, dataset, rows, team)
+    return with_class_totals(tree, class_totals(tree, dataset, rows, team), impurity)
+
+
+def with_class_totals(tree: Tree, totals: Floats, impurity: str) -> Tree:
     weight = totals[:, :-1].sum(axis=1)
     answering = np.arange(tree.n_nodes)
     while len(empty := np.flatnonzero(weight[answering] == 0)):

@@ -64,24 +64,27 @@ def dispatched(method: Function) -> Function:
     return cast(Function, call)
 
 
-def instruction(emit: Callable[..., None]) -> Callable[[Function], Function]:
+def instruction(emit: Callable[..., Any]) -> Callable[[Function], Function]:
     """Have kernels run the LLVM that `emit(builder, address, *rest)` writes, not the function.
 
-    The function takes an array and an index, which `address` points to, and returns nothing.
+    The function takes an array and an index, which `address` points to. It returns nothing, or
+    the int64 that `emit` returns.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, values[0]).data
-        emit(builder, builder.gep(data, [values[1]]), *cgutils.unpack_tuple(builder, values[2]))
+        rest = cgutils.unpack_tuple(builder, values[2])
+        result = emit(builder, builder.gep(data, [values[1]]), *rest)
+        return context.get_constant(numba.int64, 0) if result is None else result
 
     def typed(context: Any, array: Any, index: Any, rest: Any) -> Any:
-        return numba.void(array, index, rest), generate
+        return numba.int64(array, index, rest), generate
 
     emitted = intrinsic(typed)
 
     def decorate(function: Function) -> Function:
-        def call(array: Any, index: int, *rest: Any) -> None:
-            emitted(array, index, rest)
+        def call(array: Any, index: int, *rest: Any) -> Any:
+            return emitted(array, index, rest)
 
         overload(function, jit_options=_INLINED, strict=False)(lambda *_: call)
         return function

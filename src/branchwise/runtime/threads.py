@@ -83,4 +83,8 @@ class Team:
 
     def spans(self, n: int) -> list[tuple[int, int]]:
         """Return one span of range(n) for each member."""
-        return list(pairwise(n * member // self.n_threads for member in range(self.n_threads + 1)))
+        return self.parts(n, self.n_threads)
+
+    @staticmethod
+    def parts(n: int, n_parts: int) -> list[tuple[int, int]]:
+        return list(pairwise(n * part // n_parts for part in range(n_parts + 1)))

@@ -1,0 +1,135 @@
+"""Some of a table's rows, in bins, and what a growing tree keeps of them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from branchwise.data.dataset import Dataset
+from branchwise.data.matrix import DenseMatrix
+from branchwise.data.schema import Schema
+from branchwise.growth.binned.bins import Bins
+from branchwise.growth.binned.loop import divide_node
+from branchwise.growth.binned.passes import Layout, Passes, room_for_pairs, tally
+from branchwise.growth.codes import CodedMatrix
+from branchwise.growth.samples import Sample
+from branchwise.runtime.arrays import Array, Bytes, Floats, Indices, Ints
+from branchwise.runtime.compiling import kernel
+
+
+class Part(NamedTuple):
+    """Rows that have a target and a weight. It never changes."""
+
+    by_row: Bytes
+    by_column: Bytes
+    positions: Ints  # In the whole table, ascending.
+    target: Array
+    weights: Floats | None
+    growth_weights: Floats | None  # If splits are chosen by other weights than leaves answer by.
+
+    @staticmethod
+    def of(
+        dataset: Dataset, growth_weights: Floats | None, bins: Bins, rows: Ints, first_position: int
+    ) -> "Part":
+        assert isinstance(dataset.matrix, DenseMatrix)
+        weights = (None if each is None else each[rows] for each in (dataset.weights, growth_weights))
+        codes = bins.encode(dataset.matrix, rows)
+        return Part(*codes, rows + first_position, dataset.target[rows], *weights)
+
+    @staticmethod
+    def joined(parts: list["Part"]) -> "Part":
+        if len(parts) == 1:
+            return parts[0]
+        return Part._make(
+            None if arrays[0] is None else np.concatenate(arrays, axis=int(name == "by_column"))
+            for name, arrays in zip(Part._fields, zip(*parts, strict=True), strict=True)
+        )
+
+    def dataset(self, schema: Schema) -> Dataset:
+        matrix = CodedMatrix.of_columns(self.by_column)
+        return Dataset(schema, matrix, self.target, self.weights, np.arange(matrix.n_rows))
+
+
+class Shard:
+    """A part, with the rows that the current tree learns from in the order of its nodes."""
+
+    def __init__(self, part: Part) -> None:
+        self.part = part
+        self.weights, self.growth_weights = part.weights, part.growth_weights
+        self.chosen = self.others = np.empty(0, np.uint32)
+        self.spans = np.zeros((1, 2), np.int64)
+        self.passes: Passes
+        self.kept: Any = None  # What a learner keeps from one tree to the next.
+
+    def choose(self, sample: Sample) -> tuple[int, float]:
+        """Draw the next tree's rows. Return how many, and the most that one weighs in growing."""
+        part, times = self.part, sample.times(self.part.positions)
+        self.chosen = np.flatnonzero(times).astype(np.uint32)
+        self.others = np.flatnonzero(times == 0).astype(np.uint32)
+        self.weights, self.growth_weights = part.weights, part.growth_weights
+        if times.dtype != bool:
+            self.weights = times * (1.0 if part.weights is None else part.weights)
+            if part.growth_weights is not None:
+                self.growth_weights = times * part.growth_weights
+        weights = self.weights_in_growing
+        self.spans = np.array([[0, len(self.chosen)]])
+        return len(self.chosen), 1.0 if weights is None else weights[self.chosen].max(initial=0.0)
+
+    @property
+    def weights_in_growing(self) -> Floats | None:
+        return self.weights if self.growth_weights is None else self.growth_weights
+
+    def prepare(self, layout: Layout, has_squares: bool) -> Passes:
+        """Make room for passes, whose amounts are then to be filled in."""
+        part, n_rows = self.part, len(self.part.positions)
+        if not hasattr(self, "passes"):
+            self.passes = Passes(
+                part.by_row,
+                part.by_column,
+                np.empty(2 * n_rows, np.int64),
+                np.array(part.target[: n_rows * (layout.n_labels > 1)], np.uint32),
+                np.empty(n_rows * has_squares, np.int64),
+                *np.empty((2, n_rows), np.uint32),
+                room_for_pairs(layout, part.by_row.shape[1]),
+            )
+        self.passes.order[: len(self.chosen)] = self.chosen
+        self.spans = np.array([[0, len(self.chosen)]])
+        return self.passes
+
+    def follow(self, layout: Layout, divided: Ints, nodes: Array, tallied: Ints) -> Ints:
+        """Divide some nodes, whose records are given, and return the histograms of others."""
+        n_more = int(nodes["first_child"].max(initial=0)) + 2 - len(self.spans)
+        self.spans = np.pad(self.spans, ((0, max(n_more, 0)), (0, 0)))
+        histograms = np.empty((len(tallied), layout.size), np.int64)
+        _follow(self.passes, layout, divided, nodes, tallied, self.spans, histograms)
+        return histograms
+
+    def rows_in(self, leaves: Ints) -> tuple[Indices, Ints]:
+        """Return the chosen rows, and the place in `leaves` of the one that each is in."""
+        starts, ends = self.spans[leaves].T
+        order = starts.argsort()
+        return self.passes.order[: len(self.chosen)], order.repeat((ends - starts)[order])
+
+    def gathered(self, node: int) -> Part:
+        """Return a node's rows, as the exact engine needs them."""
+        rows = self.passes.order[slice(*self.spans[node])] if node else self.chosen
+        part, rows = self.part, rows.astype(np.intp)
+        weights = (None if each is None else each[rows] for each in (self.weights, self.growth_weights))
+        codes = part.by_row[:0], part.by_column.take(rows, axis=1)
+        return Part(*codes, part.positions[:0], part.target[rows], *weights)
+
+
+@kernel
+def _follow(
+    passes: Passes,
+    layout: Layout,
+    divided: Ints,
+    nodes: Array,
+    tallied: Ints,
+    spans: Ints,
+    histograms: Ints,
+) -> None:
+    for index in range(len(divided)):
+        divide_node(passes, passes.order, nodes[index], divided[index], spans)
+    for index in range(len(tallied)):
+        start, end = spans[tallied[index], 0], spans[tallied[index], 1]
+        tally(passes, layout, passes.order[start:end], histograms[index])

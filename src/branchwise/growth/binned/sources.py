@@ -1,0 +1,121 @@
+"""Where a binned grower's rows are. It reaches them only by running tasks on their shards."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from branchwise.data.dataset import Dataset
+from branchwise.data.schema import Schema
+from branchwise.growth.binned.bins import Bins, sample_for_bins
+from branchwise.growth.binned.passes import Layout
+from branchwise.growth.binned.shards import Part, Shard
+from branchwise.runtime.arrays import Array, Floats, Ints
+from branchwise.runtime.threads import Team
+
+Result = TypeVar("Result")
+
+
+class Facts(NamedTuple):
+    """Of the rows that have a target and a weight."""
+
+    n_rows: int
+    lowest: float  # Target.
+    highest: float
+    is_weighted: bool
+
+    @staticmethod
+    def of(dataset: Dataset) -> "Facts":
+        target = dataset.target[dataset.members].astype(np.float64, copy=False)
+        extremes = float(target.min(initial=np.inf)), float(target.max(initial=-np.inf))
+        return Facts(len(target), *extremes, dataset.weights is not None)
+
+
+class Source:
+    """Rows in this process, with a shard for each thread. A cluster's source overrides its methods.
+
+    A task is called as `task(shard, *arguments)`. It must give the same result whenever it is run
+    again after the same changes, since that is how a lost shard is remade.
+    """
+
+    def __init__(
+        self, schema: Schema, bins: Bins, facts: Facts, parts: Sequence[Part], team: Team
+    ) -> None:
+        self.schema, self.bins, self.facts, self.team = schema, bins, facts, team
+        self.shards = [Shard(part) for part in parts]
+
+    @staticmethod
+    def of(
+        dataset: Dataset, max_bins: int, team: Team, growth_weights: Floats | None = None
+    ) -> "Source":
+        dataset, members = dataset.dense(), dataset.members
+        sampled, array = members[sample_for_bins(len(members)).times(members)], dataset.matrix.array()
+        bins = Bins.of(
+            array if len(sampled) == len(array) else array[sampled], dataset.schema, max_bins, team
+        )
+        spans = team.spans(len(members))
+        parts = team.each(
+            lambda member: Part.of(dataset, growth_weights, bins, members[slice(*spans[member])], 0)
+        )
+        return Source(dataset.schema, bins, Facts.of(dataset), parts, team)
+
+    def for_threads(self) -> list["Source"]:
+        """Return sources of the same rows, on which threads can each grow their own trees."""
+        parts = [Part.joined([shard.part for shard in self.shards])]
+        return [Source(self.schema, self.bins, self.facts, parts, Team(1)) for _ in self.shards]
+
+    def ask(self, task: Callable[..., Result], *arguments: Any) -> list[Result]:
+        """Return the result of a task, which changes nothing, for each shard in order."""
+        return self.team.each(lambda member: task(self.shards[member], *arguments))
+
+    def change(self, task: Callable[..., Result], *arguments: Any) -> list[Result]:
+        """As `ask`, for a task that changes the shard."""
+        return self.ask(task, *arguments)
+
+    def begin(self, task: Callable[..., Result], *arguments: Any) -> list[Result]:
+        """As `change`, for a task that makes all the earlier changes irrelevant."""
+        return self.change(task, *arguments)
+
+    def total(self, task: Callable[..., Array], *arguments: Any) -> Array:
+        """As `ask`, but return the sum of the results."""
+        return np.asarray(reduce(np.add, self.ask(task, *arguments)))
+
+    def exact_total(self, task: Callable[..., Floats], *arguments: Any) -> Floats:
+        """Return sums of terms that are not negative, to the same bits however rows are sharded.
+
+        The task takes a last argument, the shape of its result, that it gives to `on_grid`. A first
+        pass finds how large each sum is, and so how fine a grid keeps its additions exact.
+        """
+        rough = self.total(task, *arguments, None)
+        # The odd factor keeps round totals away from where the grid changes.
+        return self.total(task, *arguments, np.ldexp(1.0, np.frexp(rough * 1.2345)[1]) * (rough > 0))
+
+    def histograms(self, layout: Layout, nodes: Array, wanted: list[int]) -> list[Ints]:
+        """Bring the shards up to the nodes' divisions, and return the wanted nodes' histograms.
+
+        Only a source that has no shards in this process is asked.
+        """
+        raise NotImplementedError
+
+    def finish(self, nodes: Ints, task: Callable[[int, Part, Team], Result]) -> list[Result]:
+        """Return `task(node, its rows, a team)` for each of the nodes."""
+        results = {}
+
+        def run(_: int, node: int) -> None:
+            part = Part.joined([shard.gathered(node) for shard in self.shards])
+            results[node] = task(node, part, self.team if len(nodes) == 1 else Team(1))
+
+        if len(nodes) == 1:
+            run(0, int(nodes[0]))
+        else:
+            self.team.share(run, nodes.tolist())
+        return [results[node] for node in nodes.tolist()]
+
+
+def on_grid(slots: Ints, terms: Floats, n_slots: int, grids: Floats | None) -> Floats:
+    """Return the sum of the terms in each slot, each first rounded to its slot's grid."""
+    if grids is not None:
+        own = grids.ravel()[slots]
+        terms = (terms + own) - own
+    return np.asarray(np.bincount(slots, terms, n_slots), np.float64)
