@@ -54,6 +54,8 @@ _MODULE_OF = {
     "DensityTree": "learners.density",
     "RandomForestClassifier": "learners.forest",
     "RandomForestRegressor": "learners.forest",
+    "ExtraTreesClassifier": "learners.forest",
+    "ExtraTreesRegressor": "learners.forest",
     "GradientBoostingClassifier": "learners.boosting",
     "GradientBoostingRegressor": "learners.boosting",
     "MAPLERegressor": "learners.maple",

@@ -16,25 +16,28 @@ from branchwise.runtime.arrays import Floats, Ints
 _MOST_CASES = 200_000
 
 
-def cases_of(dataset: Dataset) -> tuple[Ints, Floats] | None:
-    """Return the row and weight of each case; None unless this is a table of counts.
-
-    It is one if the weights are whole, no two rows are alike, and yet most of the weight is in rows
-    that differ from another only by their target.
-    """
+def is_table_of_counts(dataset: Dataset) -> bool:
+    """Whether the weights are whole, no two rows are alike, and yet most of the weight is in rows
+    that differ from another only by their target."""
     members = dataset.members
     if dataset.weights is None or not isinstance(dataset.matrix, DenseMatrix):
-        return None
+        return False
     counts = dataset.weights[members]
     if (counts != counts.round()).any() or len(
         np.unique(dataset.matrix.array()[members, 0])
     ) > 0.9 * len(members):
-        return None
+        return False
     kinds = dataset.row_kinds()[members]
     outcomes = np.unique(dataset.target[members], return_inverse=True)[1]
     is_distinct = len(np.unique(kinds * len(members) + outcomes)) == len(members)
-    if not is_distinct or counts[np.bincount(kinds)[kinds] > 1].sum() < counts.sum() / 2:
+    return bool(is_distinct and counts[np.bincount(kinds)[kinds] > 1].sum() >= counts.sum() / 2)
+
+
+def cases_of(dataset: Dataset) -> tuple[Ints, Floats] | None:
+    """Return the row and weight of each case; None unless this is a table of counts."""
+    if not is_table_of_counts(dataset):
         return None
+    members, counts = dataset.members, dataset.weights_of(dataset.members)
     notice(
         f"This looks like a table of counts, so its {counts.sum():,.0f} cases are held out"
         " one by one."

@@ -4,12 +4,39 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol, Self
 
 import numpy as np
 
 from branchwise.data.matrix import DenseMatrix, Matrix
 from branchwise.data.schema import Column, Schema
 from branchwise.runtime.arrays import Array, Bools, Floats, Ints
+
+
+class Learnable(Protocol):
+    """What a learner can ask of its rows, even when they are spread over a cluster."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    @property
+    def n_members(self) -> int: ...
+
+    @property
+    def target_range(self) -> tuple[float, float]: ...
+
+    def class_weights(self) -> Floats: ...
+
+    def times_by_class(self, factors: Floats) -> Self:
+        """Return the same rows, with each weight multiplied by its class's factor."""
+
+    def fingerprint(self) -> str: ...
+
+
+def keeping_total(by_class: Floats, dataset: Learnable) -> Floats:
+    """Return factors in the same proportions, which leave the total weight as it is."""
+    totals = dataset.class_weights()
+    return np.asarray(by_class * (totals.sum() / (by_class * totals).sum()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +48,15 @@ class Dataset:
     target: Array  # float64 numbers, or uint32 indices into the target's labels.
     weights: Floats | None  # None if every row weighs 1.
     members: Ints  # The rows that have a target and a positive weight.
+
+    @property
+    def n_members(self) -> int:
+        return len(self.members)
+
+    @cached_property
+    def target_range(self) -> tuple[float, float]:
+        target = self.target[self.members].astype(np.float64, copy=False)
+        return float(target.min(initial=np.inf)), float(target.max(initial=-np.inf))
 
     @cached_property
     def is_nominal(self) -> Bools:
@@ -58,10 +94,13 @@ class Dataset:
         n_classes = len(self.schema.target.labels)
         return np.asarray(np.bincount(self.target[rows], self.weights_of(rows), n_classes), float)
 
+    def times_by_class(self, factors: Floats) -> Self:
+        weights = factors[self.target] * (1.0 if self.weights is None else self.weights)
+        return replace(self, weights=weights)
+
     def reweighted(self, by_class: Floats) -> Floats:
         """Return the weights, multiplied by a factor for each class but with the same total."""
-        weights = by_class[self.target] * (1.0 if self.weights is None else self.weights)
-        return np.asarray(weights * (self.total_weight(self.members) / weights[self.members].sum()))
+        return np.asarray(self.times_by_class(keeping_total(by_class, self)).weights)
 
     def total_weight(self, rows: Ints) -> float:
         return float(len(rows) if self.weights is None else self.weights[rows].sum())

@@ -35,7 +35,9 @@ class Assembler(NamedTuple):
     restate: Callable[[Splits], Splits]  # From the searched columns to the user's.
     risk_scale: float
 
-    def tree(self, held: list[Records], placed: Array | None, dataset: Dataset, team: Team) -> tuple[Tree, Ints]:
+    def tree(
+        self, held: list[Records], placed: Array | None, dataset: Dataset, team: Team
+    ) -> tuple[Tree, Ints]:
         """Return the tree, and the record of each of its nodes. `held` is emptied, to free them.
 
         `placed` is the row at each position, if those are where the tree will send them.
@@ -93,13 +95,10 @@ class Assembler(NamedTuple):
         columns = column[owner[cuts]]
         above = self._values(points["above"][cuts], columns)
         below = values[cuts]
-        if recipe.cuts == "drawn":  # As close about the drawn value as still reads well.
-            drawn = grown["statistic"][owner[cuts]]
-            with np.errstate(invalid="ignore", over="ignore"):
-                reach = np.minimum(drawn - below, above - drawn)
-                is_near = (drawn - reach >= below) & (drawn - reach < drawn + reach)
-                is_near &= (drawn + reach <= above) & ~np.isin(columns, self.searched.whole_columns)
-                below, above = np.where(is_near, [drawn - reach, drawn + reach], [below, above])
+        if recipe.cuts == "drawn":
+            below, above = _about(
+                grown["statistic"][owner[cuts]], below, above, self.searched, columns
+            )
         values[cuts], is_strict[owner[cuts]] = self._cuts(columns, below, above)
         unmet = AS_MISSING if recipe.gaps in ("surrogates", "shared") else fallback
         gaps = SHARED if recipe.gaps == "shared" else fallback
@@ -161,8 +160,22 @@ class Assembler(NamedTuple):
         return np.asarray(np.minimum((self.recipe.log_alpha or 0.0) - grown["merit"], 0.0))
 
 
+def _about(
+    drawn: Floats, below: Floats, above: Floats, dataset: Dataset, columns: Ints
+) -> tuple[Floats, Floats]:
+    """Narrow each gap until the value drawn in it is its midpoint."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        reach = np.minimum(drawn - below, above - drawn)
+        low, high = np.maximum(drawn - reach, below), np.minimum(drawn + reach, above)
+    is_whole = np.isin(columns, dataset.whole_columns)
+    low, high = np.where(is_whole, np.floor(low), low), np.where(is_whole, np.ceil(high), high)
+    return np.where(low < high, low, below), np.where(low < high, high, above)
+
+
 @kernel
-def _total_leaves(nodes: Array, placed: Array, target: Array, weights: Floats, totals: Floats) -> None:
+def _total_leaves(
+    nodes: Array, placed: Array, target: Array, weights: Floats, totals: Floats
+) -> None:
     for index in range(len(nodes)):
         node, own = nodes[index], totals[index]
         if node["first_child"] == NONE:

@@ -146,4 +146,6 @@ def _set_levels(work: Work, split: Record, cells: Ints, n_levels: int, last_left
 @inlined
 def noise_in(node: Record) -> float:
     """Return about what one degree of freedom gains when it is only noise."""
-    return float(node["risk"] / ((node["end"] - node["start"] - 1.0) * max(node["n_labels"] - 1, 1)))
+    return float(
+        node["risk"] / ((node["end"] - node["start"] - 1.0) * max(node["n_labels"] - 1, 1))
+    )

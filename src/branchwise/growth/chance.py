@@ -48,6 +48,7 @@ def put_back(deck: Deck, n_dealt: int) -> None:
     """Put the deck in order, in time that does not grow with the columns left undrawn."""
     column_at, place_of = deck
     for place in range(n_dealt):
-        if (column := column_at[place]) >= n_dealt:
+        column = column_at[place]
+        if column >= n_dealt:
             column_at[column] = place_of[column] = column
         column_at[place] = place_of[place] = place

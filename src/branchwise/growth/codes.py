@@ -8,7 +8,7 @@ from branchwise.data.matrix import DenseMatrix
 from branchwise.runtime.arrays import Array, Bytes, Floats
 from branchwise.runtime.compiling import unsigned
 
-MISSING_CODE = 255
+MOST_BINS = MISSING_CODE = 255
 N_CODES = 256
 
 

@@ -55,7 +55,7 @@ class Grower:
         self._allocate(searched.matrix.n_rows * (2 if self._is_sharing else 1))
 
     def for_threads(self) -> list["Grower"]:
-        """Return growers that share the sorting, with which threads can each grow their own trees."""
+        """Return growers that share the sorting, so that each thread can grow its own trees."""
         growers = [copy.copy(self) for _ in range(self.team.n_threads)]
         for grower in growers:
             grower.team = Team(1)
@@ -221,7 +221,10 @@ def _risk_scale(recipe: Recipe, dataset: Dataset) -> float:
 
 def _store_of(recipe: Recipe, searched: Dataset, team: Team) -> Store:
     matrix, is_nominal = searched.matrix, searched.is_nominal
-    may_merge = not recipe.needs_single_rows and recipe.criterion not in ("absolute_error", "spread")
+    may_merge = not recipe.needs_single_rows and recipe.criterion not in (
+        "absolute_error",
+        "spread",
+    )
     if isinstance(matrix, SparseMatrix):
         return rank_sparse(matrix, may_merge)
     if isinstance(matrix, CodedMatrix):

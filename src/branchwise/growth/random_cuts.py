@@ -8,7 +8,7 @@ from branchwise.data.matrix import value_at
 from branchwise.growth.binary import examine_in_two
 from branchwise.growth.chance import below, stirred
 from branchwise.growth.splitters import Candidate, Work, count_known, first_of_most_merit
-from branchwise.growth.state import POSITION_BITS, Record, node_state, rank_changes_after
+from branchwise.growth.state import POSITION_BITS, ZERO_ROW, Record, node_state, rank_changes_after
 from branchwise.runtime.arrays import Array, Ints
 from branchwise.runtime.compiling import inlined
 
@@ -60,7 +60,10 @@ def _draw(
 ) -> tuple[float, int]:
     """Return the cut, and the last known cell that is not above it."""
     low, high = 0, count_known(candidate.cells) - 1
-    least, greatest = _value(splitter, work, candidate, low), _value(splitter, work, candidate, high)
+    least, greatest = (
+        _value(splitter, work, candidate, low),
+        _value(splitter, work, candidate, high),
+    )
     if least == greatest:  # Only the gaps can be set apart.
         return np.nan, high
     share = below(_state(work, node, candidate), 1 << 30) / (1 << 30)
@@ -76,4 +79,4 @@ def _draw(
 @inlined
 def _value(splitter: RandomCuts, work: Work, candidate: Candidate, index: int) -> float:
     row = np.int64(work.rows.row[candidate.cells[index] & POSITION_BITS])
-    return value_at(splitter.matrix, int(row), candidate.column)
+    return 0.0 if row == ZERO_ROW else value_at(splitter.matrix, int(row), candidate.column)

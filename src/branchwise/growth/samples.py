@@ -61,6 +61,18 @@ class Bootstrap(NamedTuple):
         return _count_passed(self.seed, positions, np.cumsum(chances).tolist())
 
 
+class CasesDrawn(NamedTuple):
+    """A bootstrap of a table of counts. It gives the share of each row's cases that are drawn."""
+
+    seed: int
+    mean: float
+    counts: Array
+
+    def times(self, positions: Ints) -> Array:
+        drawn = np.random.default_rng(self.seed).poisson(np.minimum(self.counts * self.mean, 1e18))
+        return np.asarray((drawn / np.maximum(self.counts, 1))[positions])
+
+
 class Both(NamedTuple):
     first: Sample
     second: Sample
@@ -69,11 +81,9 @@ class Both(NamedTuple):
         return np.asarray(self.first.times(positions) * self.second.times(positions))
 
 
-def derived(seed: int, *indices: int) -> int:
+def derived(seed: int, index: int) -> int:
     """Return the seed of one of many things that are drawn, such as a tree."""
-    for index in indices:
-        seed = int(hashed(seed, np.array([index]))[0])
-    return seed
+    return int(hashed(seed, np.array([index]))[0])
 
 
 def hashed(seed: int, positions: Ints) -> Ints:

@@ -19,7 +19,17 @@ from branchwise.growth.splitters import (
     examine,
     is_given,
 )
-from branchwise.growth.state import NONE, RANK_SHIFT, UNDECIDED, Limits, Record, Rows, Scratch, copy, node_state
+from branchwise.growth.state import (
+    NONE,
+    RANK_SHIFT,
+    UNDECIDED,
+    Limits,
+    Record,
+    Rows,
+    Scratch,
+    copy,
+    node_state,
+)
 from branchwise.growth.stores import Span, apply_split, candidate_at, cursors, partition
 from branchwise.runtime.arrays import Array, Ints
 from branchwise.runtime.compiling import inlined, kernel, signed, subroutine, unsigned

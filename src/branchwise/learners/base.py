@@ -11,10 +11,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning, NotFittedError
 
 from branchwise.data.counts import as_cases
-from branchwise.data.dataset import Dataset
+from branchwise.data.dataset import Dataset, Learnable
 from branchwise.data.preparing import prepare
 from branchwise.data.tables import Table, as_table
 from branchwise.errors import BranchwiseError, notice
+from branchwise.growth.binned.sources import Source
 from branchwise.growth.forcing import Forcing
 from branchwise.growth.grower import Grower
 from branchwise.growth.guide import Trace
@@ -39,6 +40,7 @@ class Learner(BaseEstimator):  # type: ignore[misc]
     identifiers: str
     n_jobs: int | None
     _trace: Trace | None = None  # Set on a clone, to see its working.
+    _learns_on_clusters = False
     _score = "gain"  # What it compares splits by: "gain", "ratio", "test" or "spread".
 
     def _store(self, arguments: dict[str, Any]) -> None:
@@ -118,9 +120,25 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         with Team(count_threads(self.n_jobs, dataset.matrix.values.size)) as team:
             yield Grower(dataset, recipe, team, forcing, self._trace)
 
+    def _most_bins(self, dataset: Learnable) -> int | None:
+        """Return how many bins a column may have, or None to split exactly."""
+        given = getattr(self, "max_bins", None)
+        return None if given is None else parameters.bins(given)
+
+    @contextmanager
+    def _binning(
+        self, dataset: Learnable, team: Team, growth_factors: Floats | None = None
+    ) -> Iterator[Source]:
+        assert isinstance(dataset, Dataset)
+        yield Source.of(dataset, self._most_bins(dataset) or 0, team, growth_factors)
+
+    def _notice_no_splits(self, dataset: Learnable, model: Model) -> None:
+        if model.n_leaves == len(model.trees) and getattr(self, "max_depth", None) != 0:
+            notice(f"Every tree is a single leaf, because {_why_no_split(dataset, None)}.")
+
     def _single(
         self,
-        dataset: Dataset,
+        dataset: Learnable,
         tree: Tree,
         impurity: str,
         costs: Floats | None = None,
@@ -204,12 +222,11 @@ class SingleTree(Learner):
         return self._fitted.depth
 
 
-def _why_no_split(dataset: Dataset, pruning: str | None) -> str:
-    target = dataset.target[dataset.members]
-    if (target == target[0]).all():
+def _why_no_split(dataset: Learnable, pruning: str | None) -> str:
+    if len(set(dataset.target_range)) == 1:
         kind = "class" if dataset.schema.is_classification else "value"
         return f"the target {dataset.schema.target.name!r} has only one {kind}"
-    if dataset.matrix.is_constant(dataset.members):
+    if isinstance(dataset, Dataset) and dataset.matrix.is_constant(dataset.members):
         return "every column is constant or empty"
     return (
         f"no split survived pruning by {pruning}"

@@ -1,28 +1,31 @@
 """Classification and regression trees (Breiman, Friedman, Olshen and Stone 1984)."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import Bunch
 
-from branchwise.data.dataset import Dataset
+from branchwise.data.dataset import Dataset, Learnable, keeping_total
 from branchwise.data.tables import as_table
 from branchwise.errors import BranchwiseError, counted, notice
-from branchwise.growth.binary import Binary
-from branchwise.growth.grower import Grower
-from branchwise.growth.recipe import CriterionName, Recipe, Stopping
+from branchwise.growth.binned.grower import BinnedGrower
+from branchwise.growth.recipe import Recipe
 from branchwise.growth.splitters import Splitter
 from branchwise.growth.surrogates import WithSurrogates
 from branchwise.learners import parameters
 from branchwise.learners.base import Classifier, Regressor, SingleTree
-from branchwise.learners.folds import Folds, Sampling, for_pruning, held_out_part, make_folds
+from branchwise.learners.benches import Bench, BinnedBench, ExactBench
+from branchwise.learners.binary_trees import BestCuts, BinaryTrees
+from branchwise.learners.folds import Folds, Sampling, for_pruning
 from branchwise.learners.losses import Loss
 from branchwise.learners.pruning import Estimate, Path, reduced_error_pruned
 from branchwise.model.model import Model, PruningStep
 from branchwise.model.tree import Tree
-from branchwise.runtime.arrays import Floats, Ints
+from branchwise.runtime.arrays import Floats
 from branchwise.runtime.progress import Progress, current_progress
+from branchwise.runtime.threads import Team, count_threads
 
 # With fewer rows, a fold is too small a test: it would cut a textbook's tree down to its root.
 FEWEST_ROWS_TO_PRUNE = 30
@@ -36,25 +39,17 @@ class _Pruned(NamedTuple):
     path: tuple[PruningStep, ...] = ()
 
 
-class _CART(SingleTree):
-    criterion: str
+class _CART(SingleTree, BinaryTrees):
     prune: str | None
     cv: Any
     validation_fraction: float
     ccp_alpha: float | None
-    max_depth: int | None
-    max_leaf_nodes: int | None
-    min_samples_split: float
-    min_samples_leaf: float
-    min_weight_fraction_leaf: float
-    min_impurity_decrease: float
-    max_features: Any
-    monotonic_cst: Any
-    many_levels: int | None
     surrogates: int
+    forced_splits: Any
     cp: float | None
+    _learns_on_clusters = True
 
-    def _plan(self, dataset: Dataset) -> "_Plan":
+    def _plan(self, dataset: Learnable) -> "_Plan":
         raise NotImplementedError
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
@@ -63,36 +58,66 @@ class _CART(SingleTree):
         Links of equal strength go in one step, so no alpha is repeated.
         """
         plan = self._plan(self._prepare(as_table(X), y, sample_weight))
-        with self._growing(
-            plan.dataset, self._recipe(plan, parameters.seed(self.random_state))
-        ) as grower:
-            tree = plan.grow(grower, plan.dataset.members, current_progress(), is_last=True)
+        with self._bench(plan, parameters.seed(self.random_state)) as bench:
+            tree = bench.grow(None, current_progress(), is_last=True)
         path = plan.path(tree)
         return Bunch(ccp_alphas=path.alphas, impurities=path.risks, n_leaves=path.n_leaves())
 
-    def _learn(self, dataset: Dataset, sampling: Sampling) -> Model:
-        plan, method, progress = (
-            self._plan(dataset),
-            self._pruning_method(sampling),
-            current_progress(),
-        )
-        with self._growing(plan.dataset, self._recipe(plan, sampling.seed)) as grower:
+    def _learn(self, dataset: Learnable, sampling: Sampling) -> Model:
+        plan, progress = self._plan(dataset), current_progress()
+        method = self._pruning_method(dataset.n_members)
+        with self._bench(plan, sampling.seed) as bench:
             if method is None:
-                pruned = _Pruned(
-                    plan.grow(grower, dataset.members, progress, is_main=True, is_last=True)
-                )
+                pruned = _Pruned(bench.grow(None, progress, is_main=True, is_last=True))
             elif method == "holdout":
                 share = parameters.share("validation_fraction", self.validation_fraction)
-                part = held_out_part(*for_pruning(self.cv, sampling), share)
-                pruned = _prune_on_part(grower, plan, part, progress)
+                part = bench.part(*for_pruning(self.cv, sampling), share)
+                pruned = _prune_on_part(bench, part, progress)
             else:
-                is_large = self.prune == "auto" and len(dataset.members) > MOST_ROWS_FOR_TEN_FOLDS
-                folds = make_folds(*for_pruning(self.cv, sampling), 3 if is_large else 10)
-                pruned = _prune_by_folds(grower, plan, folds, method == "1se", progress)
+                is_large = self.prune == "auto" and dataset.n_members > MOST_ROWS_FOR_TEN_FOLDS
+                folds = bench.folds(*for_pruning(self.cv, sampling), 3 if is_large else 10)
+                pruned = _prune_by_folds(bench, plan, folds, method == "1se", progress)
         tree, how, steps = self._pruned_by_price(pruned, plan)
         return self._single(
-            dataset, tree, plan.criterion, plan.loss.costs, pruning=how, pruning_path=steps
+            dataset,
+            bench.finished(tree),
+            self._criterion(dataset),
+            plan.loss.costs,
+            pruning=how,
+            pruning_path=steps,
         )
+
+    @contextmanager
+    def _bench(self, plan: "_Plan", seed: int) -> Iterator[Bench]:
+        dataset, factors, recipe = (
+            plan.dataset,
+            plan.growth_factors,
+            self._recipe(plan.dataset, seed),
+        )
+        if recipe.directions is not None and factors is not None:
+            raise BranchwiseError("monotonic_cst cannot go with costs when prune_loss is 'error'.")
+        n_surrogates = parameters.whole("surrogates", self.surrogates, 0)
+        if self._most_bins(dataset):
+            if n_surrogates or self.forced_splits is not None or self._trace:
+                raise BranchwiseError(
+                    "Surrogates, forced splits and worked steps need exact splits, so they cannot"
+                    " go with max_bins or a cluster."
+                )
+            n_cells = dataset.n_members * len(dataset.schema.columns)
+            with (
+                Team(count_threads(self.n_jobs, n_cells, at_once=True)) as team,
+                self._binning(dataset, team, factors) as source,
+            ):
+                yield BinnedBench(BinnedGrower(source, recipe), plan.loss)
+            return
+        assert isinstance(dataset, Dataset)
+        if n_surrogates:
+            recipe = self._with_surrogates(
+                recipe, plan, min(n_surrogates, dataset.matrix.n_columns)
+            )
+        with self._growing(dataset, recipe) as grower:
+            altered = None if factors is None else dataset.times_by_class(factors).weights
+            yield ExactBench(grower, plan.loss, altered)
 
     def _pruned_by_price(self, pruned: _Pruned, plan: "_Plan") -> _Pruned:
         alpha = 0.0 if self.ccp_alpha is None else parameters.number("ccp_alpha", self.ccp_alpha)
@@ -116,7 +141,7 @@ class _CART(SingleTree):
             and not (self.prune == "auto" and has_size)
         )
 
-    def _pruning_method(self, sampling: Sampling) -> str | None:
+    def _pruning_method(self, n_rows: int) -> str | None:
         method: str | None = parameters.choice(
             "prune", self.prune, ("auto", "cv", "1se", "holdout", None)
         )
@@ -124,102 +149,73 @@ class _CART(SingleTree):
             return None
         if method != "auto":
             return method
-        if len(sampling.members) < FEWEST_ROWS_TO_PRUNE and self.cv is None:
+        if n_rows < FEWEST_ROWS_TO_PRUNE and self.cv is None:
             notice(
-                f"With only {counted(len(sampling.members), 'row')}, there are too few to"
+                f"With only {counted(n_rows, 'row')}, there are too few to"
                 " cross-validate, so the tree is not pruned and may fit noise."
             )
             return None
         return "cv"
 
-    def _recipe(self, plan: "_Plan", seed: int) -> Recipe:
-        dataset, n_rows = plan.dataset, len(plan.dataset.members)
-        stopping = Stopping(
-            parameters.whole_or_none("max_depth", self.max_depth, 0),
-            parameters.whole_or_none("max_leaf_nodes", self.max_leaf_nodes, 1),
-            parameters.rows_or_share("min_samples_split", self.min_samples_split, 2, n_rows),
-            parameters.rows_or_share("min_samples_leaf", self.min_samples_leaf, 1, n_rows),
-            parameters.number("min_weight_fraction_leaf", self.min_weight_fraction_leaf, most=0.5),
-            parameters.number("min_impurity_decrease", self.min_impurity_decrease),
-        )
-        directions = parameters.directions(self.monotonic_cst, dataset.schema)
-        many_levels = parameters.whole_or_none("many_levels", self.many_levels, 2) or np.inf
-        n_surrogates = min(
-            parameters.whole("surrogates", self.surrogates, 0), dataset.matrix.n_columns
-        )
-        if n_surrogates and (plan.criterion == "absolute_error" or directions.any()):
+    def _with_surrogates(self, recipe: Recipe, plan: "_Plan", n_surrogates: int) -> Recipe:
+        is_plain = recipe.directions is None and recipe.cuts == "midpoint"
+        if recipe.criterion == "absolute_error" or not is_plain:
             raise BranchwiseError(
-                "Surrogates cannot go with absolute error or monotonic constraints."
+                "Surrogates cannot go with absolute error, monotonic constraints or random cuts."
             )
-        if directions.any() and plan.growth_weights is not None:
-            raise BranchwiseError("monotonic_cst cannot go with costs when prune_loss is 'error'.")
+        case_weights = getattr(plan.cases, "weights", None)
+        place_of = {name: index for index, name in enumerate(plan.dataset.schema.names)}
 
         def make_splitter(searched: Dataset) -> Splitter:
-            is_handicapped = np.array(
-                [len(c.labels) > many_levels for c in searched.schema.columns]
+            return WithSurrogates(
+                BestCuts(self.many_levels)(searched).is_handicapped,
+                n_surrogates,
+                np.array([place_of[name] for name in searched.schema.names]),
+                np.empty(0) if case_weights is None else case_weights,
             )
-            if not n_surrogates:
-                return Binary(is_handicapped)
-            weights = np.empty(0) if plan.case_weights is None else plan.case_weights
-            place_of = {name: index for index, name in enumerate(dataset.schema.names)}
-            sources = np.array([place_of[name] for name in searched.schema.names])
-            return WithSurrogates(is_handicapped, n_surrogates, sources, weights)
 
-        return Recipe(
-            plan.criterion,
-            make_splitter,
-            stopping,
-            gaps="surrogates" if n_surrogates else "side",
-            cuts="below midpoint" if n_surrogates else "midpoint",
+        return recipe._replace(
+            make_splitter=make_splitter,
+            gaps="surrogates",
+            cuts="below midpoint",
             n_surrogates=n_surrogates,
-            directions=directions if directions.any() else None,
-            n_drawn_columns=parameters.drawn_columns(self.max_features, dataset.matrix.n_columns),
-            seed=seed,
         )
 
 
 class _Plan(NamedTuple):
-    dataset: Dataset  # Weighted by any priors.
-    criterion: CriterionName
+    dataset: Learnable  # Weighted by any priors.
+    cases: Learnable  # Not weighted by priors.
     loss: Loss
-    case_weights: Floats | None  # Not weighted by priors.
-    growth_weights: Floats | None = None  # If they are not the dataset's.
-
-    def grow(self, grower: Grower, members: Ints, progress: Progress, **roles: bool) -> Tree:
-        return grower.grow(members, progress, weights=self.growth_weights, is_usable=None, **roles)
+    growth_factors: Floats | None = None  # By class, if splits are chosen by other weights.
 
     def path(self, tree: Tree) -> Path:
         return Path.of(tree, self.loss.training_risk(tree))
 
 
-def _prune_on_part(grower: Grower, plan: _Plan, part: Folds, progress: Progress) -> _Pruned:
+def _prune_on_part(bench: Bench, part: Folds[Any], progress: Progress) -> _Pruned:
     learn, held = part.make(0)
-    tree = plan.grow(grower, learn, progress, is_main=True, is_last=True)
-    losses = plan.loss.on_rows(tree, plan.dataset, held, grower.team)[:, 0]
-    return _Pruned(reduced_error_pruned(tree, losses), part.description)
+    tree = bench.grow(learn, progress, is_main=True, is_last=True)
+    return _Pruned(reduced_error_pruned(tree, bench.losses(tree, held)[:, 0]), part.description)
 
 
 def _prune_by_folds(
-    grower: Grower, plan: _Plan, folds: Folds, within_one_error: bool, progress: Progress
+    bench: Bench, plan: _Plan, folds: Folds[Any], within_one_error: bool, progress: Progress
 ) -> _Pruned:
-    dataset, n_trees = plan.dataset, folds.n_folds + 1
-    tree = plan.grow(grower, dataset.members, progress.part(0, n_trees), is_main=True)
+    n_trees = folds.n_folds + 1
+    tree = bench.grow(None, progress.part(0, n_trees), is_main=True)
     if tree.n_nodes == 1:
         return _Pruned(tree)
     path = plan.path(tree)
-    alphas, sums, weights = path.typical_alphas(), np.zeros((2, len(path.alphas))), []
+    alphas, sums, weights = path.typical_alphas(), np.zeros((2, len(path.alphas))), np.zeros(2)
     for index, (learn, held) in enumerate(folds.each(), 1):
         part = progress.part(index, n_trees)
         part.report(0.0)
-        fold = plan.path(plan.grow(grower, learn, part, is_last=index == folds.n_folds))
-        steps, losses = (
-            fold.steps_at(alphas),
-            plan.loss.on_rows(fold.tree, dataset, held, grower.team),
-        )
+        fold = plan.path(bench.grow(learn, part, is_last=index == folds.n_folds))
+        steps, losses = fold.steps_at(alphas), bench.losses(fold.tree, held)
         sums += [fold.over_leaves(by_node)[steps] for by_node in losses.T]
-        weights.append(dataset.weights_of(held))
+        weights += bench.weigh(held)
         del fold, losses
-    estimate = Estimate.of(sums, np.concatenate(weights))
+    estimate = Estimate.of(sums, *weights)
     step = estimate.choose(1.0 if within_one_error else 0.0)
     how = folds.description + (", one-standard-error rule" if within_one_error else "")
     return _Pruned(path.subtree(step), how, path.record(step, estimate))
@@ -245,6 +241,8 @@ class CARTClassifier(Classifier, _CART):
         A number of folds, "time", a scikit-learn splitter or a list of splits.
     cp
         The price of a leaf as a share of the root's risk, as in rpart.
+    max_bins
+        If set, each column is cut only between so many bins, up to 255, of about equal counts.
     priors
         `{class: probability}`, in place of the classes' shares of the rows.
     surrogates
@@ -268,6 +266,7 @@ class CARTClassifier(Classifier, _CART):
         self,
         *,
         criterion: str = "gini",
+        splitter: str = "best",
         prune: str | None = "auto",
         prune_loss: str = "brier",
         cv: Any = None,
@@ -281,6 +280,7 @@ class CARTClassifier(Classifier, _CART):
         min_weight_fraction_leaf: float = 0.0,
         min_impurity_decrease: float = 0.0,
         max_features: Any = None,
+        max_bins: int | None = None,
         monotonic_cst: Any = None,
         class_weight: Any = None,
         priors: Any = None,
@@ -295,8 +295,7 @@ class CARTClassifier(Classifier, _CART):
     ) -> None:
         self._store(locals())
 
-    def _plan(self, dataset: Dataset) -> _Plan:
-        name = parameters.choice("criterion", self.criterion, ("gini", "entropy", "log_loss"))
+    def _plan(self, dataset: Learnable) -> _Plan:
         costs = parameters.cost_matrix(self.costs, dataset.schema.target)
         loss = Loss(
             parameters.choice("prune_loss", self.prune_loss, ("brier", "error")),
@@ -307,13 +306,11 @@ class CARTClassifier(Classifier, _CART):
         if self.priors is not None:
             priors, totals = parameters.priors(self.priors, dataset.schema), dataset.class_weights()
             factors = np.divide(priors, totals, out=np.zeros(len(totals)), where=totals > 0)
-            weighted = replace(dataset, weights=dataset.reweighted(factors))
+            weighted = dataset.times_by_class(keeping_total(factors, dataset))
         if costs is not None and loss.name == "error":
             # Breiman's altered priors: a class counts for as much as its errors cost.
-            altered = weighted.reweighted(parameters.error_costs(costs))
-        return _Plan(
-            weighted, "gini" if name == "gini" else "entropy", loss, dataset.weights, altered
-        )
+            altered = keeping_total(parameters.error_costs(costs), weighted)
+        return _Plan(weighted, dataset, loss, altered)
 
 
 class CARTRegressor(Regressor, _CART):
@@ -333,6 +330,7 @@ class CARTRegressor(Regressor, _CART):
         self,
         *,
         criterion: str = "squared_error",
+        splitter: str = "best",
         prune: str | None = "auto",
         cv: Any = None,
         validation_fraction: float = 0.25,
@@ -345,6 +343,7 @@ class CARTRegressor(Regressor, _CART):
         min_weight_fraction_leaf: float = 0.0,
         min_impurity_decrease: float = 0.0,
         max_features: Any = None,
+        max_bins: int | None = None,
         monotonic_cst: Any = None,
         surrogates: int = 0,
         forced_splits: Any = None,
@@ -356,16 +355,5 @@ class CARTRegressor(Regressor, _CART):
     ) -> None:
         self._store(locals())
 
-    def _plan(self, dataset: Dataset) -> _Plan:
-        criterion = parameters.choice(
-            "criterion", self.criterion, ("squared_error", "absolute_error", "poisson")
-        )
-        if criterion == "poisson":
-            counts = dataset.target[dataset.members]
-            if counts.min() < 0 or not counts.any():
-                raise BranchwiseError(
-                    f"Poisson regression needs a target that is never negative and not always 0,"
-                    f" but {dataset.schema.target.name!r} runs from {counts.min():g} to"
-                    f" {counts.max():g}."
-                )
-        return _Plan(dataset, criterion, Loss(criterion, dataset.schema.target), dataset.weights)
+    def _plan(self, dataset: Learnable) -> _Plan:
+        return _Plan(dataset, dataset, Loss(self._criterion(dataset), dataset.schema.target))  # type: ignore[arg-type]

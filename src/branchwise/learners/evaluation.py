@@ -181,7 +181,7 @@ def _fit_foreign(
     return estimator.fit(X, y, **{prefix + name: value for name, value in given.items()})
 
 
-def _folds(cv: Any, sampling: Sampling) -> Folds:
+def _folds(cv: Any, sampling: Sampling) -> Folds[Ints]:
     n_rows = len(sampling.members)
     if n_rows > MOST_ROWS_FOR_FOLDS and (cv is None or is_time(cv)):
         return held_out_part(cv, sampling, _HELD_OUT_SHARE)

@@ -2,32 +2,34 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from branchwise.data.series import Numbers, Times
 from branchwise.data.targets import side_column
 from branchwise.errors import BranchwiseError, counted, notice
-from branchwise.growth.samples import hashed
+from branchwise.growth.samples import Listed, Sample, Share, hashed
 from branchwise.runtime.arrays import Array, Ints
 
-Fold = tuple[Ints, Ints]
-"""The rows to learn from and the rows held out, each ascending."""
+Rows = TypeVar("Rows")
+
+# Fewer rows, dealt by position alone, would make folds too unequal.
+FEWEST_ROWS_BY_POSITION = 100
 
 
 class TooFewToHoldOut(BranchwiseError):
     """The rows cannot be parted at all."""
 
 
-class Folds(NamedTuple):
+class Folds(NamedTuple, Generic[Rows]):
     """Folds that are made one at a time, since together they would outweigh a narrow table."""
 
     n_folds: int
     description: str
-    make: Callable[[int], Fold]
+    make: Callable[[int], tuple[Rows, Rows]]  # Those to learn from, and those held out.
 
-    def each(self) -> Iterator[Fold]:
+    def each(self) -> Iterator[tuple[Rows, Rows]]:
         return map(self.make, range(self.n_folds))
 
 
@@ -64,14 +66,12 @@ def is_time(cv: Any) -> bool:
     return isinstance(cv, str) and cv == "time"
 
 
-def make_folds(cv: Any, sampling: Sampling, default_count: int) -> Folds:
+def make_folds(cv: Any, sampling: Sampling, default_count: int) -> Folds[Ints]:
     """Return the folds that `cv` asks for: a count, 'time', a splitter or a list of splits."""
     if is_time(cv):
         return _forward_folds(sampling, min(default_count, 5))
     if cv is None or isinstance(cv, Integral):
-        if cv is not None and int(cv) < 2:
-            raise BranchwiseError(f"cv must be at least 2 folds, not {cv}.")
-        return _shuffled_folds(sampling, default_count if cv is None else int(cv))
+        return _shuffled_folds(sampling, _count_folds(cv, default_count))
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise BranchwiseError(
             f"cv must be a number of folds, 'time', a splitter or a list of splits, not {cv!r}."
@@ -87,7 +87,7 @@ def for_pruning(cv: Any, sampling: Sampling) -> tuple[Any, Sampling]:
     return None if is_time(cv) else cv, sampling._replace(groups=None)
 
 
-def held_out_part(cv: Any, sampling: Sampling, share: float) -> Folds:
+def held_out_part(cv: Any, sampling: Sampling, share: float) -> Folds[Ints]:
     """Return one fold that holds out about `share` of the rows: the latest, if `cv` is 'time'.
 
     If `cv` gives the splits, it is the first of them.
@@ -108,6 +108,47 @@ def held_out_part(cv: Any, sampling: Sampling, share: float) -> Folds:
         which = "a random" if sampling.groups is None else "whole groups with"
     description = f"one held-out part ({which} {is_held.mean():.0%} of the rows)"
     return Folds(1, description, lambda _: (members[~is_held], members[is_held]))
+
+
+def sampled_folds(cv: Any, sampling: Sampling, default_count: int) -> Folds[Sample]:
+    """As `make_folds`, for bins. Shuffled rows are dealt by position alone, wherever they are."""
+    if not _is_by_position(cv, sampling):
+        return _as_samples(make_folds(cv, sampling, default_count), sampling)
+    count = _count_folds(cv, default_count)
+
+    def make(index: int) -> tuple[Sample, Sample]:
+        held = Share(sampling.seed, index / count, (index + 1) / count)
+        return held.others(), held
+
+    return Folds(count, f"{count}-fold cross-validation", make)
+
+
+def sampled_part(cv: Any, sampling: Sampling, share: float) -> Folds[Sample]:
+    """As `held_out_part`, for bins."""
+    if not _is_by_position(cv, sampling):
+        return _as_samples(held_out_part(cv, sampling, share), sampling)
+    held = Share(sampling.seed, 0.0, share)
+    description = f"one held-out part (a random {share:.0%} of the rows)"
+    return Folds(1, description, lambda _: (held.others(), held))
+
+
+def _is_by_position(cv: Any, sampling: Sampling) -> bool:
+    is_shuffled = sampling.groups is None and (cv is None or isinstance(cv, Integral))
+    return is_shuffled and not 0 < len(sampling.members) < FEWEST_ROWS_BY_POSITION
+
+
+def _as_samples(folds: Folds[Ints], sampling: Sampling) -> Folds[Sample]:
+    def make(index: int) -> tuple[Sample, Sample]:
+        learned, held = folds.make(index)
+        return Listed.of(learned, sampling.n_rows), Listed.of(held, sampling.n_rows)
+
+    return Folds(folds.n_folds, folds.description, make)
+
+
+def _count_folds(cv: Any, default_count: int) -> int:
+    if cv is not None and int(cv) < 2:
+        raise BranchwiseError(f"cv must be at least 2 folds, not {cv}.")
+    return default_count if cv is None else int(cv)
 
 
 def _check_units(sampling: Sampling, noun: str) -> int:
@@ -138,7 +179,7 @@ def _turns(sampling: Sampling) -> Ints:
     return turns[unit_of_member]  # type: ignore[no-any-return]
 
 
-def _shuffled_folds(sampling: Sampling, count: int) -> Folds:
+def _shuffled_folds(sampling: Sampling, count: int) -> Folds[Ints]:
     turns, members = _turns(sampling), sampling.members
     count = min(count, int(turns.max()) + 1)
     fold_of = turns % count
@@ -162,7 +203,7 @@ def _latest(sampling: Sampling) -> Array:
     return np.asarray(times == times.max())
 
 
-def _forward_folds(sampling: Sampling, count: int) -> Folds:
+def _forward_folds(sampling: Sampling, count: int) -> Folds[Ints]:
     """Each fold learns from the past and is tested on the next period. No time is in both."""
     members, period = sampling.members, (_share_earlier(sampling) * (count + 1) + 1e-9).astype(int)
     if not period.any():
@@ -176,7 +217,7 @@ def _forward_folds(sampling: Sampling, count: int) -> Folds:
     )
 
 
-def _given_folds(cv: Any, sampling: Sampling) -> Folds:
+def _given_folds(cv: Any, sampling: Sampling) -> Folds[Ints]:
     members, n_rows = sampling.members, sampling.n_rows
     if hasattr(cv, "split"):
         classes, groups = (None if a is None else a[members] for a in sampling[2:4])

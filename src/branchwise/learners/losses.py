@@ -34,10 +34,24 @@ class Loss(NamedTuple):
 
     def on_rows(self, tree: Tree, dataset: Dataset, rows: Ints, team: Team) -> Floats:
         """Return (n_nodes, 2): the weighted sums of the loss, and of its square, at each node."""
+        return self.of_tallies(tree, self.tallies(tree, dataset, rows, team))
+
+    def of_tallies(self, tree: Tree, tallies: Floats) -> Floats:
+        if self.name in _FORMULAS:
+            return tallies
+        losses = self._by_class(tree)
+        totals = tallies[:, : losses.shape[1]] * losses
+        return np.column_stack([totals.sum(axis=1), np.einsum("ij,ij->i", totals, losses)])
+
+    def tallies(
+        self, tree: Tree, dataset: Dataset, rows: Ints, team: Team, grids: Floats | None = None
+    ) -> Floats:
+        """Return sums by node, which can be added to those of other rows before `of_tallies`.
+
+        A loss on a number is first rounded to its sum's grid, if there are any.
+        """
         if self.name not in _FORMULAS:
-            losses = self._by_class(tree)
-            totals = class_totals(tree, dataset, rows, team)[:, : losses.shape[1]] * losses
-            return np.column_stack([totals.sum(axis=1), np.einsum("ij,ij->i", totals, losses)])
+            return class_totals(tree, dataset, rows, team)
         leaves, sums = (
             Router.of(tree).leaves(dataset.matrix, team, rows),
             np.zeros((tree.n_nodes, 2)),
@@ -50,6 +64,7 @@ class Loss(NamedTuple):
             leaves,
             truths,
             weights,
+            np.zeros_like(sums) if grids is None else grids,
             sums,
         )
         return sums
@@ -74,6 +89,7 @@ def _add_losses(
     leaves: Ints,
     truths: Floats,
     weights: Floats,
+    grids: Floats,
     sums: Floats,
 ) -> None:
     for row in range(len(leaves)):
@@ -85,6 +101,6 @@ def _add_losses(
             else:
                 error = truth - values[node]
                 loss = error * error if formula == _SQUARED else abs(error)
-            sums[node, 0] += weights[row] * loss
-            sums[node, 1] += weights[row] * loss * loss
+            sums[node, 0] += (weights[row] * loss + grids[node, 0]) - grids[node, 0]
+            sums[node, 1] += (weights[row] * loss * loss + grids[node, 1]) - grids[node, 1]
             node = parent[node]

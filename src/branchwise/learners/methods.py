@@ -25,6 +25,7 @@ METHODS: dict[str, dict[Task, str]] = {
     "optimal": {"classification": "OptimalTreeClassifier", "regression": "OptimalTreeRegressor"},
     "kernel": {"classification": "KernelTreeClassifier", "regression": "KernelTreeRegressor"},
     "forest": {"classification": "RandomForestClassifier", "regression": "RandomForestRegressor"},
+    "extra": {"classification": "ExtraTreesClassifier", "regression": "ExtraTreesRegressor"},
     "boosting": {
         "classification": "GradientBoostingClassifier",
         "regression": "GradientBoostingRegressor",

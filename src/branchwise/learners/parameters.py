@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from branchwise.data.dataset import Learnable
 from branchwise.data.preparing import named_classes
 from branchwise.data.schema import Column, Schema
 from branchwise.errors import BranchwiseError, counted, suggestion
+from branchwise.growth.codes import MOST_BINS
 from branchwise.runtime.arrays import Array, Floats
 
 
@@ -17,10 +19,10 @@ def refusal(name: str, value: object, expected: str) -> BranchwiseError:
     return BranchwiseError(f"{name} must be {expected}, not {value!r}.")
 
 
-def choice(name: str, value: Any, choices: Collection[str | None]) -> Any:
+def choice(name: str, value: Any, choices: Collection[str | bool | None]) -> Any:
     if not isinstance(value, str | None) or value not in choices:
         *others, last = map(repr, choices)
-        raise refusal(name, value, f"{', '.join(others)} or {last}")
+        raise refusal(name, value, f"{', '.join(others)} or {last}" if others else last)
     return value
 
 
@@ -39,6 +41,28 @@ def number(name: str, value: Any, least: float = 0.0, most: float = math.inf) ->
         limits = f"of at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
         raise refusal(name, value, f"a number {limits}")
     return float(value)
+
+
+def positive(name: str, value: Any, most: float = math.inf) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) <= most or value == math.inf:
+        limit = f" and at most {most:g}" if most < math.inf else ""
+        raise refusal(name, value, f"a number above 0{limit}")
+    return float(value)
+
+
+def bins(value: Any) -> int:
+    if not isinstance(value, Integral) or not 2 <= int(value) <= MOST_BINS:
+        raise refusal("max_bins", value, f"a whole number from 2 to {MOST_BINS}")
+    return int(value)
+
+
+def require_counts(dataset: Learnable) -> None:
+    lowest, highest = dataset.target_range
+    if lowest < 0 or not highest:
+        raise BranchwiseError(
+            "Poisson regression needs a target that is never negative and not always 0,"
+            f" but {dataset.schema.target.name!r} runs from {lowest:g} to {highest:g}."
+        )
 
 
 def share(name: str, value: Any) -> float:

@@ -91,10 +91,10 @@ class Estimate(NamedTuple):
     standard_error: Floats
 
     @staticmethod
-    def of(sums: Floats, weights: Floats) -> "Estimate":
+    def of(sums: Floats, weight: float, squared_weights: float) -> "Estimate":
         """`sums` holds, by subtree, the weighted sums of the loss and of its square."""
-        mean, mean_square = sums / weights.sum()
-        n_effective = weights.sum() ** 2 / (weights**2).sum()
+        mean, mean_square = sums / weight
+        n_effective = weight**2 / squared_weights
         return Estimate(mean, np.sqrt(np.maximum(mean_square - mean**2, 0.0) / n_effective))
 
     def choose(self, n_standard_errors: float) -> int:

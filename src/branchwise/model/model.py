@@ -14,6 +14,7 @@ from branchwise.data.schema import Column, Schema
 from branchwise.data.tables import as_table
 from branchwise.errors import BranchwiseError
 from branchwise.model.density import draw_rows, log_densities
+from branchwise.model.ensembles import Ensemble
 from branchwise.model.linear import evaluate_equations
 from branchwise.model.links import Link, values_of
 from branchwise.model.routing import Router
@@ -214,10 +215,7 @@ class Model:
                 return log_densities(self.tree, self.schema, matrix, team)[:, None]
             if self.is_single_tree:
                 return _tree_values(self._routers[0], matrix, team)
-            totals = np.zeros((matrix.n_rows, max(len(self.schema.target.labels), 1)))
-            for router, weight in zip(self._routers, self.tree_weights, strict=True):
-                values = _tree_values(router, matrix, team)
-                totals += weight * (values if self.combination == "sum" else self._votes(values))
+        totals = self._added(matrix, n_jobs, (0.0,) * max(len(self.schema.target.labels), 1))
         if self.combination == "sum":
             return totals
         cast = totals.sum(axis=1, keepdims=True)
@@ -226,12 +224,30 @@ class Model:
 
     def scores(self, matrix: Matrix, n_jobs: int | None) -> Floats:
         """Return a boosted model's row of scores for each row, before the link."""
-        scores = np.tile(self.offset, (matrix.n_rows, 1))
-        with _team(matrix, n_jobs) as team:
+        return self._added(matrix, n_jobs, self.offset)
+
+    def _added(self, matrix: Matrix, n_jobs: int | None, start: tuple[float, ...]) -> Floats:
+        totals = np.full((matrix.n_rows, len(start)), start, np.float64)
+        with _team(matrix, n_jobs, len(self.trees)) as team:
+            if self._ensemble:
+                self._ensemble.add_to(totals, matrix, team)
+                return totals
             for index, router in enumerate(self._routers):
-                added = self.tree_weights[index] * _tree_values(router, matrix, team)
-                scores[:, index % len(self.offset)] += added[:, 0]
-        return scores
+                added = self.tree_weights[index] * self._parts(_tree_values(router, matrix, team))
+                totals[:, index * added.shape[1] % len(start) :][:, : added.shape[1]] += added
+        return totals
+
+    @cached_property
+    def _ensemble(self) -> Ensemble | None:
+        if not self.trees or not all(map(Ensemble.suits, self.trees)):
+            return None
+        weights = np.repeat(self.tree_weights, [tree.n_nodes for tree in self.trees])[:, None]
+        values = self._parts(np.concatenate([tree.value for tree in self.trees]))
+        return Ensemble.of(self.trees, weights * values, len(self.schema.columns))
+
+    def _parts(self, values: Floats) -> Floats:
+        """Return what a tree adds, before its weight, for each row of its values."""
+        return values if self.combination in ("sum", "boost") else self._votes(values)
 
     def _votes(self, probabilities: Floats) -> Floats:
         votes, voting = np.zeros_like(probabilities), np.flatnonzero(probabilities.sum(axis=1))
@@ -273,8 +289,8 @@ class Model:
         return [Router.of(tree) for tree in self.trees]
 
 
-def _team(matrix: Matrix, n_jobs: int | None) -> Team:
-    return Team(count_threads(n_jobs, matrix.n_rows * _CELLS_PER_ROW))
+def _team(matrix: Matrix, n_jobs: int | None, n_trees: int = 1) -> Team:
+    return Team(count_threads(n_jobs, matrix.n_rows * n_trees * _CELLS_PER_ROW))
 
 
 def _tree_values(router: Router, matrix: Matrix, team: Team) -> Floats:

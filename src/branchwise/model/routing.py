@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from branchwise.data.matrix import Matrix, prefetch_row, value_at
+from branchwise.model.piles import Pile
 from branchwise.model.tree import AS_MISSING, SHARED, Splits, Tree, heaviest_branches
 from branchwise.runtime.arrays import Array, Floats, Ints
 from branchwise.runtime.compiling import inlined, kernel, signed, unsigned
@@ -14,7 +15,7 @@ from branchwise.runtime.threads import Team
 # for anything but one cut with two branches, so one test finds both that and a missing value.
 _STEP = np.dtype([("cut", np.float64), ("child", np.uint32), ("column", np.uint32)], align=True)
 # Several rows descend together, a level at a time, so that their memory reads overlap.
-_BLOCK_ROWS = 32
+BLOCK_ROWS = 32
 _MOST_LEVELS_BETWEEN_CHECKS = 8
 
 
@@ -44,6 +45,15 @@ class Router(NamedTuple):
 
     @staticmethod
     def of(tree: Tree) -> "Router":
+        return Router._of(tree, tree.first_child, tree.n_rows[0])
+
+    @staticmethod
+    def of_pile(pile: Pile) -> "Router":
+        """Return a router whose steps and questions serve `descend`, from any of the roots."""
+        return Router._of(pile.nodes, pile.first_child, pile.nodes.n_rows[pile.start[:-1]].sum())
+
+    @staticmethod
+    def _of(tree: Tree, first_child: Ints, n_rows: int) -> "Router":
         splits, n_nodes, is_leaf = tree.splits, tree.n_nodes, tree.is_leaf
         is_plain = (splits.start[1:] - splits.start[:-1] == 1) & (splits.other_branch == 1)
         plain = np.flatnonzero(is_plain & ~splits.is_nominal)
@@ -56,9 +66,9 @@ class Router(NamedTuple):
                 splits.is_strict[plain], np.nextafter(cuts, -np.inf), cuts
             )
         steps["cut"][plain[splits.point_branch[splits.start[plain]] != 0]] = np.nan
-        steps["child"][:-1] = np.where(is_leaf, np.arange(n_nodes), tree.first_child)
+        steps["child"][:-1] = np.where(is_leaf, np.arange(n_nodes), first_child)
         steps["column"][:-1] = np.where(is_leaf, any_column, splits.column)
-        mean_depth = tree.n_rows[~is_leaf].sum() / max(tree.n_rows[0], 1)
+        mean_depth = tree.n_rows[~is_leaf].sum() / max(n_rows, 1)
         n_levels = min(max(int(np.ceil(mean_depth)), 1), _MOST_LEVELS_BETWEEN_CHECKS)
         return Router(tree, steps, Questions.of(tree), n_levels)
 
@@ -81,7 +91,7 @@ class Router(NamedTuple):
         spans = team.spans(len(leaves))
 
         def route(member: int) -> None:
-            block, own = np.empty((3, _BLOCK_ROWS), np.int64), leaves[slice(*spans[member])]
+            block, own = np.empty((3, BLOCK_ROWS), np.int64), leaves[slice(*spans[member])]
             _route(self.steps, self.questions, self.n_levels, matrix, block, own)
 
         team.each(route)
@@ -141,14 +151,28 @@ class Router(NamedTuple):
 def _route(
     steps: Array, questions: Questions, n_levels: int, matrix: Matrix, block: Ints, rows: Ints
 ) -> None:
+    descend(steps, questions, n_levels, matrix, block, 0, rows)
+
+
+@inlined
+def descend(
+    steps: Array,
+    questions: Questions,
+    n_levels: int,
+    matrix: Matrix,
+    block: Ints,
+    root: int,
+    rows: Ints,
+) -> None:
     """Replace each row number by the leaf that the row reaches."""
     block_rows, nodes, places = block[0], block[1], block[2]
     n_active = n_started = 0
     while n_active or n_started < len(rows):
-        while n_active < _BLOCK_ROWS and n_started < len(rows):
+        while n_active < BLOCK_ROWS and n_started < len(rows):
             index = unsigned(n_active)
-            block_rows[index], nodes[index], places[index] = rows[unsigned(n_started)], 0, n_started
-            prefetch_row(matrix, block_rows[index] + _BLOCK_ROWS)
+            block_rows[index] = rows[unsigned(n_started)]
+            nodes[index], places[index] = root, n_started
+            prefetch_row(matrix, block_rows[index] + BLOCK_ROWS)
             n_active, n_started = n_active + 1, n_started + 1
         for _ in range(n_levels):
             for active in range(n_active):

@@ -17,13 +17,18 @@ Result = TypeVar("Result")
 _CELLS_PER_THREAD = 50_000
 
 
-def count_threads(n_jobs: int | None, n_cells: int) -> int:
-    """Return how many threads to use for work on `n_cells` cells, as joblib reads `n_jobs`."""
+def count_threads(n_jobs: int | None, n_cells: int, at_once: bool = False) -> int:
+    """Return how many threads to use for work on `n_cells` cells, as joblib reads `n_jobs`.
+
+    Threads that wait for each other must run `at_once`, so they get no more than there are cores.
+    """
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise BranchwiseError(
             f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}."
         )
     repaid = n_cells // _CELLS_PER_THREAD
+    if repaid > 1 and at_once:
+        repaid = min(repaid, _count_cores())
     if repaid < 2 or n_jobs == 1:
         return 1
     if n_jobs is None:

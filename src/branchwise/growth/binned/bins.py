@@ -16,7 +16,6 @@ from branchwise.runtime.arrays import Array, Bools, Bytes, Floats, Ints
 from branchwise.runtime.compiling import kernel, subroutine, unsigned
 from branchwise.runtime.threads import Team
 
-MOST_BINS = MISSING_CODE
 UNROLLED = 4  # A row's codes are padded to a multiple of this.
 _SAMPLED_ROWS = 200_000
 _BLOCK_ROWS = 512
@@ -144,14 +143,14 @@ def _find_sides(values: Array, max_bins: int, ends: Ints, below: Floats, above: 
         most, total = 1, n_distinct
     else:
         most, total = _cap_counts(ends[: n_distinct + 1], max_bins)
-    n_edges = so_far = 0
+    n_edges = in_bin = 0
     for index in range(n_distinct - 1):
-        end = ends[index + 1]
-        so_far += min(end - ends[index], most)
-        is_due = so_far * min(max_bins, n_distinct) >= (n_edges + 1) * total
-        if (is_due or ends[index + 2] - end > most) and n_edges < max_bins - 1:
+        end, count = ends[index + 1], ends[index + 1] - ends[index]
+        in_bin += min(count, most)
+        is_full = in_bin * (max_bins - n_edges) >= total
+        if (is_full or max(count, ends[index + 2] - end) > most) and n_edges < max_bins - 1:
             below[n_edges], above[n_edges] = values[end - 1], values[end]
-            n_edges += 1
+            n_edges, total, in_bin = n_edges + 1, total - in_bin, 0
     return n_edges
 
 
@@ -162,8 +161,8 @@ def _cap_counts(ends: Ints, max_bins: int) -> tuple[int, int]:
     Return that worth, and the total of the counts so capped.
     """
     most, total = ends[-1] + 1, ends[-1]
-    while (worth := -(-total // max_bins)) < most:
-        most, total = worth, 0
+    while total <= (most - 1) * max_bins:
+        most, total = (total + max_bins - 1) // max_bins, 0
         for index in range(len(ends) - 1):
             total += min(ends[index + 1] - ends[index], most)
     return most, total
@@ -198,5 +197,7 @@ def _encode(
                 if values[index] != values[index]:
                     code = np.uint8(MISSING_CODE)
                 else:
-                    code = levels[unsigned(values[index])] if len(levels) else np.uint8(found[index])
+                    code = (
+                        levels[unsigned(values[index])] if len(levels) else np.uint8(found[index])
+                    )
                 own[index] = across[index] = code

@@ -152,7 +152,9 @@ def _gather_columns(work: Work, top: Top, crew: Crew, member: int) -> None:
     for column in range(crew.column_spans[member], crew.column_spans[member + 1]):
         start, stop = reading.layout.start[column], reading.layout.start[column + 1]
         stop += column == crew.most.shape[1] - 1  # The squares.
-        for place, index in enumerate((state["tallied"], state["also_tallied"], state["subtracted"])):
+        for place, index in enumerate(
+            (state["tallied"], state["also_tallied"], state["subtracted"])
+        ):
             if index == NONE:
                 continue
             histogram = crew.histograms[nodes[index]["slot"]]

@@ -140,7 +140,9 @@ def _add_rows(passes: Passes, rows: Indices, first_column: int, n_columns: int) 
         for group in range(n_columns // UNROLLED):
             for member in range(UNROLLED):
                 column = unsigned(group * UNROLLED + member)
-                place = column * unsigned(_PAIRS) + codes[column + unsigned(first_column)] * unsigned(2)
+                place = column * unsigned(_PAIRS) + codes[
+                    column + unsigned(first_column)
+                ] * unsigned(2)
                 add_pair(pairs, place, value, weight)
 
 

@@ -112,7 +112,11 @@ def _side(reading: Reading, histogram: Ints, node: Record, branch: int, side: Re
             n_rows += is_in * _at(counts, code)
         weight += last_weight
     side["n_rows"], side["weight"] = n_rows, weight / reading.scales.weight
-    side["lowest"], side["highest"], total = node["lowest"], node["highest"], value / reading.scales.value
+    side["lowest"], side["highest"], total = (
+        node["lowest"],
+        node["highest"],
+        value / reading.scales.value,
+    )
     if reading.kind == NEWTON:
         side["value"] = step_of(total, side["weight"] + reading.penalty, node)[0]
     elif reading.kind == CLASSES:
@@ -128,7 +132,7 @@ def summarise_root(reading: Reading, histogram: Ints, root: Record) -> None:
 
 @inlined
 def search(splitter: Splitter, work: Work, node: Record, histogram: Ints, screened: Floats) -> int:
-    """Return the proposal to adopt, or NONE. `screened` holds what `screen` gave for each column."""
+    """Return the proposal to adopt, or NONE. `screened` is what `screen` gave, by column."""
     limits, scratch = work.limits, work.scratch
     deck, probe = scratch.deck, work.store.probe[0]
     least_gain, most = _describe(work, node, histogram, screened, probe), work.store.most_gain
@@ -140,7 +144,9 @@ def search(splitter: Splitter, work: Work, node: Record, histogram: Ints, screen
         likeliest, bar = deck.column_at[n_tried], -np.inf
         for column in deck.column_at[n_tried:n_drawn]:
             is_likelier = most[column] > most[likeliest] or work.store.is_categorical[likeliest]
-            likeliest = column if is_likelier and not work.store.is_categorical[column] else likeliest
+            likeliest = (
+                column if is_likelier and not work.store.is_categorical[column] else likeliest
+            )
         # The likeliest sets a bar. If others could reach it, all those are examined in order.
         for attempt in range(2):
             scratch.n_proposals[0] = 0
@@ -183,7 +189,10 @@ def _describe(work: Work, node: Record, histogram: Ints, screened: Floats, probe
         risk = risk_of(by_label[: layout.n_labels], reading.impurity, by_label[:0])
         probe["risk"], most[:] = risk if n_present > 1 else 0.0, np.inf
         return 0.0
-    total, squares = runs(layout, histogram, 0, 0)[0][-1] / scales.value, histogram[-1] / scales.square
+    total, squares = (
+        runs(layout, histogram, 0, 0)[0][-1] / scales.value,
+        histogram[-1] / scales.square,
+    )
     unsplit, largest = total * total / weight, 0.0
     if reading.kind == NEWTON:
         unsplit = step_of(total, weight + reading.penalty, node)[1]
@@ -219,7 +228,10 @@ def _merge(work: Work, histogram: Ints, column: int, probe: Record) -> Candidate
             position, weight = unsigned(first) + at, _at(own[1], code) * per_weight
             rows.weight[position], counts[at] = weight, _at(own[2], code)
             rows.value[position] = _at(own[0], code) * per_value - centre * weight
-            rows.label[position], rows.row[position] = label, code if code < n_known else MISSING_CODE
+            rows.label[position], rows.row[position] = (
+                label,
+                code if code < n_known else MISSING_CODE,
+            )
     n_cells = unsigned(0)
     for code in range(n_known + 1):
         rank = (code if code < n_known else MISSING_RANK) << RANK_SHIFT

@@ -28,12 +28,19 @@ class Part(NamedTuple):
 
     @staticmethod
     def of(
-        dataset: Dataset, growth_weights: Floats | None, bins: Bins, rows: Ints, first_position: int
+        dataset: Dataset, growth_factors: Floats | None, bins: Bins, rows: Ints, first_position: int
     ) -> "Part":
         assert isinstance(dataset.matrix, DenseMatrix)
-        weights = (None if each is None else each[rows] for each in (dataset.weights, growth_weights))
-        codes = bins.encode(dataset.matrix, rows)
-        return Part(*codes, rows + first_position, dataset.target[rows], *weights)
+        target, weights = (
+            dataset.target[rows],
+            None if dataset.weights is None else dataset.weights[rows],
+        )
+        altered = (
+            None if growth_factors is None else growth_factors[target] * dataset.weights_of(rows)
+        )
+        return Part(
+            *bins.encode(dataset.matrix, rows), rows + first_position, target, weights, altered
+        )
 
     @staticmethod
     def joined(parts: list["Part"]) -> "Part":
@@ -113,7 +120,9 @@ class Shard:
         """Return a node's rows, as the exact engine needs them."""
         rows = self.passes.order[slice(*self.spans[node])] if node else self.chosen
         part, rows = self.part, rows.astype(np.intp)
-        weights = (None if each is None else each[rows] for each in (self.weights, self.growth_weights))
+        weights = (
+            None if each is None else each[rows] for each in (self.weights, self.growth_weights)
+        )
         codes = part.by_row[:0], part.by_column.take(rows, axis=1)
         return Part(*codes, part.positions[:0], part.target[rows], *weights)
 

@@ -27,9 +27,7 @@ class Facts(NamedTuple):
 
     @staticmethod
     def of(dataset: Dataset) -> "Facts":
-        target = dataset.target[dataset.members].astype(np.float64, copy=False)
-        extremes = float(target.min(initial=np.inf)), float(target.max(initial=-np.inf))
-        return Facts(len(target), *extremes, dataset.weights is not None)
+        return Facts(dataset.n_members, *dataset.target_range, dataset.weights is not None)
 
 
 class Source:
@@ -47,16 +45,20 @@ class Source:
 
     @staticmethod
     def of(
-        dataset: Dataset, max_bins: int, team: Team, growth_weights: Floats | None = None
+        dataset: Dataset, max_bins: int, team: Team, growth_factors: Floats | None = None
     ) -> "Source":
+        """`growth_factors` multiply each class's weights, in choosing splits only."""
         dataset, members = dataset.dense(), dataset.members
-        sampled, array = members[sample_for_bins(len(members)).times(members)], dataset.matrix.array()
+        sampled, array = (
+            members[sample_for_bins(len(members)).times(members)],
+            dataset.matrix.array(),
+        )
         bins = Bins.of(
             array if len(sampled) == len(array) else array[sampled], dataset.schema, max_bins, team
         )
         spans = team.spans(len(members))
         parts = team.each(
-            lambda member: Part.of(dataset, growth_weights, bins, members[slice(*spans[member])], 0)
+            lambda member: Part.of(dataset, growth_factors, bins, members[slice(*spans[member])], 0)
         )
         return Source(dataset.schema, bins, Facts.of(dataset), parts, team)
 
@@ -89,7 +91,9 @@ class Source:
         """
         rough = self.total(task, *arguments, None)
         # The odd factor keeps round totals away from where the grid changes.
-        return self.total(task, *arguments, np.ldexp(1.0, np.frexp(rough * 1.2345)[1]) * (rough > 0))
+        return self.total(
+            task, *arguments, np.ldexp(1.0, np.frexp(rough * 1.2345)[1]) * (rough > 0)
+        )
 
     def histograms(self, layout: Layout, nodes: Array, wanted: list[int]) -> list[Ints]:
         """Bring the shards up to the nodes' divisions, and return the wanted nodes' histograms.

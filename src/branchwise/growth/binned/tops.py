@@ -1,11 +1,13 @@
 """Steering the loop that grows from histograms, and reading the nodes that it leaves."""
 
 import time
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from branchwise.data.dataset import Dataset
+from branchwise.data.schema import Column
 from branchwise.growth.binned import loop
 from branchwise.growth.binned.newton import Newton
 from branchwise.growth.binned.passes import Layout, Scales
@@ -45,6 +47,8 @@ class TopGrower:
 
     def __init__(self, source: Source, recipe: Recipe, penalty: float | None = None) -> None:
         schema, n_columns, n_members = source.schema, len(source.schema.columns), len(source.shards)
+        if penalty is not None:  # Whatever the target, a Newton step fits numbers.
+            schema = replace(schema, target=Column(schema.target.name))
         # The exact engine's parts see a table with a row for each code.
         self.codes = Dataset(
             schema, CodedMatrix.of_every_code(n_columns), np.zeros(0, np.uint32), None, np.arange(0)

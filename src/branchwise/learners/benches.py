@@ -1,0 +1,110 @@
+"""Where CART grows its trees and tries them on held-out rows: exactly, or on bins."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from branchwise.data.schema import Schema
+from branchwise.growth.binned.grower import BinnedGrower
+from branchwise.growth.binned.shards import Shard
+from branchwise.growth.binned.sources import on_grid
+from branchwise.growth.grower import Grower
+from branchwise.growth.samples import Sample, Share
+from branchwise.learners.folds import (
+    Folds,
+    Sampling,
+    held_out_part,
+    make_folds,
+    sampled_folds,
+    sampled_part,
+)
+from branchwise.learners.losses import Loss
+from branchwise.model.tree import Tree
+from branchwise.runtime.arrays import Floats, Ints
+from branchwise.runtime.progress import Progress
+from branchwise.runtime.threads import Team
+
+
+class Bench(Protocol):
+    """Each has its own way to name a set of rows."""
+
+    folds: Callable[[Any, Sampling, int], Folds[Any]]
+    part: Callable[[Any, Sampling, float], Folds[Any]]
+
+    def grow(self, rows: Any | None, progress: Progress, **roles: bool) -> Tree:
+        """Return the tree of some rows, or with None of all."""
+
+    def losses(self, tree: Tree, rows: Any) -> Floats:
+        """Return (n_nodes, 2): the weighted sums of the loss, and of its square, at each node."""
+
+    def weigh(self, rows: Any) -> Floats:
+        """Return the sum of the rows' weights, and of their squares."""
+
+    def finished(self, tree: Tree) -> Tree:
+        """Return a tree that it grew in the terms of the table's values."""
+
+
+class ExactBench(NamedTuple):
+    grower: Grower
+    loss: Loss
+    growth_weights: Floats | None  # If they are not the dataset's.
+    folds: Callable[[Any, Sampling, int], Folds[Any]] = make_folds
+    part: Callable[[Any, Sampling, float], Folds[Any]] = held_out_part
+
+    def grow(self, rows: Ints | None, progress: Progress, **roles: Any) -> Tree:
+        rows = self.grower.dataset.members if rows is None else rows
+        return self.grower.grow(rows, progress, weights=self.growth_weights, **roles)
+
+    def losses(self, tree: Tree, rows: Ints) -> Floats:
+        return self.loss.on_rows(tree, self.grower.dataset, rows, self.grower.team)
+
+    def weigh(self, rows: Ints) -> Floats:
+        weights = self.grower.dataset.weights_of(rows)
+        return np.array([weights.sum(), (weights**2).sum()])
+
+    def finished(self, tree: Tree) -> Tree:
+        return tree
+
+
+class BinnedBench(NamedTuple):
+    grower: BinnedGrower
+    loss: Loss
+    folds: Callable[[Any, Sampling, int], Folds[Any]] = sampled_folds
+    part: Callable[[Any, Sampling, float], Folds[Any]] = sampled_part
+
+    def grow(self, rows: Sample | None, progress: Progress, **roles: bool) -> Tree:
+        return self.grower.grow(Share() if rows is None else rows, progress)
+
+    def losses(self, tree: Tree, rows: Sample) -> Floats:
+        source, task = self.grower.source, (self.grower.source.schema, self.loss, tree, rows)
+        if not source.schema.is_classification:
+            return source.exact_total(_tally, *task)
+        # Weights on one grid make every class total exact.
+        grid = 4 * self.weigh(rows)[0] if source.facts.is_weighted else 0.0
+        return self.loss.of_tallies(tree, source.total(_tally, *task, np.array(grid)))
+
+    def weigh(self, rows: Sample) -> Floats:
+        return self.grower.source.exact_total(_weigh, rows)
+
+    def finished(self, tree: Tree) -> Tree:
+        return self.grower.source.bins.restated(tree)
+
+
+def _tally(
+    shard: Shard, schema: Schema, loss: Loss, tree: Tree, sample: Sample, grids: Floats | None
+) -> Floats:
+    dataset, rows = shard.part.dataset(schema), np.flatnonzero(sample.times(shard.part.positions))
+    if schema.is_classification and dataset.weights is not None and grids is not None:
+        grid = np.ldexp(1.0, np.frexp(grids)[1])
+        dataset = replace(dataset, weights=(dataset.weights + grid) - grid)
+    return loss.tallies(tree, dataset, rows, Team(1), grids)
+
+
+def _weigh(shard: Shard, sample: Sample, grids: Floats | None) -> Floats:
+    is_in, weights = sample.times(shard.part.positions), shard.part.weights
+    if weights is None:
+        return np.full(2, float(np.count_nonzero(is_in)))
+    terms = np.concatenate((weights[is_in], weights[is_in] ** 2))
+    return on_grid(np.arange(2).repeat(len(terms) // 2), terms, 2, grids)

@@ -1,0 +1,82 @@
+"""What CART and the forests share: scikit-learn's parameters for growing a binary tree."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from branchwise.data.dataset import Dataset, Learnable
+from branchwise.errors import BranchwiseError
+from branchwise.growth.binary import Binary
+from branchwise.growth.random_cuts import RandomCuts
+from branchwise.growth.recipe import CriterionName, Recipe, Stopping
+from branchwise.growth.splitters import Splitter
+from branchwise.learners import parameters
+from branchwise.learners.base import Learner
+
+
+class BinaryTrees(Learner):
+    criterion: str
+    splitter: str
+    max_depth: int | None
+    max_leaf_nodes: int | None
+    min_samples_split: float
+    min_samples_leaf: float
+    min_weight_fraction_leaf: float
+    min_impurity_decrease: float
+    max_features: Any
+    max_bins: int | None
+    monotonic_cst: Any
+    many_levels: int | None
+
+    def _criterion(self, dataset: Learnable) -> CriterionName:
+        if isinstance(self, ClassifierMixin):
+            name = parameters.choice("criterion", self.criterion, ("gini", "entropy", "log_loss"))
+            return "gini" if name == "gini" else "entropy"
+        criterion: CriterionName = parameters.choice(
+            "criterion", self.criterion, ("squared_error", "absolute_error", "poisson")
+        )
+        if criterion == "poisson":
+            parameters.require_counts(dataset)
+        if criterion == "absolute_error" and self._most_bins(dataset):
+            raise BranchwiseError(
+                "Absolute error needs exact splits, so it cannot go with max_bins or a cluster."
+            )
+        return criterion
+
+    def _recipe(self, dataset: Learnable, seed: int) -> Recipe:
+        n_rows = dataset.n_members
+        stopping = Stopping(
+            parameters.whole_or_none("max_depth", self.max_depth, 0),
+            parameters.whole_or_none("max_leaf_nodes", self.max_leaf_nodes, 1),
+            parameters.rows_or_share("min_samples_split", self.min_samples_split, 2, n_rows),
+            parameters.rows_or_share("min_samples_leaf", self.min_samples_leaf, 1, n_rows),
+            parameters.number("min_weight_fraction_leaf", self.min_weight_fraction_leaf, most=0.5),
+            parameters.number("min_impurity_decrease", self.min_impurity_decrease),
+        )
+        directions = parameters.directions(self.monotonic_cst, dataset.schema)
+        is_random = parameters.choice("splitter", self.splitter, ("best", "random")) == "random"
+        return Recipe(
+            self._criterion(dataset),
+            _random_cuts if is_random else BestCuts(self.many_levels),
+            stopping,
+            cuts="drawn" if is_random else "midpoint",
+            directions=directions if directions.any() else None,
+            n_drawn_columns=parameters.drawn_columns(self.max_features, len(directions)),
+            seed=seed,
+        )
+
+
+class BestCuts:
+    """Makes the splitter that handicaps columns of more than `many_levels` levels."""
+
+    def __init__(self, many_levels: Any) -> None:
+        self._many_levels = parameters.whole_or_none("many_levels", many_levels, 2) or np.inf
+
+    def __call__(self, searched: Dataset) -> Binary:
+        columns = searched.schema.columns
+        return Binary(np.array([len(column.labels) > self._many_levels for column in columns]))
+
+
+def _random_cuts(searched: Dataset) -> Splitter:
+    return RandomCuts(searched.matrix)

@@ -1,0 +1,291 @@
+"""Random forests (Breiman 2001) and extremely randomised trees (Geurts et al. 2006)."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from numbers import Integral
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
+
+from branchwise.data.counts import is_table_of_counts
+from branchwise.data.dataset import Dataset, Learnable
+from branchwise.errors import BranchwiseError, counted, notice
+from branchwise.growth.binned.grower import BinnedGrower
+from branchwise.growth.grower import Grower
+from branchwise.growth.recipe import Recipe, Root
+from branchwise.growth.samples import Bootstrap, CasesDrawn, Sample, Share, derived
+from branchwise.learners import parameters
+from branchwise.learners.base import Classifier, Regressor
+from branchwise.learners.binary_trees import BinaryTrees
+from branchwise.learners.folds import Sampling
+from branchwise.learners.pruning import Path
+from branchwise.model.model import Model
+from branchwise.model.routing import Router
+from branchwise.model.tree import Tree
+from branchwise.runtime.arrays import Ints
+from branchwise.runtime.progress import Progress, current_progress
+from branchwise.runtime.threads import Team, count_threads
+
+Grow = Callable[[Sample, int], Tree]
+"""From the rows drawn and a seed, to a tree."""
+
+_OUT_OF_BAG = ("oob_score_", "oob_decision_function_", "oob_prediction_")
+# Below this many cells, a tree's time goes in Python, where threads only get in each other's way.
+_FEWEST_CELLS_FOR_THREADS = 20_000
+
+
+class _Forest(BinaryTrees):
+    n_estimators: int
+    bootstrap: bool
+    max_samples: float | None
+    oob_score: Any
+    ccp_alpha: float
+    warm_start: bool
+    _learns_on_clusters = True
+
+    def _learn(self, dataset: Learnable, sampling: Sampling) -> Model:
+        recipe = self._recipe(dataset, sampling.seed)._replace(has_random_ties=True)
+        n_trees = parameters.whole("n_estimators", self.n_estimators, 1)
+        alpha, progress = parameters.number("ccp_alpha", self.ccp_alpha), current_progress()
+        costs = parameters.cost_matrix(getattr(self, "costs", None), dataset.schema.target)
+        seeds = [derived(sampling.seed, index) for index in range(n_trees)]
+        samples = self._samples(dataset, seeds)
+        trees = dict(enumerate(self._earlier_trees(dataset, n_trees)))
+        with self._growers(dataset, recipe) as (team, growers):
+
+            def grow(member: int, index: int) -> None:
+                tree = growers[member](samples[index], seeds[index])
+                if alpha:
+                    path = Path.of(tree, tree.weight * tree.impurity)
+                    tree = path.subtree(int(path.steps_at(alpha)))
+                trees[index] = replace(tree)  # Without the arrays that it has cached.
+                if member == 0:
+                    progress.report(len(trees) / n_trees)
+
+            team.share(grow, range(len(trees), n_trees))
+        grown, training = tuple(trees[i] for i in range(n_trees)), self._training(recipe.impurity)
+        model = Model(dataset.schema, grown, training, (1 / n_trees,) * n_trees, costs)
+        self._notice_no_splits(dataset, model)
+        self._draws = (samples, dataset.members) if isinstance(dataset, Dataset) else None
+        for name in _OUT_OF_BAG:
+            self.__dict__.pop(name, None)
+        if self.oob_score and isinstance(dataset, Dataset):
+            self._score_out_of_bag(dataset, model, samples)
+        return model
+
+    def _samples(self, dataset: Learnable, seeds: list[int]) -> list[Sample]:
+        if not callable(self.oob_score):
+            parameters.flag("oob_score", self.oob_score)
+        if self.oob_score and not isinstance(dataset, Dataset):
+            raise BranchwiseError("oob_score keeps a number for every row, so not on a cluster.")
+        if not parameters.flag("bootstrap", self.bootstrap):
+            if self.oob_score or self.max_samples is not None:
+                raise BranchwiseError("oob_score and max_samples need bootstrap=True.")
+            return [Share()] * len(seeds)
+        mean = 1.0
+        if isinstance(self.max_samples, Integral):
+            mean = parameters.whole("max_samples", self.max_samples, 1) / dataset.n_members
+        elif self.max_samples is not None:
+            mean = parameters.positive("max_samples", self.max_samples)
+        if mean > 100:
+            raise parameters.refusal("max_samples", self.max_samples, "at most 100 times the rows")
+        if isinstance(dataset, Dataset) and is_table_of_counts(dataset):
+            notice("This looks like a table of counts, so its cases are drawn one by one.")
+            return [CasesDrawn(seed, mean, dataset.weights) for seed in seeds]  # type: ignore[arg-type]
+        return [Bootstrap(seed, mean) for seed in seeds]
+
+    def _earlier_trees(self, dataset: Learnable, n_trees: int) -> tuple[Tree, ...]:
+        if not parameters.flag("warm_start", self.warm_start) or not hasattr(self, "model_"):
+            return ()
+        if self.model_.schema != dataset.schema or len(self.model_.trees) > n_trees:
+            raise BranchwiseError(
+                "warm_start needs the same columns, labels and classes as before, and no fewer"
+                f" than the {counted(len(self.model_.trees), 'tree')} already grown."
+            )
+        return self.model_.trees
+
+    @contextmanager
+    def _growers(self, dataset: Learnable, recipe: Recipe) -> Iterator[tuple[Team, list[Grow]]]:
+        """Yield a team, and a way to grow trees for each member."""
+        n_cells = dataset.n_members * len(dataset.schema.columns)
+        n_cells *= self.n_estimators if n_cells >= _FEWEST_CELLS_FOR_THREADS else 0
+        n_threads = min(count_threads(self.n_jobs, n_cells), self.n_estimators)
+        with Team(n_threads if isinstance(dataset, Dataset) else 1) as team:
+            if self._most_bins(dataset):
+                with self._binning(dataset, team) as source:
+                    yield team, [_binned(BinnedGrower(own, recipe)) for own in source.for_threads()]
+            else:
+                assert isinstance(dataset, Dataset)
+                yield team, list(map(_exact, Grower(dataset, recipe, team).for_threads()))
+
+    def _score_out_of_bag(self, dataset: Dataset, model: Model, samples: list[Sample]) -> None:
+        members, n_rows = dataset.members, dataset.matrix.n_rows
+        totals, counts = np.zeros((n_rows, model.trees[0].value.shape[1])), np.zeros((n_rows, 1))
+        with Team(count_threads(self.n_jobs, len(members))) as team:
+            for tree, sample in zip(model.trees, samples, strict=True):
+                rows = members[sample.times(members) == 0]
+                totals[rows] += tree.value[Router.of(tree).leaves(dataset.matrix, team, rows)]
+                counts[rows] += 1
+        values = np.divide(totals, counts, out=np.full_like(totals, np.nan), where=counts > 0)
+        rows = np.flatnonzero(counts)
+        if n_unscored := len(members) - len(rows):
+            notice(
+                f"Every tree drew {counted(n_unscored, 'row')}, which the out-of-bag score"
+                " therefore leaves out."
+            )
+        truths, answers = dataset.target[rows], model.decide(values[rows])
+        if model.schema.is_classification:
+            self.oob_decision_function_ = values
+            truths, answers = model.classes_[truths], model.classes_[answers]
+        else:
+            self.oob_prediction_ = values[:, 0]
+        if callable(self.oob_score):
+            self.oob_score_ = self.oob_score(truths, answers)
+        else:
+            metric = accuracy_score if model.schema.is_classification else r2_score
+            # Class weights steer the learning. They are not how often a row occurs.
+            is_frequency = getattr(self, "class_weight", None) is None
+            weights = dataset.weights_of(rows) if is_frequency else None
+            self.oob_score_ = (
+                metric(truths, answers, sample_weight=weights) if len(rows) else np.nan
+            )
+
+    @property
+    def estimators_(self) -> list[Model]:
+        """Each tree, as a model of its own."""
+        model = self._fitted
+        return [replace(model, trees=(tree,), tree_weights=(1.0,)) for tree in model.trees]
+
+    @property
+    def estimators_samples_(self) -> list[Ints]:
+        """The numbers of the rows that each tree drew, as often as it drew them."""
+        if self._fitted and self._draws is None:
+            raise AttributeError("A forest fitted on a cluster does not list its rows.")
+        samples, members = self._draws or ([], np.arange(0))
+        return [members.repeat(np.ceil(each.times(members)).astype(np.int64)) for each in samples]
+
+
+def _exact(grower: Grower) -> Grow:
+    members, n_rows = grower.dataset.members, grower.dataset.matrix.n_rows
+
+    def grow(sample: Sample, seed: int) -> Tree:
+        times = sample.times(np.arange(n_rows))
+        drawn = np.flatnonzero(times) if len(members) == n_rows else members[times[members] > 0]
+        if not len(drawn) or times.dtype == bool:  # A draw from a tiny table can miss every row.
+            return grower.grow(members, Progress(), root=Root(seed=seed))
+        return grower.grow(drawn, Progress(), times=times, root=Root(seed=seed))
+
+    return grow
+
+
+def _binned(grower: BinnedGrower) -> Grow:
+    return lambda sample, seed: grower.source.bins.restated(grower.grow(sample, Progress(), seed))
+
+
+class RandomForestClassifier(Classifier, _Forest):
+    """Many trees, each grown on a draw of the rows, whose probabilities are averaged.
+
+    >>> import branchwise as bw
+    >>> table = bw.read("example:penguins")
+    >>> forest = bw.RandomForestClassifier(oob_score=True)
+    >>> forest.fit(table.drop("species"), table["species"]).oob_score_ > 0.97
+    True
+
+    The parameters are those of scikit-learn's forest and of `CARTClassifier`. With `max_bins`,
+    each column is cut only between that many bins, which is quicker.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "gini",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        max_features: Any = "sqrt",
+        max_bins: int | None = None,
+        bootstrap: bool = True,
+        max_samples: float | None = None,
+        oob_score: Any = False,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        class_weight: Any = None,
+        costs: Any = None,
+        warm_start: bool = False,
+        categorical_features: Any = None,
+        many_levels: int | None = 32,
+        identifiers: str = "drop",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+
+class RandomForestRegressor(Regressor, _Forest):
+    """Many trees, each grown on a draw of the rows, whose answers are averaged.
+
+    >>> import branchwise as bw
+    >>> table = bw.read("example:penguins").drop_nulls("body_mass_g")
+    >>> forest = bw.RandomForestRegressor(oob_score=True)
+    >>> forest.fit(table.drop("body_mass_g"), table["body_mass_g"]).oob_score_ > 0.8
+    True
+
+    The parameters are as for `RandomForestClassifier` and `CARTRegressor`.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        max_features: Any = 1.0,
+        max_bins: int | None = None,
+        bootstrap: bool = True,
+        max_samples: float | None = None,
+        oob_score: Any = False,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        warm_start: bool = False,
+        categorical_features: Any = None,
+        many_levels: int | None = 32,
+        identifiers: str = "drop",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+
+def _with_random_cuts(forest: type[_Forest]) -> Callable[..., None]:
+    """Return a forest's constructor with other defaults, where scikit-learn can read them."""
+    own = forest.__init__
+    defaults = (own.__kwdefaults__ or {}) | {"splitter": "random", "bootstrap": False}
+    copied = FunctionType(own.__code__, own.__globals__, "__init__", own.__defaults__)
+    copied.__kwdefaults__, copied.__annotations__ = defaults, own.__annotations__
+    return copied
+
+
+class ExtraTreesClassifier(RandomForestClassifier):
+    """A `RandomForestClassifier` whose trees learn from every row, and cut at random."""
+
+    __init__ = _with_random_cuts(RandomForestClassifier)
+
+
+class ExtraTreesRegressor(RandomForestRegressor):
+    """A `RandomForestRegressor` whose trees learn from every row, and cut at random."""
+
+    __init__ = _with_random_cuts(RandomForestRegressor)

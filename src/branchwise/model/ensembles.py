@@ -1,0 +1,148 @@
+"""Adding up many trees' answers in one call.
+
+Rows descend a large tree one by one. In a small tree it is quicker to put each question to a whole
+block of rows, since the processor can then ask it of many at once.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from branchwise.data.matrix import Matrix, value_at
+from branchwise.model.piles import Pile
+from branchwise.model.routing import BLOCK_ROWS, Questions, Router, branch_taken, descend
+from branchwise.model.tree import Tree
+from branchwise.runtime.arrays import Array, Floats, Ints
+from branchwise.runtime.compiling import inlined, kernel, signed, unsigned
+from branchwise.runtime.threads import Team
+
+_MOST_NODES_ASKED = 160
+_ASKED_ROWS = 256
+_FEWEST_ASKED_ROWS = 16
+# Rows go through every tree in stretches: long enough to repay bringing a tree into the cache.
+_STRETCH_ROWS = 16_384
+_MOST_STEPS_PER_CALL = 20_000_000
+
+
+class Ensemble(NamedTuple):
+    """Trees that send each row to one leaf, which answers with its row of `values`."""
+
+    steps: Array
+    questions: Questions
+    n_levels: int
+    start: Ints  # Where each tree's nodes are.
+    values: Floats
+    asked_columns: Ints  # Those of the small trees.
+    place_of_column: Ints  # Among those.
+
+    @staticmethod
+    def suits(tree: Tree) -> bool:
+        return not (tree.shares_rows or tree.surrogates or tree.equations)
+
+    @staticmethod
+    def of(trees: Sequence[Tree], values: Floats, n_columns: int) -> "Ensemble":
+        pile = Pile.of(trees)
+        router, sizes = Router.of_pile(pile), np.diff(pile.start)
+        asked = pile.nodes.splits.column[(sizes <= _MOST_NODES_ASKED).repeat(sizes)]
+        is_asked = np.bincount(asked[asked >= 0], minlength=n_columns) > 0
+        return Ensemble(
+            *router[1:], pile.start, values, np.flatnonzero(is_asked), is_asked.cumsum() - 1
+        )
+
+    def add_to(self, totals: Floats, matrix: Matrix, team: Team) -> None:
+        """If the totals are wider than the values, each tree in turn adds to the next of them."""
+        n_rows = _MOST_STEPS_PER_CALL // len(self.start) // _ASKED_ROWS * _ASKED_ROWS
+        n_rows = min(max(n_rows, _ASKED_ROWS), _STRETCH_ROWS, -(-matrix.n_rows // team.n_threads))
+
+        def add(_: int, first: int) -> None:
+            own = totals[first : first + n_rows]
+            n_asked = _ASKED_ROWS if len(own) >= _FEWEST_ASKED_ROWS else 0
+            cells = np.empty((len(self.asked_columns), n_asked))
+            leaves = np.empty(max(len(own), 2 * n_asked), np.int64)
+            _add(self, matrix, first, np.empty((3, BLOCK_ROWS), np.int64), cells, leaves, own)
+
+        team.share(add, range(0, matrix.n_rows, max(n_rows, 1)))
+
+
+@kernel
+def _add(
+    ensemble: Ensemble,
+    matrix: Matrix,
+    first_row: int,
+    block: Ints,
+    cells: Floats,
+    leaves: Ints,
+    totals: Floats,
+) -> None:
+    """Small trees are added first whichever way they are routed, so the sums never differ."""
+    start, n_trees, n_asked = ensemble.start, len(ensemble.start) - 1, cells.shape[1]
+    for first in range(0, len(totals) if n_asked and len(cells) else 0, _ASKED_ROWS):
+        own = totals[first : first + _ASKED_ROWS]
+        for place, column in enumerate(ensemble.asked_columns):
+            for index in range(len(own)):
+                cells[place, index] = value_at(matrix, first_row + first + index, column)
+        for tree in range(n_trees):
+            if start[tree + 1] - start[tree] <= _MOST_NODES_ASKED:
+                nodes = leaves[: len(own)]
+                _ask(ensemble, tree, matrix, first_row + first, cells, nodes, leaves[_ASKED_ROWS:])
+                _add_values(ensemble.values, tree, nodes, own)
+    for is_large in range(1 if n_asked and len(cells) else 0, 2):
+        for tree in range(n_trees):
+            if (start[tree + 1] - start[tree] > _MOST_NODES_ASKED) == is_large:
+                rows = leaves[: len(totals)]
+                for index in range(len(rows)):
+                    rows[index] = first_row + index
+                steps, questions, n_levels = ensemble[:3]
+                descend(steps, questions, n_levels, matrix, block, start[tree], rows)
+                _add_values(ensemble.values, tree, rows, totals)
+
+
+@inlined
+def _ask(
+    ensemble: Ensemble,
+    tree: int,
+    matrix: Matrix,
+    first_row: int,
+    cells: Floats,
+    nodes: Ints,
+    here: Ints,
+) -> None:
+    """Find each row's leaf. A node comes before its children, so one pass over the nodes does."""
+    nodes[:] = ensemble.start[tree]
+    for node in range(ensemble.start[tree], ensemble.start[tree + 1]):
+        step = ensemble.steps[unsigned(node)]
+        child, cut = signed(step["child"]), step["cut"]
+        if child == node:
+            continue
+        if cut != cut:
+            n_here = unsigned(0)
+            for index in range(len(nodes)):
+                here[n_here] = index
+                n_here += unsigned(nodes[index] == node)
+            for index in here[: signed(n_here)]:
+                branch = branch_taken(ensemble.questions, node, matrix, first_row + index)
+                nodes[unsigned(index)] = child + branch
+            continue
+        values = cells[ensemble.place_of_column[step["column"]]]
+        if ensemble.questions.splits.missing_branch[unsigned(node)]:
+            for index in range(len(nodes)):
+                moved = child if values[index] <= cut else child + 1
+                nodes[index] = moved if nodes[index] == node else nodes[index]
+        else:
+            for index in range(len(nodes)):
+                moved = child + 1 if values[index] > cut else child
+                nodes[index] = moved if nodes[index] == node else nodes[index]
+
+
+@inlined
+def _add_values(values: Floats, tree: int, leaves: Ints, totals: Floats) -> None:
+    width = values.shape[1]
+    if width == 1:
+        slot = unsigned(tree % totals.shape[1])
+        for index in range(len(leaves)):
+            totals[index, slot] += values[unsigned(leaves[index]), 0]
+    else:
+        for index in range(len(leaves)):
+            for each in range(width):
+                totals[index, each] += values[unsigned(leaves[index]), each]
