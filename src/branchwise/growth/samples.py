@@ -30,7 +30,8 @@ class Share(NamedTuple):
     def times(self, positions: Ints) -> Array:
         if self.high - self.low >= 1:
             return np.full(len(positions), not self.is_inverted)
-        return (_count_passed(self.seed, positions, [self.low, self.high]) == 1) ^ self.is_inverted
+        n_passed = _count_passed(self.seed, positions, [self.low, self.high])
+        return np.asarray((n_passed == 1) ^ self.is_inverted)
 
     def others(self) -> "Share":
         return self._replace(is_inverted=not self.is_inverted)
@@ -54,7 +55,7 @@ class Bootstrap(NamedTuple):
     mean: float = 1.0
 
     def times(self, positions: Ints) -> Array:
-        chance, chances = math.exp(-self.mean), []
+        chance, chances = math.exp(-self.mean), list[float]()
         while chance > 1e-7 or len(chances) < self.mean:
             chances.append(chance)
             chance *= self.mean / len(chances)

@@ -1,8 +1,7 @@
 """Where CART grows its trees and tries them on held-out rows: exactly, or on bins."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -30,8 +29,9 @@ from branchwise.runtime.threads import Team
 class Bench(Protocol):
     """Each has its own way to name a set of rows."""
 
-    folds: Callable[[Any, Sampling, int], Folds[Any]]
-    part: Callable[[Any, Sampling, float], Folds[Any]]
+    def folds(self, cv: Any, sampling: Sampling, default_count: int) -> Folds[Any]: ...
+
+    def part(self, cv: Any, sampling: Sampling, share: float) -> Folds[Any]: ...
 
     def grow(self, rows: Any | None, progress: Progress, **roles: bool) -> Tree:
         """Return the tree of some rows, or with None of all."""
@@ -46,12 +46,13 @@ class Bench(Protocol):
         """Return a tree that it grew in the terms of the table's values."""
 
 
-class ExactBench(NamedTuple):
+@dataclass
+class ExactBench:
     grower: Grower
     loss: Loss
     growth_weights: Floats | None  # If they are not the dataset's.
-    folds: Callable[[Any, Sampling, int], Folds[Any]] = make_folds
-    part: Callable[[Any, Sampling, float], Folds[Any]] = held_out_part
+
+    folds, part = staticmethod(make_folds), staticmethod(held_out_part)
 
     def grow(self, rows: Ints | None, progress: Progress, **roles: Any) -> Tree:
         rows = self.grower.dataset.members if rows is None else rows
@@ -68,11 +69,12 @@ class ExactBench(NamedTuple):
         return tree
 
 
-class BinnedBench(NamedTuple):
+@dataclass
+class BinnedBench:
     grower: BinnedGrower
     loss: Loss
-    folds: Callable[[Any, Sampling, int], Folds[Any]] = sampled_folds
-    part: Callable[[Any, Sampling, float], Folds[Any]] = sampled_part
+
+    folds, part = staticmethod(sampled_folds), staticmethod(sampled_part)
 
     def grow(self, rows: Sample | None, progress: Progress, **roles: bool) -> Tree:
         return self.grower.grow(Share() if rows is None else rows, progress)

@@ -50,7 +50,7 @@ class _Trials(NamedTuple):
         is_usable: Bools | None,
         progress: Progress,
         most_leaves: float = np.inf,
-        **roles: bool,
+        **roles: Any,
     ) -> Tree:
         grower, dataset = self.grower, replace(self.grower.dataset, weights=weights)
         tree = grower.grow(members, progress, weights=weights, is_usable=is_usable, **roles)

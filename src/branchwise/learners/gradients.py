@@ -17,6 +17,7 @@ from branchwise.growth.samples import Sample
 from branchwise.model.links import Link
 from branchwise.runtime.arrays import Array, Floats, Ints
 from branchwise.runtime.compiling import inlined, kernel, signed
+from branchwise.runtime.instructions import from_bits, ordered_bits
 
 SQUARED, QUANTILE, POISSON, GAMMA, LOGISTIC, SOFTMAX = range(6)
 _LINKS: tuple[Link, ...] = ("identity", "identity", "log", "log", "logit", "softmax")
@@ -181,9 +182,9 @@ def _reach(objective: Objective, kept: Scores) -> float:
         n_rows = _derive(objective, kept, 0, first)
         for side in range(1 if objective.formula == SQUARED else 2):
             own = kept.room[side]
-            for row in range(n_rows):  # Sizes order as their bits do, and those are vectorised.
-                largest = max(largest, np.float64(abs(own[row])).view(np.int64))
-    return float(np.int64(largest).view(np.float64))
+            for row in range(n_rows):
+                largest = max(largest, ordered_bits(abs(own[row])))
+    return from_bits(largest)
 
 
 @kernel

@@ -18,11 +18,12 @@ class Pile(NamedTuple):
 
     @staticmethod
     def of(trees: Sequence[Tree]) -> "Pile":
-        n_children, *summaries = (
+        n_children, n_rows, weight, impurity, value = (
             np.concatenate([getattr(tree, name) for tree in trees])
             for name in ("n_children", "n_rows", "weight", "impurity", "value")
         )
-        nodes = Tree(n_children, piled_splits([tree.splits for tree in trees]), *summaries)
+        splits = _piled([tree.splits for tree in trees])
+        nodes = Tree(n_children, splits, n_rows, weight, impurity, value)
         return Pile(nodes, starts_of(np.array([tree.n_nodes for tree in trees])))
 
     @property
@@ -42,7 +43,7 @@ class Pile(NamedTuple):
         return trees
 
 
-def piled_splits(tables: Sequence[Splits]) -> Splits:
+def _piled(tables: Sequence[Splits]) -> Splits:
     counted = (table._replace(start=table.start[1:] - table.start[:-1]) for table in tables)
     splits = Splits._make(map(np.concatenate, zip(*counted, strict=True)))
     return splits._replace(start=starts_of(splits.start))

@@ -50,7 +50,8 @@ class Router(NamedTuple):
     @staticmethod
     def of_pile(pile: Pile) -> "Router":
         """Return a router whose steps and questions serve `descend`, from any of the roots."""
-        return Router._of(pile.nodes, pile.first_child, pile.nodes.n_rows[pile.start[:-1]].sum())
+        n_rows = int(pile.nodes.n_rows[pile.start[:-1]].sum())
+        return Router._of(pile.nodes, pile.first_child, n_rows)
 
     @staticmethod
     def _of(tree: Tree, first_child: Ints, n_rows: int) -> "Router":

@@ -6,10 +6,21 @@ import numpy as np
 from llvmlite import ir
 
 from branchwise.runtime.arrays import Array, Ints
-from branchwise.runtime.compiling import instruction
+from branchwise.runtime.compiling import inlined, instruction
 
 LANES = 16
 _INT, _LONG = ir.IntType(32), ir.IntType(64)
+
+
+@inlined
+def ordered_bits(size: float) -> int:
+    """Positive floats order as their bits do, and a maximum is vectorised only over those."""
+    return int(np.float64(size).view(np.int64))
+
+
+@inlined
+def from_bits(bits: int) -> float:
+    return float(np.int64(bits).view(np.float64))
 
 
 def _emit_add_pair(builder: Any, address: Any, first: Any, second: Any) -> None:

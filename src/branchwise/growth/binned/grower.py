@@ -62,8 +62,8 @@ class BinnedGrower:
         numbers = in_order(nodes)
         top, small = self._tree(nodes[numbers], numbers), np.flatnonzero(nodes["is_small"][numbers])
         roots = {
-            number: Root(
-                *nodes[["depth", "lowest", "highest", "seed"]][number].tolist(), root.tree_weight
+            number: Root._make(
+                (*nodes[["depth", "lowest", "highest", "seed"]][number].tolist(), root.tree_weight)
             )
             for number in numbers[small].tolist()
         }

@@ -18,6 +18,7 @@ from branchwise.growth.state import MISSING_RANK, NONE, RANK_SHIFT, UNDECIDED, R
 from branchwise.growth.stores import Room
 from branchwise.runtime.arrays import Array, Bools, Floats, Ints
 from branchwise.runtime.compiling import inlined, signed, subroutine, unsigned
+from branchwise.runtime.instructions import from_bits, ordered_bits
 
 UNMET = 2  # Added to the branch of a code that none of the node's rows has.
 MEANS, POISSON, NEWTON, CLASSES = range(4)
@@ -84,11 +85,10 @@ def screen(reading: Reading, histogram: Ints, column: int, least_rows: int) -> f
             left_weight = weights[code] + weight_on + penalty
             right_weight = weight - weights[code] - weight_on + penalty
             both = left * left * right_weight + right * right * left_weight
-            # Positive floats order as their bits do, and only a maximum of those is vectorised.
-            bits = np.float64(both / (left_weight * right_weight)).view(np.int64)
+            bits = ordered_bits(both / (left_weight * right_weight))
             count = counts[code] + count_on
             best_bits = max(best_bits, bits if (count >= least_rows) & (count <= most_rows) else 0)
-    return float(np.int64(best_bits).view(np.float64) * unit)
+    return from_bits(best_bits) * unit
 
 
 @inlined

@@ -95,7 +95,8 @@ class Shard:
                 np.empty(2 * n_rows, np.int64),
                 np.array(part.target[: n_rows * (layout.n_labels > 1)], np.uint32),
                 np.empty(n_rows * has_squares, np.int64),
-                *np.empty((2, n_rows), np.uint32),
+                np.empty(n_rows, np.uint32),
+                np.empty(n_rows, np.uint32),
                 room_for_pairs(layout, part.by_row.shape[1]),
             )
         self.passes.order[: len(self.chosen)] = self.chosen

@@ -117,7 +117,7 @@ class TopGrower:
                 time.sleep(0)
                 continue
             if status == loop.NEEDS_ROOM:
-                top = loop.Top(*(np.concatenate((array, array)) for array in top[:4]), *top[4:])
+                top = loop.Top._make((*(np.concatenate((a, a)) for a in top[:4]), *top[4:]))
             elif status == loop.NEEDS_HISTOGRAMS:
                 wanted = [int(state[key]) for key in ("tallied", "also_tallied") if state[key] >= 0]
                 found = source.histograms(self.layout, top.nodes[: state["n_nodes"]], wanted)
