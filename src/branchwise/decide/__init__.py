@@ -12,7 +12,19 @@ from branchwise.decide.files.reading import load, loads
 from branchwise.decide.files.schema import json_schema
 from branchwise.decide.files.writing import dumps, save
 from branchwise.decide.information import evpi, evsi
-from branchwise.decide.problem import Branch, Chance, Decision, Dirichlet, Event, Problem, Variable
+from branchwise.decide.problem import (
+    Branch,
+    Chance,
+    Criterion,
+    Decision,
+    Dirichlet,
+    Event,
+    Lookup,
+    Markov,
+    Problem,
+    State,
+    Variable,
+)
 from branchwise.decide.sensitivity import sweep, switch_points, tornado, two_way
 from branchwise.decide.simulation import Simulation, simulate
 from branchwise.decide.solution import Solution, solve
@@ -21,6 +33,7 @@ from branchwise.decide.utility import Exponential, Formula, Linear, Logarithmic,
 __all__ = [
     "Branch",
     "Chance",
+    "Criterion",
     "Decision",
     "Dirichlet",
     "Event",
@@ -28,6 +41,8 @@ __all__ = [
     "Formula",
     "Linear",
     "Logarithmic",
+    "Lookup",
+    "Markov",
     "Points",
     "Power",
     "Problem",
@@ -35,6 +50,7 @@ __all__ = [
     "ProblemTree",
     "Simulation",
     "Solution",
+    "State",
     "Variable",
     "criteria",
     "dumps",

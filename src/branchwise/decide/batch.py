@@ -2,14 +2,16 @@
 
 import sys
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from copy import copy
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from branchwise.decide.expressions import Amount
+from branchwise.decide.expressions import Amount, add
 from branchwise.decide.faults import Place, ProblemError
-from branchwise.decide.form import Form, Term
+from branchwise.decide.form import Form, Row, Term
 from branchwise.decide.network import Evidence
 from branchwise.errors import BranchwiseError
 from branchwise.runtime.wording import amount
@@ -43,14 +45,45 @@ class Batch:
         self._cells = {t: value for t, value in self._settings.items() if isinstance(t, Cell)}
         self.size = max(map(np.size, self._settings.values()), default=1)
         self._cache: OrderedDict[Hashable, Any] = OrderedDict()
+        self._weights: Sequence[Amount] | None = None
         self.variables: dict[str, Amount] = {}
         for name, term in form.variables.items():
             if name in self._settings:
                 self.variables[name] = self._settings[name]
+            elif name in form.cohorts:
+                if name not in self.variables:
+                    self.variables.update(form.cohorts[name].totals(self))
             elif self._settings and name in form.siblings:
                 self.variables[name] = self._part(name)
             else:
                 self.variables[name] = self.value(term)
+
+    def having(self, variables: Mapping[str, Amount]) -> "Batch":
+        """Return this batch with some more variables."""
+        batch = copy(self)
+        batch.variables, batch._cache = {**self.variables, **variables}, OrderedDict()
+        return batch
+
+    def sliced(self, part: slice) -> "Batch":
+        """Return some of the settings, without working out their variables again."""
+
+        def cut(amounts: Mapping[Any, Amount]) -> dict[Any, Amount]:
+            return {key: item[part] if np.ndim(item) else item for key, item in amounts.items()}
+
+        batch = self.having(cut(self.variables))
+        batch._cells, batch.size = cut(self._cells), len(range(self.size)[part])
+        return batch
+
+    def weighing(self, weights: Sequence[Amount]) -> "Batch":
+        """Return this batch, but with gains that are these multiples of the criteria."""
+        batch = copy(self)
+        batch._weights = weights
+        return batch
+
+    def by_criterion(self) -> dict[str, "Batch"]:
+        """Return, for each criterion, this batch with gains that are the amounts of it."""
+        names = [str(weight.criterion) for weight in self.form.weights]
+        return {name: self.weighing([float(name == other) for other in names]) for name in names}
 
     def _part(self, name: str) -> Amount:
         """Return a part of a Dirichlet, which gives way when its siblings are set."""
@@ -78,6 +111,9 @@ class Batch:
 
     def gain(self, payoff: Term) -> Amount:
         """Return a payoff as something to maximise."""
+        if self._weights is not None:
+            pairs = zip(self._weights, payoff.parts, strict=False)
+            return reduce(add, (w * self.value(Term(e, payoff.place)) for w, e in pairs if w), 0.0)
 
         def signed() -> Amount:
             value = self.value(payoff, LARGEST_PAYOFF)
@@ -130,6 +166,11 @@ class Batch:
 
     def _row(self, index: int) -> list[Amount]:
         row = self.form.rows[index]
+        odds = self.probabilities(row)
+        fixed = {cell.outcome: p for cell, p in self._cells.items() if cell.row == index}
+        return _rescaled(row.place, odds, fixed) if fixed else odds
+
+    def probabilities(self, row: Row) -> list[Amount]:
         odds: list[Amount] = [term and self._probability(term) for term in row.terms]
         stated = [p for p in odds if p is not None]
         total = sum(stated[1:], stated[0]) if stated else 0.0
@@ -143,8 +184,7 @@ class Batch:
             odds = [rest if p is None else p for p in odds]
         elif max(-least, most) > 1e-15:
             odds = [p / total for p in odds]
-        fixed = {cell.outcome: p for cell, p in self._cells.items() if cell.row == index}
-        return _rescaled(row.place, odds, fixed) if fixed else odds
+        return odds
 
     def _probability(self, term: Term) -> Amount:
         p = self.value(term)
@@ -160,7 +200,8 @@ class Batch:
 
 def first(values: Amount, is_wanted: Amount) -> float:
     """Return the value at the first setting that is wanted."""
-    return float(values if np.ndim(values) == 0 else values[np.argmax(is_wanted)])
+    values, is_wanted = np.broadcast_arrays(values, is_wanted)
+    return float(values.flat[np.argmax(is_wanted)])
 
 
 def _extremes(values: Amount) -> tuple[float, float]:

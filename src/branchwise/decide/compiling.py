@@ -1,19 +1,16 @@
 """Checking a problem and parsing it into its form, with all of its faults found in one go."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
-from branchwise.decide.batch import LARGEST_PAYOFF, Batch
+from branchwise.decide.assumptions import Compiler, overruled
 from branchwise.decide.causes import NOTHING_TO_SOLVE, ProblemTree
-from branchwise.decide.expressions import UNREADABLE, ZERO
+from branchwise.decide.expressions import ZERO
 from branchwise.decide.faults import REPORTED as REPORTED
 from branchwise.decide.faults import Faults, Place
-from branchwise.decide.form import END, Arc, Form, Site, Term
-from branchwise.decide.network import Network
-from branchwise.decide.odds import OddsBook
-from branchwise.decide.problem import OBJECTIVES, Branch, Node, Problem
-from branchwise.decide.scope import Scope
-from branchwise.decide.utility import Linear, Number, Utility, UtilityLike, as_utility
+from branchwise.decide.form import END, Arc, Site, Term, TreeForm
+from branchwise.decide.payoffs import is_zero, total
+from branchwise.decide.problem import Branch, Cohort, Markov, Node, Problem
+from branchwise.decide.utility import Number, UtilityLike
 from branchwise.decide.walking import post_order
 from branchwise.errors import BranchwiseError, listed, suggestion
 
@@ -23,7 +20,7 @@ def compiled(
     utility: UtilityLike | None = None,
     wealth: Number | None = None,
     faults: Faults | None = None,
-) -> Form:
+) -> TreeForm:
     """Return a problem's form, or raise all its faults along with those already found."""
     if isinstance(problem, ProblemTree):
         raise Place(problem.source).error(NOTHING_TO_SOLVE)
@@ -32,25 +29,18 @@ def compiled(
             f"Expected a Problem, not a {type(problem).__name__}. Open a file with"
             " branchwise.decide.load, or wrap a tree as Problem(tree)."
         )
-    if utility is not None:
-        problem = replace(problem, utility=as_utility(utility))
-    if wealth is not None:
-        problem = replace(problem, wealth=wealth)
-    return _Compiler(problem, faults or Faults()).form()
+    return _TreeCompiler(overruled(problem, utility, wealth), faults).form()
 
 
-class _Compiler:
-    def __init__(self, problem: Problem, faults: Faults) -> None:
-        self.problem, self.faults, self.file = problem, faults, Place(problem.source)
-        self.scope = Scope(problem.variables, self.file, faults, problem.subtrees)
-        self.odds = OddsBook(self.scope)
+class _TreeCompiler(Compiler):
+    def __init__(self, problem: Problem, faults: Faults | None) -> None:
+        super().__init__(problem, faults)
+        self.problem = problem
         self.sites = [Site("end", "", (), self.file)]
         self.arcs: dict[object, Arc] = {None: Arc("", Term(ZERO, self.file), END)}
 
-    def form(self) -> Form:
-        problem, scope = self.problem, self.scope
-        if problem.objective not in OBJECTIVES:
-            self.faults.unknown(self.file, "objective", problem.objective, OBJECTIVES)
+    def form(self) -> TreeForm:
+        problem = self.problem
         nodes = self._nodes()
         options: dict[str, dict[str, None]] = {}
         for node in nodes:
@@ -59,36 +49,12 @@ class _Compiler:
         self.odds.declare(problem.events, options)
         for node in nodes:
             self._site(node)
-        utility_place = self.file.at(next(iter(problem.utility.terms()), None), "utility")
-        form = Form(
-            self.file,
-            -1 if problem.objective == "minimize" else 1,
-            {name: term for name, term in scope.variables.items() if name not in self.scope.broken},
-            scope.ranges,
-            scope.distributions,
-            self.odds.rows,
-            Network(self.odds.tables),
-            self.sites,
-            self._arc("", problem.tree, self.file.at(None, "tree")),
-            self._utility(utility_place),
-            utility_place,
-            self.scope.term(problem.wealth, self.file.at(None, "wealth")),
-        )
-        self._check_numbers(form)
+        start = self._arc("", problem.tree, self.file.at(None, "tree"))
+        payoffs = [*(arc.payoff for site in self.sites for arc in site.arcs), start.payoff]
+        form = TreeForm(**vars(self.checked(payoffs)), sites=self.sites, start=start)
         self._check_order(form)
         self.faults.stop_if_any()
         return form
-
-    def _utility(self, place: Place) -> Utility:
-        if any(term is REPORTED for term in self.problem.utility.terms()):
-            return Linear()
-        names = self.faults.attempt(place, self.problem.utility.names)
-        is_sound = (
-            names is not None
-            and self.scope.are_known(names, place)
-            and not names & self.scope.broken
-        )
-        return self.problem.utility if is_sound else Linear()
 
     def _nodes(self) -> list[Node]:
         """Return each node once, after those below it."""
@@ -98,7 +64,7 @@ class _Compiler:
                 return item.branches.values()
             if not isinstance(item, Branch):
                 raise self.file.error(f"a Branch leads to a Decision or a Chance, not to {item!r}.")
-            return () if item.then is None else [item.then]
+            return () if isinstance(item.then, Markov | Cohort | None) else [item.then]
 
         def on_cycle(items: list[object]) -> None:
             names = [item.name for item in items if isinstance(item, Node)]
@@ -154,26 +120,18 @@ class _Compiler:
         chain = [branch]
         while isinstance(chain[-1].then, Branch) and chain[-1].then not in self.arcs:
             chain.append(chain[-1].then)
-        arc = self.arcs[chain[-1].then]
+        if isinstance(last := chain[-1].then, Markov | Cohort) and last not in self.arcs:
+            name = last.name if isinstance(last, Markov) else last.model.name
+            self.arcs[last] = Arc("", self.markov.payoff(last, label, place), END, markov=name)
+        arc = self.arcs[last]
         for link in reversed(chain):
-            payoff, later = self.scope.term(link.payoff, place), arc.payoff.expression
-            if later.steps != ZERO.steps and payoff.expression is not UNREADABLE:
-                is_later = later is UNREADABLE or payoff.expression.steps == ZERO.steps
-                payoff = Term(later if is_later else payoff.expression.plus(later), payoff.place)
-            arc = self.arcs[link] = Arc(label, payoff, arc.site, outcome)
+            payoff = self.payoffs.term(link.payoff, place)
+            if not is_zero(arc.payoff.expression) or arc.payoff.parts:
+                payoff = total(payoff, arc.payoff)
+            arc = self.arcs[link] = Arc(label, payoff, arc.site, outcome, arc.markov)
         return arc
 
-    def _check_numbers(self, form: Form) -> None:
-        batch = Batch(form)
-        for index, row in enumerate(form.rows):
-            if all(self.scope.is_sound(term) for term in row.terms if term):
-                self.faults.attempt(row.place, batch.odds, index)
-        payoffs = [arc.payoff for site in form.sites for arc in site.arcs]
-        for term in filter(self.scope.is_sound, (*payoffs, form.start.payoff, form.wealth)):
-            self.faults.attempt(term.place, batch.value, term, LARGEST_PAYOFF)
-        self.faults.attempt(form.utility_place, batch.check_utility)
-
-    def _check_order(self, form: Form) -> None:
+    def _check_order(self, form: TreeForm) -> None:
         """A decision that an event is given must be made once, and before it, on every path."""
         if all(table.rows for table in self.odds.tables.values()):
             return

@@ -7,7 +7,7 @@ import numpy as np
 from branchwise.decide.batch import Batch
 from branchwise.decide.compiling import compiled
 from branchwise.decide.expressions import cancelled
-from branchwise.decide.form import END, Arc, Form
+from branchwise.decide.form import END, Arc, TreeForm
 from branchwise.decide.problem import Problem
 from branchwise.decide.rollback import TIE
 from branchwise.errors import BranchwiseError
@@ -53,7 +53,7 @@ def criteria(problem: Problem, optimism: float = 0.5) -> dict[str, Verdict]:
     }
 
 
-def _gains(form: Form) -> dict[str, list[float]]:
+def _gains(form: TreeForm) -> dict[str, list[float]]:
     root, batch = form.sites[form.start.site], Batch(form)
     nodes = [form.sites[arc.site] for arc in root.arcs if arc.site != END]
     is_table = all(n.kind == "chance" and n.row is None for n in nodes) and all(

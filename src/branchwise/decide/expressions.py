@@ -56,6 +56,16 @@ def _whole(rounded: np.ufunc) -> Callable[[Amount], Amount]:
     return lambda a: rounded(np.rint(a) + cancelled(a - np.rint(a), a))
 
 
+def _look_up(by: Amount, *pairs: Amount) -> Amount:
+    """Return the value after the greatest key that is not above `by`. Keys are rising numbers."""
+    keys, values = np.array(pairs[::2]), [np.nan, *pairs[1::2]]
+    places = np.searchsorted(keys - _ROUNDING * np.abs(keys), by, side="right")
+    if all(np.ndim(value) == 0 for value in values):
+        return np.array(values)[places] + 0 * by
+    used = np.unique(places)
+    return np.select([places == place for place in used], [values[i] for i in used])[()] + 0 * by
+
+
 _COMPARISONS = {
     "<": np.less,
     "<=": np.less_equal,
@@ -72,6 +82,7 @@ _OPERATORS: dict[str, Callable[..., Amount]] = {
     "^": np.power,
     **{symbol: _comparison(compare) for symbol, compare in _COMPARISONS.items()},
     "negate": np.negative,
+    "look up": _look_up,
 }
 _BINDING = {**dict.fromkeys(_COMPARISONS, 1), "+": 2, "-": 2, "*": 3, "/": 3, "negate": 4, "^": 5}
 # Each with how many arguments it takes; None is two or more.
@@ -83,6 +94,9 @@ FUNCTIONS: dict[str, tuple[Callable[..., Amount], int | None]] = {
     "ln": (np.log, 1),
     "floor": (_whole(np.floor), 1),
     "ceil": (_whole(np.ceil), 1),
+    "mod": (lambda a, b: _subtract(a, b * _whole(np.floor)(np.divide(a, b))), 2),
+    "to_probability": (lambda rate: -np.expm1(-rate), 1),
+    "to_rate": (lambda probability: -np.log1p(-probability), 1),
 }
 
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "×": "*", "÷": "/"})
@@ -135,7 +149,7 @@ class Expression:
 
     @property
     def is_smooth(self) -> bool:
-        kinks = {"min", "max", "if", "abs", "floor", "ceil", *_COMPARISONS}
+        kinks = {"min", "max", "if", "abs", "floor", "ceil", "mod", *_COMPARISONS}
         return not any(isinstance(step, Call) and step.name in kinks for step in self.steps)
 
     def plus(self, other: "Expression") -> "Expression":
@@ -191,6 +205,14 @@ def parse(written: object) -> Expression:
     if isinstance(written, str | Number) and not isinstance(written, bool | complex):
         return _parse_text(str(written))
     raise BranchwiseError(f"expected a number or an expression, not a {type(written).__name__}.")
+
+
+def as_operand(written: object) -> str:
+    """Return a number or an expression as text that can stand within a longer expression."""
+    if not (expression := parse(written)).names:
+        return repr(float(expression({})))
+    text = str(written).strip().removeprefix("=")
+    return text if len(expression.steps) == 1 else f"({text})"
 
 
 def split_call(text: str) -> tuple[str, list[str]] | None:

@@ -64,6 +64,9 @@ class Faults:
     def __init__(self) -> None:
         self._found: dict[Fault, None] = {}
 
+    def __len__(self) -> int:
+        return len(self._found)
+
     def add(self, place: Place, message: str) -> None:
         self._found[Fault(place, message)] = None
         if len(self._found) >= MOST_FAULTS:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from branchwise.decide.distributions import Distribution
 from branchwise.decide.expressions import Expression
@@ -11,12 +11,22 @@ from branchwise.decide.faults import Place
 from branchwise.decide.network import Network
 from branchwise.decide.utility import Linear, Utility
 
+if TYPE_CHECKING:
+    from branchwise.decide.cohorts import CohortRun
+
 END = 0  # The site at which every path ends.
 
 
 class Term(NamedTuple):
     expression: Expression
     place: Place
+    parts: tuple[Expression, ...] = ()  # Of a payoff with criteria: its amount of each, unless 0.
+
+
+class Weight(NamedTuple):
+    criterion: str
+    sign: int  # 1 if more is better, and -1 if less is.
+    term: Term
 
 
 class Row(NamedTuple):
@@ -38,6 +48,7 @@ class Arc(NamedTuple):
     payoff: Term
     site: int
     outcome: int = 0  # Below a chance node: its position among the probabilities.
+    markov: str = ""  # The Markov model in which it ends.
 
 
 class Site(NamedTuple):
@@ -59,11 +70,11 @@ class Form:
     distributions: Mapping[str, Distribution]
     rows: Sequence[Row]
     network: Network
-    sites: Sequence[Site]  # Each after those below it.
-    start: Arc
     utility: Utility
     utility_place: Place
     wealth: Term
+    weights: Sequence[Weight]
+    cohorts: Mapping[str, "CohortRun"]  # By each of the variables that hold their totals.
 
     @property
     def is_risk_neutral(self) -> bool:
@@ -79,16 +90,22 @@ class Form:
         wholes = (d.names for d in self.distributions.values() if d.family == "dirichlet")
         return {name: names for names in wholes for name in names}
 
+    def in_units(self, gain: float) -> float:
+        """Return a gain as the problem counts it: as a cost, if it minimises."""
+        return float(self.sign * gain) + 0.0
+
+
+@dataclass(frozen=True)
+class TreeForm(Form):
+    sites: Sequence[Site]  # Each after those below it.
+    start: Arc
+
     def tracks(self, site: Site) -> bool:
         """Whether what happens at a site is evidence about the declared events."""
         table = self.network.tables.get(site.name)
         if table is None or site.row is not None:
             return False
         return site.kind == ("chance" if table.rows else "decision")
-
-    def in_units(self, gain: float) -> float:
-        """Return a gain as the problem counts it: as a cost, if it minimises."""
-        return float(self.sign * gain) + 0.0
 
 
 def probability_name(event: str = "", outcome: str = "", *given: str) -> str:

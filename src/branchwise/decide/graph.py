@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from branchwise.decide.batch import Odds, Question
 from branchwise.decide.faults import ProblemError
-from branchwise.decide.form import END, Arc, Form, Site, Term
+from branchwise.decide.form import END, Arc, Site, Term, TreeForm
 from branchwise.decide.memory import Memory, Past
 from branchwise.decide.network import Evidence
 from branchwise.decide.walking import post_order
@@ -29,6 +29,7 @@ class Edge(NamedTuple):
     payoff: Term
     state: int
     outcome: int
+    markov: str = ""
 
 
 class State(NamedTuple):
@@ -41,7 +42,7 @@ class State(NamedTuple):
 
 @dataclass(frozen=True)
 class Graph:
-    form: Form
+    form: TreeForm
     states: Sequence[State]  # Each after those below it, so the root is last.
     start: Edge
 
@@ -71,7 +72,7 @@ class Graph:
 _Key = tuple[int, Evidence, Past]
 
 
-def unfold(form: Form, memory: Memory | None = None) -> Graph:
+def unfold(form: TreeForm, memory: Memory | None = None) -> Graph:
     """Return the states that the start leads to. By default they remember what utility needs."""
     memory, network = memory or Memory(form), form.network
     ahead: list[frozenset[str]] = []
@@ -115,7 +116,7 @@ def unfold(form: Form, memory: Memory | None = None) -> Graph:
     for key in post_order([root], expand):
         odds, arcs, keys = expanded.pop(key)
         edges = tuple(
-            Edge(arc.label, arc.payoff, numbers[child], arc.outcome)
+            Edge(arc.label, arc.payoff, numbers[child], arc.outcome, arc.markov)
             for arc, child in zip(arcs, keys, strict=True)
         )
         numbers[key] = len(states)

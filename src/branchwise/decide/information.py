@@ -9,7 +9,7 @@ from branchwise.decide.batch import Batch
 from branchwise.decide.compiling import compiled
 from branchwise.decide.expressions import ZERO
 from branchwise.decide.faults import no_such
-from branchwise.decide.form import Arc, Form, Site, Term
+from branchwise.decide.form import Arc, Site, Term, TreeForm
 from branchwise.decide.graph import unfold
 from branchwise.decide.network import Network, Table
 from branchwise.decide.problem import Problem
@@ -98,7 +98,7 @@ def indifference_price(scale: Scale, baseline: float, informed: Callable[[Fee], 
     )
 
 
-def _price_of(form: Form, names: list[str]) -> float:
+def _price_of(form: TreeForm, names: list[str]) -> float:
     informed = form
     for name in dict.fromkeys(names):
         informed = _declared(informed, name)
@@ -113,7 +113,7 @@ def _price_of(form: Form, names: list[str]) -> float:
     )
 
 
-def _told(form: Form, event: str) -> Form:
+def _told(form: TreeForm, event: str) -> TreeForm:
     """Return the problem in which the event is seen first."""
     if deciders := form.network.deciders(event):
         raise form.place.error(
@@ -126,7 +126,7 @@ def _told(form: Form, event: str) -> Form:
     return replace(form, sites=[*form.sites, Site("chance", event, arcs, form.place)], start=start)
 
 
-def _declared(form: Form, name: str) -> Form:
+def _declared(form: TreeForm, name: str) -> TreeForm:
     """Return the problem in which the name is a declared event, if it can mean only one."""
     tables = form.network.tables
     if name in tables and tables[name].rows:
@@ -147,14 +147,14 @@ def _declared(form: Form, name: str) -> Form:
     return replace(form, sites=sites, network=network)
 
 
-def _is_shared(form: Form, target: int) -> bool:
+def _is_shared(form: TreeForm, target: int) -> bool:
     n_paths = {target: 1}
     for index in range(target + 1, form.start.site + 1):
         n_paths[index] = min(2, sum(n_paths.get(arc.site, 0) for arc in form.sites[index].arcs))
     return n_paths[form.start.site] > 1
 
 
-def _ambiguity(form: Form, name: str, rows: list[int]) -> str:
+def _ambiguity(form: TreeForm, name: str, rows: list[int]) -> str:
     batch = Batch(form)
     odds = [dict(zip(form.rows[row].outcomes, batch.odds(row), strict=True)) for row in rows]
     written = {outcome: float(f"{p:.12g}") for outcome, p in odds[0].items()}
@@ -174,7 +174,7 @@ def _ambiguity(form: Form, name: str, rows: list[int]) -> str:
     return message
 
 
-def _without(form: Form, tests: Sequence[str]) -> Form:
+def _without(form: TreeForm, tests: Sequence[str]) -> TreeForm:
     """Return the problem without the options that commit one to any of the tests."""
     sites, is_tested, decides = list[Site](), list[bool](), list[bool]()
     for site in form.sites:

@@ -13,7 +13,7 @@ import numpy as np
 
 from branchwise.decide.batch import Batch, Odds, Question
 from branchwise.decide.expressions import Amount
-from branchwise.decide.form import Arc, Form, Term
+from branchwise.decide.form import Arc, Term, TreeForm
 from branchwise.decide.utility import Exponential, Linear
 
 _EVERYTHING = -1
@@ -64,7 +64,7 @@ class Likelihood:
 
 
 class Memory:
-    def __init__(self, form: Form, drawn: Iterable[str] = ()) -> None:
+    def __init__(self, form: TreeForm, drawn: Iterable[str] = ()) -> None:
         self._form = form
         self.keeps_totals = not isinstance(form.utility, Linear | Exponential)
         self._payoffs: dict[object, Term] = {}

@@ -116,21 +116,31 @@ class OddsBook:
         is_counted: bool,
     ) -> int:
         """Add a row of probabilities, or of counts, and return its number."""
+        self.rows.append(self.parsed(name, given, p, place, is_counted))
+        return len(self.rows) - 1
+
+    def parsed(
+        self,
+        name: str,
+        given: tuple[str, ...],
+        p: Mapping[str, Any],
+        place: Place,
+        is_counted: bool,
+    ) -> Row:
         terms: list[Term | None]
         if is_counted:
             names = [probability_name(name, outcome, *given) for outcome in p]
             terms = [*self._scope.shares(name, names, p, place)]
         else:
             terms = [
-                self.probability(written, place.at(label, f"probability of {label!r}"))
+                self._probability(written, place.at(label, f"probability of {label!r}"))
                 for label, written in p.items()
             ]
         if terms.count(None) > 1:
             self.faults.add(place, "only one probability can be the rest.")
-        self.rows.append(Row(name, given, tuple(p), tuple(terms), place))
-        return len(self.rows) - 1
+        return Row(name, given, tuple(p), tuple(terms), place)
 
-    def probability(self, written: object, place: Place) -> Term | None:
+    def _probability(self, written: object, place: Place) -> Term | None:
         if isinstance(written, _Part):
             return Term(Expression.of(str(written)), place)
         is_rest = isinstance(written, str) and written.strip().lower() == REST

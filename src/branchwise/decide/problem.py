@@ -1,20 +1,26 @@
 """A decision problem as it is written: plain data, the same from a file or from Python."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, TypeAlias
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, ClassVar, Self, TypeAlias
 
+from branchwise.decide.expressions import as_operand
 from branchwise.decide.faults import Place, no_such
 from branchwise.decide.utility import Linear, Number, Utility, UtilityLike, as_utility
 from branchwise.errors import BranchwiseError
 
 REST = "rest"
 OBJECTIVES = ("maximize", "minimize")
+NEEDS_AN_EFFECT = (
+    "cost-effectiveness needs criteria: one to maximize, which is the effect, and one or more"
+    " costs to minimize."
+)
 _SPELLINGS = {
     f"{way}{end}": f"{way}imize" for way in ("max", "min") for end in ("", "imize", "imise")
 }
 
-BranchLike: TypeAlias = "Branch | Node | Number"
+Payoff: TypeAlias = Number | Mapping[str, Number]  # With several criteria, an amount of each.
+BranchLike: TypeAlias = "Branch | Node | Markov | Cohort | Payoff"
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +32,8 @@ class Branch:
     times that it was seen, and then simulation draws the probabilities.
     """
 
-    payoff: Number = 0
-    then: "Node | Branch | None" = field(default=None, repr=False)
+    payoff: Payoff = 0
+    then: "Node | Branch | Markov | Cohort | None" = field(default=None, repr=False)
     p: Number | None = None
     count: Number | None = None
 
@@ -117,57 +123,121 @@ class Event:
         return counted_event(open_columns(data), column, columns, weight, prior, outcomes)
 
 
-@dataclass(frozen=True, eq=False, init=False)
-class Problem:
-    """A tree with its variables and events. `subtrees` only names shared parts, for saving.
+@dataclass(frozen=True)
+class Criterion:
+    """One of several things that count. `weight` is what a unit of it is worth.
 
-    >>> from branchwise.decide import Branch, Chance, Decision, Problem, solve
-    >>> coin = Chance("Coin", {"heads": Branch(90, p=0.5), "tails": Branch(0, p="rest")})
-    >>> bet = Decision("Bet?", {"Bet": Branch("-stake", coin), "Pass": 0})
-    >>> solve(Problem(bet, variables={"stake": 30})).value
-    15.0
+    One criterion, usually money, may have no weight: the others are then measured in it.
     """
 
-    tree: Branch
+    objective: str = "maximize"
+    weight: Number | None = None
+
+    def __post_init__(self) -> None:
+        _set(self, objective=as_objective(self.objective))
+
+
+@dataclass(frozen=True)
+class State:
+    """A state of a Markov model: its payoff for a unit of time, and where its members go.
+
+    Give one of `p` (for a cycle), `rates` (for a unit of time) and `counts`, each by state; with
+    none, nobody leaves. Whoever does not move stays. `on_move` has one-off payoffs, by new state.
+    """
+
+    payoff: Payoff = 0
+    p: Mapping[Any, Number] | str | None = None
+    rates: Mapping[Any, Number] | None = None
+    counts: Mapping[Any, Number] | None = None
+    on_move: Mapping[Any, Payoff] | None = None
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A parameter that steps: the value under the greatest key that is not above `by`."""
+
+    by: str
+    table: Mapping[Number, Number]
+
+
+@dataclass(frozen=True, eq=False)
+class Markov:
+    """A cohort that moves between states. It ends a branch, to whose payoff its total is added.
+
+    `count` says when the states' members are counted: "start", "end", "half-cycle" or "simpson";
+    or else `weights` is an expression for the weight of the count after each `cycle`, from 0.
+    `discount` is a rate for a unit of time, or one for each criterion. Each count is discounted
+    from its own time, unless `discount_at` is the "start", "middle" or "end" of its cycle.
+    Expressions here may also use `cycle` (from 1), `time` (at its start) and the `parameters`.
+    """
+
+    name: str
+    states: Mapping[Any, State] = field(repr=False)
+    _: KW_ONLY
+    start: str | Mapping[Any, Number]
+    cycles: Number
+    count: str | None = None
+    weights: Number | None = None
+    cycle_length: Number = 1
+    discount: Payoff = 0
+    discount_at: str | None = None
+    parameters: Mapping[str, Number | Lookup] = field(default_factory=dict, repr=False)
+
+    def with_values(self, values: Mapping[str, Number | Lookup]) -> "Cohort":
+        """Return the model as one branch runs it, with other values for some parameters."""
+        return Cohort(self, values)
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    model: Markov
+    values: Mapping[str, Number | Lookup]
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Assumptions:
+    """What a tree and an influence diagram both have."""
+
     variables: Mapping[str, Variable | Dirichlet]
     events: Mapping[str, Event]
     objective: str
+    criteria: Mapping[str, Criterion]
     utility: Utility
     wealth: Number
     title: str
-    subtrees: Mapping[str, Branch | Node] = field(repr=False)
     source: str | None  # The file that it came from, for messages.
 
     def __init__(
         self,
-        tree: Branch | Node,
         variables: Mapping[str, Variable | Dirichlet | Number] | None = None,
         events: Mapping[str, Event] | None = None,
         *,
         objective: str = "maximize",
+        criteria: Mapping[str, Criterion | str] | None = None,
         utility: UtilityLike | None = None,
         wealth: Number = 0,
         title: str = "",
-        subtrees: Mapping[str, Branch | Node] | None = None,
         source: str | None = None,
     ) -> None:
         _set(
             self,
-            tree=as_branch(tree),
             variables={
                 name: given if isinstance(given, Variable | Dirichlet) else Variable(given)
                 for name, given in labelled(variables or {}).items()
             },
             events=labelled(events or {}),
             objective=as_objective(objective),
+            criteria={
+                name: given if isinstance(given, Criterion) else Criterion(given)
+                for name, given in labelled(criteria or {}).items()
+            },
             utility=Linear() if utility is None else as_utility(utility),
             wealth=wealth,
             title=title,
-            subtrees=dict(subtrees or {}),
             source=source,
         )
 
-    def with_values(self, values: Mapping[str, Number]) -> "Problem":
+    def with_values(self, values: Mapping[str, Number]) -> Self:
         """Return a copy in which some variables have other values."""
         variables = dict(self.variables)
         for name, value in values.items():
@@ -180,6 +250,50 @@ class Problem:
             variables[name] = replace(variable, value=value)
         return replace(self, variables=variables)
 
+    @property
+    def effect(self) -> str | None:
+        """The one criterion that is maximised, if there is just one, and the others are costs."""
+        wanted = [name for name, c in self.criteria.items() if c.objective == "maximize"]
+        return wanted[0] if len(wanted) == 1 < len(self.criteria) else None
+
+    def with_willingness_to_pay(self, amount: Number) -> Self:
+        """Return a copy in which a unit of the `effect` is worth so much of the first cost."""
+        if self.effect is None:
+            raise Place(self.source).error(NEEDS_AN_EFFECT)
+        unit = next(c.weight for name, c in self.criteria.items() if name != self.effect)
+        weight = amount if unit is None else f"{as_operand(amount)} * {as_operand(unit)}"
+        criteria = {**self.criteria, self.effect: Criterion("maximize", weight)}
+        return replace(self, criteria=criteria)
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Problem(Assumptions):
+    """A tree with its variables and events. `subtrees` only names shared parts, for saving.
+
+    The other keywords are `objective`, `criteria`, `utility`, `wealth` and `title`, as in a file.
+
+    >>> from branchwise.decide import Branch, Chance, Decision, Problem, solve
+    >>> coin = Chance("Coin", {"heads": Branch(90, p=0.5), "tails": Branch(0, p="rest")})
+    >>> bet = Decision("Bet?", {"Bet": Branch("-stake", coin), "Pass": 0})
+    >>> solve(Problem(bet, variables={"stake": 30})).value
+    15.0
+    """
+
+    tree: Branch
+    subtrees: Mapping[str, Branch | Node] = field(repr=False)
+
+    def __init__(
+        self,
+        tree: Branch | Node | Markov | Cohort,
+        variables: Mapping[str, Variable | Dirichlet | Number] | None = None,
+        events: Mapping[str, Event] | None = None,
+        *,
+        subtrees: Mapping[str, Branch | Node] | None = None,
+        **assumptions: Any,
+    ) -> None:
+        super().__init__(variables, events, **assumptions)
+        _set(self, tree=as_branch(tree), subtrees=dict(subtrees or {}))
+
 
 def as_objective(written: str) -> str:
     text = written if isinstance(written, str) else str(written)
@@ -189,7 +303,7 @@ def as_objective(written: str) -> str:
 def as_branch(given: BranchLike) -> Branch:
     if isinstance(given, Branch):
         return given
-    return Branch(then=given) if isinstance(given, Node) else Branch(given)
+    return Branch(then=given) if isinstance(given, Node | Markov | Cohort) else Branch(given)
 
 
 def labelled(items: Mapping[Any, Any]) -> dict[str, Any]:

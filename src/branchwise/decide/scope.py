@@ -1,7 +1,8 @@
 """A problem's variables, checked and parsed, and the numbers that are written with them."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import reduce
 
 from branchwise.decide.distributions import FAMILIES, Distribution
@@ -34,11 +35,7 @@ class Scope:
         self.variables: dict[str, Term] = {}  # Each after those that it uses.
         self.distributions: dict[str, Distribution] = {}
         for name in variables:
-            if not NAME.fullmatch(name) or name.lower() == REST:
-                faults.add(
-                    self._place(name),
-                    "a name is letters, digits and _, starts with a letter, and is not rest.",
-                )
+            self.check_name(name, self._place(name))
         counts = {
             name: self._counts(written, self._place(name))
             for name, written in self.dirichlets.items()
@@ -52,6 +49,12 @@ class Scope:
         for name, terms in counts.items():
             names = [f"{name}.{label}" for label in terms]
             self._dirichlet(name, name, names, list(terms.values()), self._place(name))
+
+    def check_name(self, name: str, place: Place) -> None:
+        if not NAME.fullmatch(name) or name.lower() == REST:
+            self.faults.add(
+                place, "a name is letters, digits and _, starts with a letter, and is not rest."
+            )
 
     def term(self, written: object, place: Place) -> Term:
         place = place.at(written)
@@ -76,12 +79,21 @@ class Scope:
                 self.faults.unknown(place, "variable", name, self._names)
         return not unknown
 
+    @contextmanager
+    def knowing(self, names: Iterable[str]) -> Iterator[None]:
+        """Let terms use some more names, for a while."""
+        before, self._names = self._names, self._names | dict.fromkeys(names)
+        try:
+            yield
+        finally:
+            self._names = before
+
     def is_sound(self, term: Term) -> bool:
         return term.expression is not UNREADABLE and self.broken.isdisjoint(term.expression.names)
 
     def number(self, term: Term) -> float:
         """Return a term's value as written, or NaN if it has a fault."""
-        if not self.is_sound(term):
+        if not self.is_sound(term) or not term.expression.names <= self.values.keys():
             return math.nan
         if not math.isfinite(value := float(term.expression(self.values))):
             self.faults.add(term.place, "this has no finite value.")
@@ -191,7 +203,11 @@ class Scope:
         self.distributions[key] = Distribution("dirichlet", numbers, tuple(names), subject)
 
     def _arguments(self, terms: list[Term], name: str, place: Place) -> tuple[float, ...]:
-        if others := {n for term in terms for n in term.expression.names} & self._drawn - {name}:
+        names = {name for term in terms for name in term.expression.names}
+        if others := names - self.values.keys():
+            self.faults.add(place, f"a count cannot use {listed(sorted(others))}.")
+            return (math.nan,) * len(terms)
+        if others := names & self._drawn - {name}:
             self.faults.add(
                 place,
                 f"a distribution cannot use {listed(sorted(others))}, which is drawn too."

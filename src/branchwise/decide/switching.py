@@ -74,7 +74,7 @@ def _degree(graph: Graph, axis: Axis) -> float:
     form, degrees = graph.form, dict[str, float]()
     for name, term in form.variables.items():
         is_moved = axis.target in form.siblings.get(name, [name])
-        degrees[name] = 1 if is_moved else term.expression.degree(degrees)
+        degrees[name] = 1 if is_moved else form.cohorts.get(name, term.expression).degree(degrees)
     rows = [max((t.expression.degree(degrees) for t in r.terms if t), default=0) for r in form.rows]
     if isinstance(axis.target, Cell):
         rows[axis.target.row] = 1

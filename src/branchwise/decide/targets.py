@@ -52,8 +52,8 @@ def what_can_vary(form: Form) -> str:
 
 
 def _variables(form: Form) -> list[str]:
-    """Leave out the shares of counts, which are varied as the probabilities that they are."""
-    return [name for name in form.variables if not name.startswith("P(")]
+    """Leave out Markov totals, and shares of counts, which are varied as probabilities."""
+    return [n for n in form.variables if n not in form.cohorts and not n.startswith("P(")]
 
 
 def _cells(form: Form) -> list[tuple[str, Cell]]:

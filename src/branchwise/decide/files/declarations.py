@@ -1,4 +1,4 @@
-"""Reading the variables and events of a file, of whichever kind."""
+"""Reading what trees and diagrams share: variables, events, criteria and the utility."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ from branchwise.decide.faults import REPORTED, Faults, Place
 from branchwise.decide.files import schema
 from branchwise.decide.files.document import Entries
 from branchwise.decide.files.fields import FieldReader
-from branchwise.decide.problem import Dirichlet, Event, Variable
+from branchwise.decide.problem import Criterion, Dirichlet, Event, Variable
 from branchwise.errors import BranchwiseError, listed
 from branchwise.examples import PREFIX
 
@@ -22,12 +22,37 @@ class DeclarationReader(FieldReader):
         self._folder = folder
         self._tables: dict[str, Any] = {}
 
-    def variables(self, written: Any) -> dict[str, Variable | Dirichlet]:
-        entries = self.mapping(written, self.file.at(None, "variables"))
-        return {name: self._variable(name, given) for name, given in entries.items()}
+    def assumptions(
+        self, fields: dict[str, Any], options: Mapping[str, Sequence[str]]
+    ) -> dict[str, Any]:
+        """Return the keywords of `Assumptions`. `options` has the labels used under each name."""
+        file = self.file
+        variables, criteria = (
+            self.mapping(fields.get(key), file.at(None, key)) for key in ("variables", "criteria")
+        )
+        texts = self.texts(fields, ("objective", "wealth", "title"), file)
+        if texts.get("objective") is REPORTED:
+            del texts["objective"]
+        utility: Any = fields.get("utility")
+        if not isinstance(utility, dict | None):
+            utility = self.text(utility, file.at(None, "utility"))
+        return {
+            "variables": {name: self._variable(name, given) for name, given in variables.items()},
+            "events": self._events(fields.get("events"), options),
+            "criteria": {name: self._criterion(name, given) for name, given in criteria.items()},
+            "utility": None if utility is REPORTED else utility,
+            "source": file.source,
+            **texts,
+        }
 
-    def events(self, written: Any, options: Mapping[str, Sequence[str]]) -> dict[str, Event]:
-        """`options` has the labels that the rest of the file uses under each name."""
+    def _criterion(self, name: str, given: Any) -> Criterion:
+        place = self.file.at(name, f"criterion {name!r}")
+        if not isinstance(given, Entries):
+            return Criterion(self.text(given, place))
+        fields = self.has(self.keys(given, schema.CRITERION_KEYS, place), ["objective"], place)
+        return Criterion(**self.texts(fields, schema.CRITERION_KEYS, place))
+
+    def _events(self, written: Any, options: Mapping[str, Sequence[str]]) -> dict[str, Event]:
         entries = self.mapping(written, self.file.at(None, "events"))
         fields = {name: self._event_fields(name, given) for name, given in entries.items()}
         return {name: self._event(name, fields, options) for name in fields}

@@ -59,8 +59,22 @@ class FieldReader:
         self.faults.add(place.at(given), "expected one value here, not a list or a mapping.")
         return REPORTED
 
-    def texts(self, fields: dict[str, Any], keys: Collection[str], place: Place) -> dict[str, Any]:
+    def texts(self, fields: dict[Any, Any], keys: Collection[str], place: Place) -> dict[Any, Any]:
         return {key: self.text(fields[key], place.at(None, key)) for key in keys if key in fields}
+
+    def amounts(self, given: Any, place: Place) -> Any:
+        """Return one text, or a text for each name in a mapping."""
+        if not isinstance(given, Entries):
+            return self.text(given, place)
+        amounts = Entries(self.texts(given, given, place))
+        amounts.line = given.line
+        return amounts
+
+    def has(self, fields: dict[str, Any], keys: Collection[str], place: Place) -> dict[str, Any]:
+        """Return the fields, with a fault and a stand-in for each of the keys that they lack."""
+        if lacking := [key for key in keys if key not in fields]:
+            self.faults.add(place, f"it needs {' and '.join(lacking)}.")
+        return dict.fromkeys(lacking, REPORTED) | fields
 
     def names(self, given: Any, place: Place) -> list[Any]:
         """Return a list of texts, which may be written as one text alone."""

@@ -11,11 +11,12 @@ from branchwise.decide.files import schema
 from branchwise.decide.files.causes import is_problem_tree, read_problem_tree
 from branchwise.decide.files.declarations import DeclarationReader
 from branchwise.decide.files.document import Entries, parse_document
+from branchwise.decide.files.markov import MarkovReader
 from branchwise.decide.problem import (
     Branch,
     Chance,
     Decision,
-    Node,
+    Markov,
     Problem,
     as_objective,
 )
@@ -27,6 +28,7 @@ from branchwise.runtime.files import FilePath, decode, read_bytes
 # Or a `ProblemTree`, which callers who know their file should not have to rule out.
 Loaded = Problem | Any
 
+_SEQUELS = ("decision", "chance", "use", "markov")
 _TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"}
 
 
@@ -70,8 +72,8 @@ def loads(text: str, source: str | None = None, *, folder: FilePath | None = Non
     reader = _Reader(file, faults, None if folder is None else Path(folder))
     problem = reader.problem(document)
     compiled(problem, faults=faults)
-    for name in reader.unused_subtrees():
-        notice(str(Fault(file.at(name), f"nothing uses the subtree {name!r}.")))
+    for kind, name in reader.unused():
+        notice(str(Fault(file.at(name), f"nothing uses the {kind} {name!r}.")))
     return problem
 
 
@@ -79,6 +81,7 @@ class _Reader(DeclarationReader):
     def __init__(self, file: Place, faults: Faults, folder: Path | None) -> None:
         super().__init__(file, faults, folder)
         self._subtrees: dict[str, Any] = {}
+        self._markov, self._models = MarkovReader(file, faults), dict[str, Markov]()
         self._fields: dict[Entries, dict[str, Any]] = {}
         self._places: dict[Entries, Place] = {}
         self._branches: dict[Entries, Branch] = {}
@@ -106,26 +109,20 @@ class _Reader(DeclarationReader):
             )
             self.faults.stop_if_any()
         self._subtrees = self.mapping(fields.get("subtrees"), file.at(None, "subtrees"))
+        self._models = self._markov.models(fields.get("markov"))
         self._build({"tree": tree, **{f"subtree {n!r}": s for n, s in self._subtrees.items()}})
-        texts = self.texts(fields, ("objective", "wealth", "title"), file)
-        objective = texts.pop("objective", "maximize")
-        utility: Any = fields.get("utility")
-        if not isinstance(utility, dict | None):
-            utility = self.text(utility, file.at(None, "utility"))
         return Problem(
             self._branch(tree, file),
-            self.variables(fields.get("variables")),
-            self.events(fields.get("events"), self._labels()),
-            objective="maximize" if objective is REPORTED else objective,
-            utility=None if utility is REPORTED else utility,
             subtrees={name: self._subtree(name) for name in self._subtrees},
-            source=file.source,
-            **texts,
+            **self.assumptions(fields, self._labels()),
         )
 
-    def unused_subtrees(self) -> list[str]:
-        used = {fields.get("use") for fields in self._fields.values()}
-        return [name for name in self._subtrees if name not in used]
+    def unused(self) -> Iterator[tuple[str, str]]:
+        """Yield the kind and the name of each part that no branch leads to."""
+        parts = (("subtree", "use", self._subtrees), ("Markov model", "markov", self._models))
+        for kind, key, names in parts:
+            used = {fields.get(key) for fields in self._fields.values()}
+            yield from ((kind, name) for name in names if name not in used)
 
     def _labels(self) -> dict[str, list[str]]:
         """Return the labels of the branches under each node's name."""
@@ -151,14 +148,17 @@ class _Reader(DeclarationReader):
         for entries in post_order(list(self._places), self._below, on_cycle):
             fields, place = self._fields[entries], self._places[entries]
             self._branches[entries] = Branch(
-                then=self._following(fields, place),
-                **self.texts(fields, ("payoff", "p", "count"), place),
+                self.amounts(fields["payoff"], place.at(None, "payoff"))
+                if "payoff" in fields
+                else 0,
+                self._following(fields, place),
+                **self.texts(fields, ("p", "count"), place),
             )
 
     def _below(self, entries: Entries) -> Iterator[Entries]:
         place = self._places[entries]
         fields = self._fields[entries] = self.keys(entries, schema.BRANCH_KEYS, place)
-        fields.update(self.texts(fields, ("decision", "chance", "use"), place))
+        fields.update(self.texts(fields, _SEQUELS, place))
         for key in ("p", "count") if place.part.startswith(("tree", "subtree")) else ():
             if key in fields:
                 self.faults.add(
@@ -178,14 +178,23 @@ class _Reader(DeclarationReader):
         node = next((f"{k} {fields[k]!r}" for k in ("decision", "chance") if k in fields), "")
         return self.file.at(None, node).at(label, f"branch {label!r}")
 
-    def _following(self, fields: dict[str, Any], place: Place) -> Node | Branch | None:
-        kinds = [key for key in ("decision", "chance", "use") if key in fields]
+    def _following(self, fields: dict[str, Any], place: Place) -> Any:
+        kinds = [key for key in _SEQUELS if key in fields]
         if any(fields[kind] is REPORTED for kind in kinds):
             return None
         if len(kinds) > 1:
             self.faults.add(place, f"only one of {listed(kinds)} can follow a branch.")
-        elif "branches" in fields and kinds in ([], ["use"]):
+        elif "with" in fields and kinds != ["markov"]:
+            self.faults.add(
+                place, "with sets the parameters of a Markov model, so it needs markov."
+            )
+        elif "branches" in fields and kinds in ([], ["use"], ["markov"]):
             self.faults.add(place, "branches need 'decision: NAME' or 'chance: NAME' beside them.")
+        elif kinds == ["markov"]:
+            if (name := fields["markov"]) in self._models:
+                values = self._markov.parameters(fields.get("with"), place)
+                return self._models[name].with_values(values)
+            self.faults.add(place.at(name), no_such("Markov model", name, self._models))
         elif kinds == ["use"]:
             if (name := fields["use"]) in self._subtrees:
                 return self._subtree(name)

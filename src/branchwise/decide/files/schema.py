@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from branchwise.decide.cohorts import COUNTS, MOMENTS
 from branchwise.decide.distributions import FAMILIES
 from branchwise.decide.problem import OBJECTIVES
 
@@ -37,9 +38,8 @@ PROBLEM_KEYS = {
     "version": _key("The version of the format.", {"enum": [VERSION, str(VERSION)]}),
     "kind": _key("What the file describes.", {"enum": ["tree"]}),
     "title": _key("A heading for results.", "text"),
-    "objective": _key(
-        "With minimize, payoffs are costs.", {"enum": [*OBJECTIVES, "maximise", "minimise"]}
-    ),
+    "objective": _key("With minimize, payoffs are costs.", "objective"),
+    "criteria": _key("Several things that count, such as cost and QALYs.", _each("criterion", 1)),
     "utility": _key(
         "linear, exponential(R), logarithmic, power(a), an expression in x, or {amount: utility}.",
         {"anyOf": [{"type": "string"}, _each("number", 2)]},
@@ -48,6 +48,7 @@ PROBLEM_KEYS = {
     "variables": _key("Named numbers.", _each("variable")),
     "events": _key("Uncertainties that chance nodes share, by name.", _each("event")),
     "subtrees": _key("Parts of the tree that branches can use, by name.", _each("branch")),
+    "markov": _key("Markov cohort models that branches can end in, by name.", _each("markov")),
     "tree": _key("The first node.", "branch"),
 }
 VARIABLE_KEYS = {
@@ -74,10 +75,38 @@ EVENT_KEYS = {
         _object({key: _ref("texts" if key == "missing" else "text") for key in READ_KEYS}),
     ),
 }
+CRITERION_KEYS = {
+    "objective": _key("Whether more of it is better.", "objective"),
+    "weight": _key("What a unit of it is worth, such as the willingness to pay.", "number"),
+}
+MARKOV_KEYS = {
+    "states": _key("The states, by name.", _each("state", 1)),
+    "start": _key("The first state, or a share for each.", {"anyOf": [_ref("text"), _ref("odds")]}),
+    "cycles": _key("How many cycles are followed.", "number"),
+    "cycle_length": _key("In the unit of time of rates, payoffs and discount.", "number"),
+    "count": _key("When the members of a state are counted.", {"enum": [*COUNTS]}),
+    "weights": _key("In place of count: the weight of the count after each cycle.", "number"),
+    "discount": _key("The rate for a unit of time, or one for each criterion.", "payoff"),
+    "discount_at": _key("Discount a whole cycle from one moment of it.", {"enum": [*MOMENTS]}),
+    "parameters": _key("Numbers that may vary by cycle and by branch.", _each("parameter")),
+}
+STATE_KEYS = {
+    "payoff": _key("For a unit of time in the state.", "payoff"),
+    "p": _key("The probability of going to each state in a cycle. The rest stay.", "odds"),
+    "rates": _key("In place of p: the rate of going to each other state.", _each("number")),
+    "counts": _key("In place of p: how many were seen to go to each state.", _each("number")),
+    "on_move": _key("A one-off payoff for going to each state.", _each("payoff")),
+}
+LOOKUP_KEYS = {
+    "by": _key("What is looked up, such as age + time.", "number"),
+    "table": _key("The value from each key up to the next.", _each("number", 1)),
+}
 BRANCH_KEYS = {
     "p": _key("Its probability, or rest, below a chance node that is not an event.", "number"),
     "count": _key("In place of p: how often it was seen.", "number"),
-    "payoff": _key("Added to the path's total.", "number"),
+    "payoff": _key("Added to the path's total.", "payoff"),
+    "markov": _key("The name of the Markov model in which the path ends.", "text"),
+    "with": _key("Other values for that model's parameters.", _each("parameter")),
     "decision": _key("The name of the decision that follows.", "text"),
     "chance": _key("The name of the chance node or declared event that follows.", "text"),
     "use": _key("The name of the subtree that follows.", "text"),
@@ -89,7 +118,7 @@ def json_schema() -> Schema:
     """Return the JSON Schema of a problem file, which lets an editor complete and check it."""
     branch = _object(
         BRANCH_KEYS,
-        dependentRequired={"decision": ["branches"], "chance": ["branches"]},
+        dependentRequired={"decision": ["branches"], "chance": ["branches"], "with": ["markov"]},
         dependentSchemas={
             "branches": _one_of("decision", "chance"),
             "use": {"not": {"required": ["branches"]}},
@@ -111,6 +140,16 @@ def json_schema() -> Schema:
                 "anyOf": [_ref("number"), _object(VARIABLE_KEYS, **_one_of("value", "dirichlet"))]
             },
             "event": _object(EVENT_KEYS, **_one_of("p", "counts", "data")),
+            "objective": {"enum": [*OBJECTIVES, "maximise", "minimise"]},
+            "criterion": {
+                "anyOf": [_ref("objective"), _object(CRITERION_KEYS, required=["objective"])]
+            },
+            "payoff": {"anyOf": [_ref("number"), _each("number")]},
+            "markov": _object(
+                MARKOV_KEYS, required=["states", "start", "cycles"], **_one_of("count", "weights")
+            ),
+            "state": {"anyOf": [_ref("number"), _object(STATE_KEYS)]},
+            "parameter": {"anyOf": [_ref("number"), _object(LOOKUP_KEYS, required=[*LOOKUP_KEYS])]},
             "branch": {"anyOf": [_ref("number"), branch]},
         },
     }

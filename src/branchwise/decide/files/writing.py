@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import count
 from pathlib import PurePath
 from typing import Any
 
@@ -14,7 +15,17 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from branchwise.decide.compiling import compiled
 from branchwise.decide.files.reading import is_table
 from branchwise.decide.files.schema import VERSION
-from branchwise.decide.problem import Branch, Dirichlet, Node, Problem, Variable
+from branchwise.decide.problem import (
+    Branch,
+    Cohort,
+    Dirichlet,
+    Lookup,
+    Markov,
+    Node,
+    Problem,
+    State,
+    Variable,
+)
 from branchwise.decide.walking import post_order
 from branchwise.errors import BranchwiseError
 from branchwise.runtime.files import FilePath, write_bytes
@@ -48,6 +59,10 @@ def _document(problem: Problem) -> Any:
         "version": VERSION,
         "title": _Name(problem.title),
         "objective": problem.objective,
+        "criteria": {
+            name: c.objective if c.weight is None else vars(c)
+            for name, c in problem.criteria.items()
+        },
         "utility": utility != "linear" and utility,
         "wealth": problem.wealth,
         "variables": {name: _variable(variable) for name, variable in problem.variables.items()},
@@ -56,9 +71,10 @@ def _document(problem: Problem) -> Any:
             for name, event in problem.events.items()
         },
     }
-    subtrees, tree = _trees(problem)
-    document = {key: item for key, item in {**document, "subtrees": subtrees}.items() if item}
-    return _plain({**document, "tree": tree}, 0)
+    models: dict[Markov, str] = {}
+    subtrees, tree = _trees(problem, models)
+    document |= {"markov": {name: _markov(m) for m, name in models.items()}, "subtrees": subtrees}
+    return _plain({**{key: item for key, item in document.items() if item}, "tree": tree}, 0)
 
 
 def _given(**fields: Any) -> dict[str, Any]:
@@ -71,9 +87,39 @@ def _variable(variable: Variable | Dirichlet) -> Any:
     return fields if len(fields := _given(**vars(variable))) > 1 else variable.value
 
 
-def _trees(problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
+def _markov(model: Markov) -> dict[str, Any]:
+    def state(given: State) -> dict[str, Any]:
+        return {key: item for key, item in vars(given).items() if item}
+
+    fields = {
+        **vars(model),
+        "name": None,
+        "start": model.start if isinstance(model.start, Mapping) else _Name(model.start),
+        "parameters": _parameters(model.parameters) or None,
+    }
+    del fields["states"]
+    return _given(**fields, states={name: state(given) for name, given in model.states.items()})
+
+
+def _parameters(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: vars(v) if isinstance(v, Lookup) else v for name, v in values.items()}
+
+
+def _cohort(given: Markov | Cohort, models: dict[Markov, str]) -> dict[str, Any]:
+    model, values = (given, {}) if isinstance(given, Markov) else (given.model, given.values)
+    if model not in models:
+        names = (f"{model.name} {n}" if n > 1 else model.name for n in count(1))
+        models[model] = next(name for name in names if name not in models.values())
+    return _given(**{"markov": _Name(models[model]), "with": _parameters(values) or None})
+
+
+def _trees(problem: Problem, models: dict[Markov, str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the subtrees and the tree, and name each Markov model in them."""
+
     def below(part: Branch | Node) -> list[Any]:
-        return [*part.branches.values()] if isinstance(part, Node) else [*filter(None, [part.then])]
+        if isinstance(part, Node):
+            return [*part.branches.values()]
+        return [part.then] if isinstance(part.then, Branch | Node) else []
 
     parts = list(post_order([*problem.subtrees.values(), problem.tree], below))
     n_uses = Counter(child for part in parts for child in below(part))
@@ -96,7 +142,9 @@ def _trees(problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
         depths[part], then = 0, part.then
         if str(part.payoff) != "0" or then is None:
             entry["payoff"] = part.payoff
-        if then is None:
+        if isinstance(then, Markov | Cohort):
+            entry.update(_cohort(then, models))
+        if not isinstance(then, Branch | Node):
             continue
         n_copies = 1 if part in names else n_uses[part]
         is_apart = isinstance(then, Branch) or max(n_uses[then], n_copies) > 1
@@ -112,7 +160,8 @@ def _trees(problem: Problem) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _short(label: str, entry: dict[str, Any]) -> Any:
-    return entry["payoff"] if list(entry) == ["payoff"] and label != "payoff" else entry
+    is_bare = list(entry) == ["payoff"] and not isinstance(entry["payoff"], Mapping)
+    return entry["payoff"] if is_bare and label != "payoff" else entry
 
 
 class _Name(str):
