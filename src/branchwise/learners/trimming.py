@@ -47,6 +47,8 @@ def prune(
     A classifier's `loss` is "brier" or "error"; by default, the `prune_loss` it was fitted with.
     """
     model = as_model(model)
+    if model.stakes is not None:
+        raise BranchwiseError("A policy is not pruned. Prune its classifier, and derive it again.")
     if model.tree.equations is not None and any(
         given is not None for given in (X, alpha, max_leaf_nodes)
     ):

@@ -21,6 +21,7 @@ FEATURES = frozenset(
         "multiway",
         "rules",
         "sharing",
+        "stakes",
         "surrogates",
         "times",
         "votes",
@@ -46,6 +47,25 @@ class TrainingEntry(Entry):
     has_groups: bool = False
 
 
+class StakesEntry(Entry):
+    outcome: ColumnEntry
+    objective: Literal["maximize", "minimize"]
+    payoffs: list[Number]  # Action after action.
+    column_costs: list[Size]
+    shares: list[Size]  # Node after node.
+
+    def check(self, file: "ModelFile") -> None:
+        n_classes, n_actions = len(self.outcome.labels), len(file.target.labels)
+        is_tree = len(file.trees) == 1 and file.combination == "sum"
+        require(is_tree and n_classes and n_actions, "stakes need one tree, classes and actions")
+        lengths = (n_actions * n_classes, len(file.columns), len(file.trees[0].weight) * n_classes)
+        require(
+            tuple(map(len, (self.payoffs, self.column_costs, self.shares))) == lengths,
+            "the stakes do not suit the actions, columns and nodes",
+        )
+        require(max(self.shares, default=0) <= 1, "a share is more than 1")
+
+
 class Envelope(BaseModel):
     """What a reader of any version looks at first."""
 
@@ -69,6 +89,7 @@ class ModelFile(Entry):
     offset: tuple[Number, ...] = ()
     link: Link = "identity"
     default: list[Size] | None = None
+    stakes: StakesEntry | None = None
     tree_weights: list[Annotated[float, Field(ge=0, le=1e6)]]
     trees: list[TreeEntry]
 
@@ -112,6 +133,8 @@ class ModelFile(Entry):
             or not any(tree.kernel or tree.box for tree in self.trees),
             "only a single tree can have a kernel or a box",
         )
+        if self.stakes is not None:
+            self.stakes.check(self)
         for index, tree in enumerate(self.trees):
             try:
                 tree.check(self.columns, 0 if is_boosted else n_classes, is_rules)

@@ -18,6 +18,7 @@ from branchwise.model.linear import evaluate_equations
 from branchwise.model.links import Link, values_of
 from branchwise.model.routing import Router
 from branchwise.model.soft import SoftRouter
+from branchwise.model.stakes import Stakes
 from branchwise.model.tree import Tree
 from branchwise.runtime.arrays import Array, Floats, Ints
 from branchwise.runtime.threads import Team, count_threads
@@ -63,6 +64,7 @@ class Model:
     score `i % len(offset)`. The scores start at `offset`, and `link` turns them into the answer.
 
     With `costs[true, predicted]`, the class of least expected cost is chosen, not the likeliest.
+    With `stakes`, it is a policy: its classes are actions, and a node's value is its mix of them.
     """
 
     schema: Schema
@@ -74,6 +76,7 @@ class Model:
     default: Floats | None = None
     offset: tuple[float, ...] = ()
     link: Link = "identity"
+    stakes: Stakes | None = None
 
     def __repr__(self) -> str:
         size = f"{self.n_leaves} {'rules' if self.combination == 'rules' else 'leaves'}"

@@ -20,8 +20,9 @@ from branchwise.model.entries import (
     TestsEntry,
     TreeEntry,
 )
-from branchwise.model.file_format import FEATURES, FORMAT, VERSION, Envelope, ModelFile
+from branchwise.model.file_format import FEATURES, FORMAT, VERSION, Envelope, ModelFile, StakesEntry
 from branchwise.model.model import Model, PruningStep, Training, as_model
+from branchwise.model.stakes import Stakes
 from branchwise.model.tree import Box, Equations, Kernel, Splits, Surrogates, Tests, Tree, starts_of
 from branchwise.runtime.arrays import Floats, Ints
 from branchwise.runtime.files import FilePath, read_bytes, write_bytes
@@ -91,6 +92,7 @@ def as_document(model: Model) -> dict[str, Any]:
         "kernel": model.is_soft,
         "rules": model.combination == "rules",
         "sharing": any(tree.shares_rows for tree in model.trees),
+        "stakes": model.stakes is not None,
         "surrogates": any(tree.surrogates for tree in model.trees),
         "votes": model.combination == "vote",
         "multiway": any(tree.n_children.max() > 2 for tree in model.trees),
@@ -109,6 +111,7 @@ def as_document(model: Model) -> dict[str, Any]:
         **({} if model.combination == "sum" else {"combination": model.combination}),
         **({} if model.default is None else {"default": model.default.tolist()}),
         **({"offset": model.offset, "link": model.link} if model.offset else {}),
+        **({"stakes": _stakes_entry(model.stakes)} if model.stakes else {}),
         "tree_weights": model.tree_weights,
         "trees": [_tree_entry(tree) for tree in model.trees],
     }
@@ -121,6 +124,11 @@ def _column_entry(column: Column) -> dict[str, Any]:
         for field, value in values
         if value != field.default or field.name == "kind"
     }
+
+
+def _stakes_entry(stakes: Stakes) -> dict[str, Any]:
+    named = {"outcome": _column_entry(stakes.outcome), "objective": stakes.objective}
+    return named | _entry(StakesEntry, stakes._asdict())
 
 
 def _tree_entry(tree: Tree) -> dict[str, Any]:
@@ -166,7 +174,14 @@ def _from_file(file: ModelFile) -> Model:
         None if file.default is None else np.array(file.default),
         file.offset,
         file.link,
+        None if file.stakes is None else _stakes(file.stakes),
     )
+
+
+def _stakes(entry: StakesEntry) -> Stakes:
+    outcome, width = Column(**dict(entry.outcome)), len(entry.outcome.labels)
+    payoffs, shares = (_floats(flat).reshape(-1, width) for flat in (entry.payoffs, entry.shares))
+    return Stakes(outcome, entry.objective, payoffs, _floats(entry.column_costs), shares)
 
 
 def _from_entry(entry: TreeEntry, schema: Schema) -> Tree:
