@@ -20,7 +20,7 @@ from branchwise.model.routing import Router
 from branchwise.runtime.arrays import Array, Floats, Ints
 from branchwise.runtime.threads import Team
 
-_GIVEN_ROWS = "the rows given"
+GIVEN_ROWS = "the rows given"
 
 
 class CannotRefit(BranchwiseError):
@@ -44,6 +44,7 @@ class HeldOut(NamedTuple):
     values: Floats  # For each row: the probabilities, or the one number.
     learner: Learner | None  # If it was refitted by folds.
     rows: Rows
+    trial: "_RememberingTrial | None" = None  # Those folds, and the model of each.
 
 
 def held_out(fitted: object, rows: Rows) -> HeldOut:
@@ -56,7 +57,7 @@ def held_out(fitted: object, rows: Rows) -> HeldOut:
         own = rows._replace(X=_own_columns(model, rows.X))
         if _has_fingerprint(model, own) or _fills_the_same_leaves(model, given):
             return _by_folds(model, learner_of(fitted), own)
-        evaluation = score_model(model, rows.X, rows.y, rows.sample_weight, _GIVEN_ROWS)
+        evaluation = score_model(model, rows.X, rows.y, rows.sample_weight, GIVEN_ROWS)
     members = given.members
     values = model.values(given.matrix, None)[members]
     return HeldOut(evaluation, given.target[members], given.weights_of(members), values, None, rows)
@@ -150,9 +151,8 @@ def _by_folds(model: Model, learner: Learner, rows: Rows) -> HeldOut:
         for each, held in zip(trial.models, folds, strict=True)
     ]
     held = np.concatenate(folds)
-    return HeldOut(
-        evaluation, whole.target[held], whole.weights_of(held), np.vstack(values), learner, rows
-    )
+    truths, weights = whole.target[held], whole.weights_of(held)
+    return HeldOut(evaluation, truths, weights, np.vstack(values), learner, rows, trial)
 
 
 def _is_alike(model: Model, other: Model) -> bool:
