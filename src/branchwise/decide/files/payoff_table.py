@@ -30,7 +30,10 @@ _COSTS = re.compile(r"\b(costs?|loss|losses|expenses?)\b", re.IGNORECASE)
 _LEFT_AS_TEXT = re.compile(r"\d+ ?/ ?\d+|rest", re.IGNORECASE)
 
 
-def read_payoff_table(path: FilePath, objective: str | None, reading: dict[str, Any]) -> Problem:
+def read_payoff_table(
+    path: FilePath, objective: str | None, reading: dict[str, Any], needs_odds: bool = True
+) -> Problem:
+    """Without `needs_odds`, only the payoffs mean anything."""
     table, file, faults = _open(path, ReadOptions(**reading)), Place(str(path)), Faults()
     if len(table.names) * table.table.cells.height > MOST_CELLS:
         raise file.error(f"a payoff table may have at most {MOST_CELLS:,} cells.")
@@ -48,7 +51,11 @@ def read_payoff_table(path: FilePath, objective: str | None, reading: dict[str, 
             f" numbers are better, or else {option('objective', 'maximize')}."
         )
     _read_numbers(rows, odds, table)
-    if odds:
+    if not needs_odds:
+        if odds and rows.pop(odds[0]):
+            table.source.notice("left out its probabilities, since the data gives those.")
+        p: dict[str, Any] = dict.fromkeys(states, f"1/{len(states)}")
+    elif odds:
         p = rows.pop(odds[0])
     elif p := _odds_in_names(states):
         table.source.notice("took each state's probability from the brackets in its name.")
