@@ -35,6 +35,13 @@ EXAMPLES = {
         "fit {} --target performance",
         "Ein-Dor and Feldmesser (1987), through the UCI Machine Learning Repository.",
     ),
+    "credit": Example(
+        "credit.csv",
+        "1,000 German loans, good and bad, to turn into a lending policy",
+        "fit {} --target outcome",
+        "H. Hofmann, Statlog (German Credit Data), UCI Machine Learning Repository (1994),"
+        " doi:10.24432/C5NC77. CC BY 4.0. Reworded, without sex and nationality.",
+    ),
     "lemonade": Example(
         "lemonade.yaml",
         "the simplest decision tree: one of two businesses",
