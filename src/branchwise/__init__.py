@@ -8,6 +8,7 @@ from branchwise.errors import BranchwiseWarning as BranchwiseWarning
 
 if TYPE_CHECKING:
     from branchwise import decide as decide
+    from branchwise import policies as policies
     from branchwise.data.reading import read as read
     from branchwise.drawing import charts as charts
     from branchwise.drawing.picture import plot as plot
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from branchwise.model.model import Model as Model
     from branchwise.model.saving import load as load
     from branchwise.model.saving import save as save
+    from branchwise.policies.deriving import policy as policy
     from branchwise.reports.reporting import report as report
 
 # Each name is imported on first use, so that `import branchwise` loads nothing heavy.
@@ -81,7 +83,7 @@ _MODULE_OF = {
     "save": "model.saving",
     "text": "explanation.text",
 }
-_PACKAGES = {"decide": "decide", "logic": "logic", "charts": "drawing.charts"}
+_PACKAGES = {"decide": "decide", "logic": "logic", "policies": "policies", "charts": "drawing.charts"}
 
 __all__ = ["BranchwiseError", "BranchwiseWarning"]
 __all__ += _MODULE_OF
