@@ -1,0 +1,150 @@
+"""Reading what the actions pay, and what the columns cost."""
+
+import math
+import os
+from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from branchwise.data.encoding import match_labels
+from branchwise.data.schema import Column, Label, Schema
+from branchwise.decide.batch import LARGEST_PAYOFF
+from branchwise.decide.expressions import parse
+from branchwise.decide.faults import Faults, Place
+from branchwise.decide.files.document import parse_document
+from branchwise.decide.files.payoff_table import read_payoff_table
+from branchwise.decide.files.reading import is_table
+from branchwise.decide.problem import OBJECTIVES, as_objective
+from branchwise.errors import BranchwiseError, listed, notice, option, suggestion
+from branchwise.model.stakes import Stakes
+from branchwise.runtime.files import FilePath, decode, read_bytes
+from branchwise.runtime.wording import label_text
+
+MOST_ACTIONS = 1_000
+_SHAPE = "{action: {true class: amount}}"
+
+
+def read_terms(
+    payoffs: Any, column_costs: Any, objective: str | None, schema: Schema
+) -> tuple[Column, Stakes]:
+    """Return the actions as a target, and the stakes but for their shares."""
+    goal: Any = as_objective(objective or "maximize")
+    if goal not in OBJECTIVES:
+        raise BranchwiseError(f"objective must be 'maximize' or 'minimize', not {objective!r}.")
+    file = Place()
+    if isinstance(payoffs, str | os.PathLike):
+        file, payoffs = Place(str(payoffs)), _open(payoffs, objective, schema.target)
+    if not isinstance(payoffs, Mapping):
+        raise file.error(
+            f"give the payoffs by label, as {_SHAPE}, or as the path of a table of them."
+        )
+    if not 2 <= len(payoffs) <= MOST_ACTIONS:
+        raise file.error(f"a policy needs from 2 to {MOST_ACTIONS:,} actions, as {_SHAPE}.")
+    if _is_by_class(payoffs, schema.target):
+        raise file.error(f"the payoffs are the wrong way round. Give them as {_SHAPE}.")
+    rows = [_row(action, row, schema.target, file) for action, row in payoffs.items()]
+    written = _action_labels(list(payoffs), file)
+    order = sorted(range(len(written)), key=written.__getitem__)
+    precedence = () if order == sorted(order) else tuple(np.argsort(order).tolist())
+    name = "action" if "action" not in schema.names else "chosen action"
+    actions = Column(name, "categorical", tuple(written[i] for i in order), precedence=precedence)
+    costs, no_shares = _column_costs(column_costs, schema), np.empty((0, len(rows[0])))
+    return actions, Stakes(schema.target, goal, np.array(rows)[order], costs, no_shares)
+
+
+def places_among(given: list[Any], classes: Column) -> list[int | None]:
+    """Return each label's index among the classes. If that is all that differs, case is ignored."""
+    found = match_labels(given, classes.labels)
+    folded = [label_text(label).casefold() for label in classes.labels]
+    for index, label in enumerate(given):
+        if found[index] is None and folded.count(text := label_text(label).casefold()) == 1:
+            found[index] = folded.index(text)
+    return found
+
+
+def _open(path: FilePath, objective: str | None, classes: Column) -> Any:
+    if not is_table(path):
+        faults = Faults()
+        document = parse_document(decode(read_bytes(path), path), Place(str(path)), faults)
+        faults.stop_if_any()
+        return document
+    choice: Any = read_payoff_table(path, objective, {}, needs_odds=False).tree.then
+    table = {
+        action: {state: end.payoff for state, end in branch.then.branches.items()}
+        for action, branch in choice.branches.items()
+    }
+    if _is_by_class(table, classes):
+        actions = next(iter(table.values()))
+        return {action: {true: row[action] for true, row in table.items()} for action in actions}
+    return table
+
+
+def _is_by_class(payoffs: Mapping[Any, Any], classes: Column) -> bool:
+    inner = [label for row in payoffs.values() if isinstance(row, Mapping) for label in row]
+    is_inner_known = [place is not None for place in places_among(inner, classes)]
+    return bool(inner) and not all(is_inner_known) and None not in places_among([*payoffs], classes)
+
+
+def _row(action: Any, row: Any, classes: Column, file: Place) -> list[float]:
+    place = file.at(action, f"action {action!r}")
+    if not isinstance(row, Mapping):
+        return [_amount(row, place)] * len(classes.labels)
+    found = places_among(list(row), classes)
+    strange = [label for label, index in zip(row, found, strict=True) if index is None]
+    if absent := [label for k, label in enumerate(classes.labels) if k not in found]:
+        hint = f" It names {listed(strange)}, which no row has." if strange else ""
+        raise place.error(f"there is no payoff for the class {listed(absent)}.{hint}")
+    if len(row) - len(strange) > len(classes.labels):
+        raise place.error("it names a class twice.")
+    if strange:
+        notice(f"The payoffs name {listed(strange)}, which no row has as its {classes.name!r}.")
+    amounts = {
+        index: _amount(amount, place.at(label, f"class {label!r}"))
+        for index, (label, amount) in zip(found, row.items(), strict=True)
+    }
+    return [amounts[k] for k in range(len(classes.labels))]
+
+
+def _amount(given: Any, place: Place) -> float:
+    value = math.nan
+    if isinstance(given, str):
+        try:
+            expression = parse(given)
+        except BranchwiseError as error:
+            raise place.error(str(error)) from None
+        value = math.nan if expression.names else expression({})
+    elif isinstance(given, Real | Decimal) and not isinstance(given, bool):
+        value = float(given) if -1e300 < float(given) < 1e300 else math.nan
+    if not abs(value) <= LARGEST_PAYOFF:
+        raise place.error(f"expected a number within ±{LARGEST_PAYOFF:g}, not {given!r}.")
+    return float(value)
+
+
+def _action_labels(given: list[Any], file: Place) -> list[Label]:
+    labels = [label.item() if isinstance(label, np.generic) else label for label in given]
+    if set(map(type, labels)) not in ({bool}, {int}, {float}):
+        labels = [label_text(label) for label in labels]
+    if len(set(labels)) < len(labels):
+        raise file.error(f"two of the actions {listed(given)} are the same as text.")
+    return labels
+
+
+def _column_costs(given: Any, schema: Schema) -> Any:
+    costs = np.zeros(len(schema.columns))
+    if not isinstance(given, Mapping | None):
+        raise BranchwiseError("Give column_costs by name, as {column: cost}.")
+    for name, cost in (given or {}).items():
+        if name not in schema.names:
+            raise BranchwiseError(
+                f"There is no column {name!r} to give a cost. {suggestion(str(name), schema.names)}"
+            )
+        place = Place(part=f"the cost of {name!r}")
+        costs[schema.names.index(name)] = amount = _amount(cost, place)
+        if amount < 0:
+            raise place.error(
+                f"give it as a positive amount, whatever the {option('objective')}, not {cost}."
+            )
+    return costs

@@ -1,0 +1,227 @@
+"""What was learned from data, written into a decision problem."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from branchwise.data.labelled import labelled_rows
+from branchwise.data.schema import Column, Label
+from branchwise.decide import Branch, Chance, Decision, Event, Problem
+from branchwise.decide.compiling import compiled
+from branchwise.decide.faults import no_such
+from branchwise.decide.form import Form
+from branchwise.errors import BranchwiseError, listed, option
+from branchwise.explanation.conditions import walk
+from branchwise.explanation.held_out import Rows, held_out
+from branchwise.model.model import Model, as_model
+from branchwise.model.stakes import Stakes
+from branchwise.model.summaries import class_totals
+from branchwise.policies.payoffs import places_among
+from branchwise.runtime.arrays import Floats
+from branchwise.runtime.threads import Team
+from branchwise.runtime.wording import label_text
+
+MOST_OUTCOMES = 100_000
+# A count of 0 would make a case impossible in every draw, merely because it has not been seen yet.
+_IN_PLACE_OF_NONE = 0.5
+_MOST_LABELS = 8
+
+
+def as_problem(
+    policy: object, X: Any = None, y: Any = None, *, sample_weight: Any = None
+) -> Problem:
+    """Return a policy's leaves, counts and payoffs as a problem that can be edited and saved.
+
+    >>> import branchwise as bw
+    >>> loans = bw.read("example:credit")
+    >>> tree = bw.CARTClassifier(max_depth=1).fit(loans.drop("outcome"), loans["outcome"])
+    >>> payoffs = {"lend": {"good": 0, "bad": -5}, "refuse": {"good": -1, "bad": 0}}
+    >>> problem = bw.policies.as_problem(bw.policy(tree, payoffs=payoffs))
+    >>> bw.decide.solve(problem).choices
+    ['Ask the questions']
+
+    The payoffs and the columns' costs are variables. The probabilities are counts, so `simulate`
+    draws them. They are those that chose the actions, or those of `X` and `y`, which do not flatter
+    the policy if they are new rows. A class's count of 0 is written as 0.5.
+    """
+    model = as_model(policy)
+    if (stakes := model.stakes) is None:
+        raise BranchwiseError(
+            "Only a classifier's policy can be written as a problem. Make one with policy()."
+        )
+    if model.n_leaves * stakes.payoffs.size > MOST_OUTCOMES:
+        raise BranchwiseError(
+            f"As a problem, this policy would pass the limit of {MOST_OUTCOMES:,} outcomes"
+            " (leaves × actions × classes). Use a smaller tree."
+        )
+    counts, variables = _counts(model, stakes, X, y, sample_weight), dict[str, float]()
+    classes, outcome = list(map(label_text, stakes.outcome.labels)), stakes.outcome.name
+    answers = _unused("Answers", [outcome])
+
+    def variable(amount: float, *words: object) -> str:
+        stem = re.sub(r"\W+", "_", "_".join(map(label_text, words))).strip("_")
+        variables[name := _unused(stem, variables)] = _plain(amount)
+        return name
+
+    options = {}
+    for index in model.schema.target.tie_order:
+        action = model.schema.target.labels[index]
+        amounts = zip(classes, stakes.payoffs[index], strict=True)
+        ends = {true: variable(amount, stakes.noun, action, "if", true) for true, amount in amounts}
+        options[label_text(action)] = Chance(outcome, ends)
+    act = Decision(_unused("Action", [outcome]), options)
+    columns = model.schema.columns
+    prices = {
+        index: variable(cost, "cost_of", columns[index].name)
+        for index in model.used_columns
+        if (cost := stakes.column_costs[index])
+    }
+    branches, sizes, mixes = {}, {}, {}
+    for visit in walk(model.tree, model.schema):
+        if model.tree.is_leaf[visit.node] and counts[visit.node].any():
+            tests = (each.words(columns[index], _MOST_LABELS) for index, each in visit.path.items())
+            label = _unused(" and ".join(tests) or "every row", branches)
+            paid = [prices[index] for index in visit.path if index in prices]
+            fee = "-" + " - ".join(paid) if stakes.sign > 0 else " + ".join(paid)
+            branches[label] = Branch(fee if paid else 0, act)
+            sizes[label] = _plain(counts[visit.node].sum())
+            mixes[label] = _seen(classes, counts[visit.node])
+    ask = {"Ask nothing": act, "Ask the questions": Chance(answers, branches)}
+    return Problem(
+        Decision(_unused("Ask?", [outcome]), ask),
+        variables,
+        {answers: Event(counts=sizes), outcome: Event(given=answers, counts=mixes)},
+        objective=stakes.objective,
+        title=f"Acting on {outcome}",
+        subtrees={"act": act},
+    )
+
+
+def _counts(model: Model, stakes: Stakes, X: Any, y: Any, sample_weight: Any) -> Floats:
+    """Return the evidence by node and class. Weights that are not whole add up to the rows."""
+    tree, weights = model.tree, model.tree.weight
+    counts, n_rows = stakes.shares * weights[:, None], tree.n_rows[0]
+    if X is not None or y is not None:
+        if X is None or y is None:
+            raise BranchwiseError("Give both X and y, or neither.")
+        schema = replace(model.schema, target=stakes.outcome)
+        rows = labelled_rows(schema, model.encode(X), y, sample_weight)
+        if strange := rows.schema.target.labels[len(stakes.outcome.labels) :]:
+            raise BranchwiseError(f"The policy has no payoffs for the class {listed(strange)}.")
+        counts = class_totals(tree, rows, rows.members, Team(1))[:, :-1]
+        weights, n_rows = rows.weights_of(rows.members), len(rows.members)
+    return _as_evidence(counts, weights, n_rows / counts[0].sum())
+
+
+def _as_evidence(counts: Floats, weights: Floats, rows_per_weight: float) -> Floats:
+    return counts if np.allclose(weights, weights.round(), 1e-12, 0) else counts * rows_per_weight
+
+
+def _seen(labels: Iterable[str], counts: Floats) -> dict[str, float]:
+    return {k: _plain(n) or _IN_PLACE_OF_NONE for k, n in zip(labels, counts, strict=True)}
+
+
+def _plain(number: float) -> float:
+    """Return a number without the error of working it out, and whole if it is."""
+    tidy = float(f"{number:.14g}")
+    return int(tidy) if tidy.is_integer() and abs(tidy) < 1e15 else tidy
+
+
+def _unused(name: str, taken: Iterable[str]) -> str:
+    candidate, number = name, 1
+    while candidate in taken:
+        candidate = f"{name}_{(number := number + 1)}"
+    return candidate
+
+
+def with_test(
+    problem: Problem,
+    model: object,
+    X: Any = None,
+    y: Any = None,
+    *,
+    of: str | None = None,
+    name: str = "Prediction",
+    sample_weight: Any = None,
+    groups: Any = None,
+    cv: Any = None,
+) -> Problem:
+    """Return the problem with a classifier as a test, whose likelihoods are its held-out errors.
+
+    >>> import branchwise as bw
+    >>> from branchwise.decide import Chance, Decision, Event, Problem
+    >>> loan = Decision("Lend?", {"No": 0, "Yes": Chance("Loan", {"good": 1, "bad": -2})})
+    >>> problem = Problem(loan, events={"Loan": Event({"good": 0.6, "bad": 0.4})})
+    >>> loans = bw.read("example:credit")
+    >>> X, y = loans.drop("outcome"), loans["outcome"]
+    >>> tested = bw.policies.with_test(problem, bw.CARTClassifier().fit(X, y), X, y)
+    >>> bw.decide.evsi(tested, "Prediction") > 0
+    True
+
+    The test is the event `name`, in place of any by that name. It is given the event `of`, by
+    default the one whose outcomes are the classes, and that keeps the odds that the problem gives
+    it. Rows are held out as for `policy`. A policy that has a value needs no rows, and its results
+    are its actions. The likelihoods are counts, and one of 0 is written as 0.5.
+    """
+    form = compiled(problem)
+    classes, results, counts = _errors(model, Rows(X, y, sample_weight, groups, cv))
+    of, outcomes = _event_of(form, problem.events, of, classes)
+    if name == of:
+        raise form.place.error(f"the test needs a name other than {of!r}.")
+    if results == classes.labels:
+        results = tuple(outcomes)
+    for label, row in zip(classes.labels, counts, strict=True):
+        if not row.any():
+            raise BranchwiseError(f"No held-out row has the class {label!r}, so it is untested.")
+    seen = {
+        o: _seen(map(label_text, results), row) for o, row in zip(outcomes, counts, strict=True)
+    }
+    tested = replace(problem, events={**problem.events, name: Event(given=of, counts=seen)})
+    compiled(tested)
+    return tested
+
+
+def _errors(fitted: object, rows: Rows) -> tuple[Column, tuple[Label, ...], Floats]:
+    """Return the classes, the test's results, and the held-out count of each pair."""
+    model = as_model(fitted)
+    if not model.schema.is_classification:
+        raise BranchwiseError("A test needs a classifier, but this model predicts a number.")
+    if model.stakes is not None:
+        if (worth := getattr(model, "valuation", None)) is None or rows.X is not None:
+            raise BranchwiseError(
+                "As a test, a policy brings the held-out rows that valued it. Give the one that"
+                " policy() returns for a table, and no rows; or give the classifier."
+            )
+        counts = np.array([list(row.values()) for row in worth.counts.values()]).T
+        classes, results, n_rows = model.stakes.outcome, tuple(worth.counts), worth.n_rows
+    else:
+        scores = held_out(fitted, rows).evaluation
+        classes = replace(model.schema.target, labels=scores.classes)
+        counts, results, n_rows = scores.counts, scores.classes, scores.n_rows
+    return classes, results, _as_evidence(counts, counts, n_rows / counts.sum())
+
+
+def _event_of(
+    form: Form, events: Mapping[str, Event], of: str | None, classes: Column
+) -> tuple[str, list[str]]:
+    """Return the event that is tested, and its outcome for each class."""
+    if of is not None and of not in events:
+        raise form.place.error(no_such("declared event", of, events))
+    fitting = {}
+    for name in events if of is None else [of]:
+        outcomes = form.network.tables[name].outcomes
+        by_class = dict(zip(places_among(list(outcomes), classes), outcomes, strict=True))
+        if None not in by_class and len(by_class) == len(outcomes) == len(classes.labels):
+            fitting[name] = [str(by_class[index]) for index in range(len(outcomes))]
+    untested = [name for name in fitting if not set(events[name].given) & set(fitting)]
+    if not untested:
+        subject = "no event that is declared has" if of is None else f"{of!r} does not have"
+        raise form.place.error(f"{subject} the classes {listed(classes.labels, 12)} as outcomes.")
+    if len(untested) > 1:
+        raise form.place.error(
+            f"the classes are the outcomes of each of {listed(untested)}. Set {option('of')}."
+        )
+    return str(untested[0]), fitting[untested[0]]

@@ -1,0 +1,153 @@
+"""A solved problem's policy as a `Model`, so that it predicts, draws and exports."""
+
+from functools import cache
+from typing import NamedTuple
+
+from branchwise.data.schema import Column, Schema
+from branchwise.decide import Problem, Solution, solve
+from branchwise.decide.faults import Place, no_such
+from branchwise.decide.nodes import SolvedBranch, SolvedNode
+from branchwise.decide.walking import post_order
+from branchwise.errors import notice, option
+from branchwise.model.building import Fork, Leaf, Split, build_model
+from branchwise.model.model import Model
+
+MOST_NODES = 100_000
+NO_CHOICE = "(no choice)"
+
+
+class _Spot(NamedTuple):
+    """A node, on paths that agree in how often each later node's name has come before."""
+
+    node: SolvedNode
+    passed: tuple[tuple[str, str], ...]  # Those kinds and names, sorted.
+
+    @property
+    def name(self) -> str:
+        turn = self.passed.count((self.node.kind, self.node.name)) + 1
+        return self.node.name if turn == 1 else f"{self.node.name} ({turn})"
+
+
+class _Step(NamedTuple):
+    """What to do, and then the event to wait for, if any."""
+
+    choices: tuple[str, ...]
+    event: str = ""
+    ways: tuple[tuple[str, int], ...] = ()  # For each outcome, the number of the step after it.
+
+    @property
+    def answer(self) -> str:
+        return ", then ".join(self.choices) or NO_CHOICE
+
+
+def solved_policy(subject: Problem | Solution, decision: str | None) -> Model:
+    """Return the model of what to do next, or of the choice at one decision."""
+    solution = subject if isinstance(subject, Solution) else solve(subject)
+    place = Place(solution.problem.source)
+    steps = _Planner(solution.node(), decision, place).steps()
+    outcomes: dict[str, set[str]] = {}
+    for step in reversed(steps.values()):
+        if step.ways:
+            outcomes.setdefault(step.event, set()).update(label for label, _ in step.ways)
+    columns = [Column(name, "categorical", tuple(sorted(own))) for name, own in outcomes.items()]
+    answers = tuple(sorted({step.answer for step in steps.values()}))
+    # A model needs a column, even if it reads none.
+    schema = Schema(
+        tuple(columns) or (Column("outcome", "unused"),),
+        Column(decision or "choice", "categorical", answers),
+    )
+    return build_model(_tree(steps, schema, place), schema, "Policy")
+
+
+def _taken(node: SolvedNode) -> list[SolvedBranch]:
+    if node.kind == "decision":
+        return [next(branch for branch in node.branches if branch.is_best)]
+    return [branch for branch in node.branches if branch.probability]
+
+
+class _Planner:
+    """Finds the steps of the best policy. An event that changes no choice is passed over."""
+
+    def __init__(self, root: SolvedNode, decision: str | None, place: Place) -> None:
+        self._root, self._decision, self._place = _Spot(root, ()), decision, place
+        self._ahead: dict[SolvedNode, frozenset[tuple[str, str]]] = {}
+        for node in post_order([root], lambda node: (branch.node for branch in _taken(node))):
+            below = (self._ahead[branch.node] for branch in _taken(node))
+            self._ahead[node] = frozenset([(node.kind, node.name)]).union(*below)
+
+    def steps(self) -> dict[int, _Step]:
+        """Return the steps by number, each after those that follow it."""
+        following, found = cache(self._following), list[_Step]()
+        numbers: dict[_Step, int] = {}
+        number_at: dict[_Spot, int] = {}
+        for spot in post_order([self._root], following):
+            step = self._step(spot, [number_at[each] for each in following(spot)], found)
+            if (number := numbers.setdefault(step, len(found))) == len(found):
+                found.append(step)
+            number_at[spot] = number
+            _check_size(len(number_at), self._place)
+        self._check([spot for spot in reversed(number_at) if spot.node.kind == "decision"])
+        in_use = post_order([number_at[self._root]], lambda n: (k for _, k in found[n].ways))
+        return {number: found[number] for number in in_use}
+
+    def _following(self, spot: _Spot) -> list[_Spot]:
+        node = spot.node
+        if node.kind == "decision" and spot.name == self._decision:
+            return []
+        passed = sorted((*spot.passed, (node.kind, node.name)))
+        return [
+            _Spot(branch.node, tuple(each for each in passed if each in self._ahead[branch.node]))
+            for branch in _taken(node)
+        ]
+
+    def _step(self, spot: _Spot, after: list[int], found: list[_Step]) -> _Step:
+        labels = tuple(branch.label for branch in _taken(spot.node))
+        if not after:
+            return _Step(labels)
+        if len(set(after)) > 1:
+            return _Step((), spot.name, tuple(zip(labels, after, strict=True)))
+        later = found[after[0]]
+        is_told = spot.node.kind == "decision" and self._decision is None
+        return later._replace(choices=labels + later.choices) if is_told else later
+
+    def _check(self, decisions: list[_Spot]) -> None:
+        names, wanted = dict.fromkeys(spot.name for spot in decisions), self._decision
+        if not names:
+            raise self._place.error("there is nothing to decide, so there is no policy.")
+        if wanted is not None and wanted not in names:
+            raise self._place.error("under the best policy, " + no_such("decision", wanted, names))
+        if any(
+            ("decision", wanted) in self._ahead[_taken(spot.node)[0].node]
+            for spot in decisions
+            if spot.name == wanted
+        ):
+            notice(
+                f"{wanted!r} comes more than once, and this is its first time. For the next, set"
+                f" {option('decision', f'{wanted} (2)')}."
+            )
+
+
+def _tree(steps: dict[int, _Step], schema: Schema, place: Place) -> Fork | Leaf:
+    """Until an event's outcome is known, the answer is what was to be done before it."""
+    leaves = {answer: Leaf(index) for index, answer in enumerate(schema.target.labels)}
+    built: dict[int, Fork | Leaf] = {}
+    sizes: dict[Fork | Leaf, int] = dict.fromkeys(leaves.values(), 1)
+    for number, step in steps.items():
+        built[number] = node = leaves[step.answer]
+        if step.ways:
+            column = schema.names.index(step.event)
+            codes = {label: code for code, label in enumerate(schema.columns[column].labels)}
+            children = [*dict.fromkeys([*(built[after] for _, after in step.ways), node])]
+            branch = {child: index for index, child in enumerate(children)}
+            ways = sorted((codes[label], branch[built[after]]) for label, after in step.ways)
+            points, branches = zip(*ways, strict=True)
+            split = Split(column, points, branches, branch[node], branch[node])
+            built[number] = node = Fork(split, children) if len(children) > 1 else node
+            sizes.setdefault(node, 1 + sum(map(sizes.__getitem__, children)))
+            _check_size(sizes[node], place)
+    return node
+
+
+def _check_size(n_nodes: int, place: Place) -> None:
+    if n_nodes > MOST_NODES:
+        raise place.error(f"as a tree, the policy has more than the limit of {MOST_NODES:,} nodes.")
