@@ -1,0 +1,180 @@
+"""A SilverDecisions file as a problem. Its stored results and its layout are not read."""
+
+import json
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from branchwise.decide.compiling import compiled
+from branchwise.decide.faults import REPORTED, Fault, Faults, Place, no_such
+from branchwise.decide.files.document import MOST_CHARACTERS
+from branchwise.decide.files.silver_formulas import Formulas, Names, enclosed
+from branchwise.decide.problem import REST, Branch, Chance, Decision, Node, Problem
+from branchwise.errors import counted, notice
+
+# Most of a file is stored results and indentation, which cost little to pass over.
+MOST_SILVER_CHARACTERS = 20 * MOST_CHARACTERS
+_EXPECTED = {"expected-value-maximization": "maximize", "expected-value-minimization": "minimize"}
+_WITHOUT_ODDS = {f"{a}i-{b}": f"{a}imize" for a in ("max", "min") for b in ("max", "min")}
+_MARK = re.compile(r'"SilverDecisions"\s*:\s*"')
+
+
+def is_silver(text: str) -> bool:
+    return text.lstrip()[:1] == "{" and _MARK.search(text) is not None
+
+
+def read_silver(text: str, file: Place, number: int | None) -> Problem:
+    """Return one of the file's trees, counted from 1."""
+    document = _document(text, file)
+    model = document["data"] if isinstance(document.get("data"), dict) else document
+    faults = Faults()
+    reader = _Reader(file, faults, int(document.get("viewMode") == "criterion2"))
+    names = reader.formulas.define(model, {}, file)
+    reader.formulas.vary(document.get("sensitivityAnalysis"), names)
+    problem = Problem(
+        reader.tree(_chosen(model.get("trees"), number, file), names),
+        reader.formulas.variables,
+        objective=_objective(document.get("rule", "expected-value-maximization"), file),
+        title=_name(document, "title"),
+        source=file.source,
+    )
+    compiled(problem, faults=faults)
+    if reader.has_other_payoffs:
+        notice(str(Fault(file, "its rule uses one of its two payoffs, so the other is left out.")))
+    return problem
+
+
+def _document(text: str, file: Place) -> dict[str, Any]:
+    if len(text) > MOST_SILVER_CHARACTERS:
+        raise file.error(f"this is longer than the limit of {MOST_SILVER_CHARACTERS:,} characters.")
+    try:
+        document: dict[str, Any] = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise file._replace(line=error.lineno).error(
+            f"this is not a whole SilverDecisions file: {error.msg}."
+        ) from None
+    except (RecursionError, ValueError):
+        raise file.error("this nests too deeply, or has too long a number, to be read.") from None
+    return document
+
+
+def _chosen(trees: object, number: int | None, file: Place) -> object:
+    if not isinstance(trees, list) or not trees:
+        raise file.error("this SilverDecisions file has no tree.")
+    if number is None and len(trees) > 1:
+        message = f"this is the first of its {len(trees)} trees. For another, load it with tree=2."
+        notice(str(Fault(file, message)))
+    if number is not None and number not in range(1, len(trees) + 1):
+        raise file.error(f"there is no tree {number!r}: it has {counted(len(trees), 'tree')}.")
+    return trees[int(number or 1) - 1]
+
+
+def _objective(rule: object, file: Place) -> str:
+    objectives = _EXPECTED | _WITHOUT_ODDS
+    if not isinstance(rule, str) or rule not in objectives:
+        raise file.error(no_such("rule", str(rule), objectives))
+    if rule in _WITHOUT_ODDS:
+        message = f"its rule, {rule}, ignores probabilities. Here it is solved by expected value."
+        notice(str(Fault(file, message)))
+    return objectives[rule]
+
+
+def _name(entry: object, key: str = "name") -> str:
+    """Return a name on one line. Line breaks there only shape the picture."""
+    given = entry.get(key) if isinstance(entry, dict) else None
+    text = "" if given is None else " ".join(str(given).split())
+    return text.encode(errors="replace").decode()
+
+
+class _Namer:
+    """Gives each name once: `wait`, and then `wait (2)`."""
+
+    def __init__(self) -> None:
+        self._taken, self._n_given = set[str](), Counter[str]()
+
+    def __call__(self, stem: str) -> str:
+        name = stem
+        while name in self._taken:
+            self._n_given[stem] += 1
+            name = f"{stem} ({self._n_given[stem] + 1})"
+        self._taken.add(name)
+        return name
+
+
+@dataclass
+class _Draft:
+    entry: Any
+    names: Names
+    way_in: str
+    name: str = ""
+    edges: dict[str, tuple[Any, Any, "_Draft"]] = field(default_factory=dict)  # Payoff, p, node.
+    node: Node | None = None
+
+
+class _Reader:
+    def __init__(self, file: Place, faults: Faults, criterion: int) -> None:
+        self.formulas, self.has_other_payoffs = Formulas(faults), False
+        self._file, self._faults, self._criterion = file, faults, criterion
+        self._unnamed = _Namer()
+
+    def tree(self, root: object, names: Names) -> Branch:
+        in_order, waiting = list[_Draft](), [_Draft(root, names, "")]
+        while waiting:
+            in_order.append(draft := waiting.pop())
+            self._read(draft)
+            waiting += [below for *_, below in reversed(draft.edges.values())]
+        for draft in reversed(in_order):
+            if draft.name:
+                branches = {k: Branch(gain, to.node, p) for k, (gain, p, to) in draft.edges.items()}
+                kind = Decision if draft.entry["type"] == "decision" else Chance
+                draft.node = kind(draft.name, branches)
+        return Branch(then=in_order[0].node)
+
+    def _read(self, draft: _Draft) -> None:
+        entry = draft.entry
+        kind = entry.get("type") if isinstance(entry, dict) else None
+        edges = entry.get("childEdges", []) if isinstance(entry, dict) else None
+        if kind == "terminal" and not edges:
+            return
+        name = _name(entry) or self._unnamed(f"After {draft.way_in}" if draft.way_in else "Start")
+        is_list = isinstance(edges, list) and all(isinstance(edge, dict) for edge in edges)
+        if kind not in ("decision", "chance") or not is_list:
+            self._faults.add(
+                self._file.at(None, f"node {name!r}"),
+                "expected a decision or a chance with a list of edges, or a terminal with none.",
+            )
+            return
+        draft.name, place = name, self._file.at(None, f"{kind} {name!r}")
+        names, namer = self.formulas.define(entry, draft.names, place), _Namer()
+        noun = "option" if kind == "decision" else "outcome"
+        by_label = {
+            namer(_name(edge) or _name(edge.get("childNode")) or f"{noun} {number}"): edge
+            for number, edge in enumerate(entry.get("childEdges", []), 1)
+        }
+        odds = self._odds(by_label, names, place) if kind == "chance" else {}
+        for label, edge in by_label.items():
+            payoff = self._payoff(edge.get("payoff"), names, place.at(None, f"branch {label!r}"))
+            below = _Draft(edge.get("childNode"), names, label)
+            draft.edges[label] = payoff, odds.get(label), below
+
+    def _payoff(self, written: object, names: Names, place: Place) -> Any:
+        pair = [*written, 0, 0][:2] if isinstance(written, list) else [written, 0]
+        own, other = pair[self._criterion], pair[1 - self._criterion]
+        self.has_other_payoffs |= other not in (0, "0", "", None)
+        return 0 if own in ("", None) else self.formulas.amount(own, names, place)
+
+    def _odds(self, edges: dict[str, Any], names: Names, place: Place) -> dict[str, Any]:
+        """Edges marked # share equally what the others leave."""
+        written = {label: edge.get("probability") for label, edge in edges.items()}
+        odds = {
+            label: self.formulas.amount(p, names, place.at(None, f"probability of {label!r}"))
+            for label, p in written.items()
+            if not (isinstance(p, str) and p.strip() == "#")
+        }
+        sharing = [label for label in edges if label not in odds]
+        if any(p is REPORTED for p in odds.values()):
+            return odds | dict.fromkeys(sharing, REPORTED)
+        left = " - ".join(["1", *map(enclosed, odds.values())])
+        share = f"({left}) / {len(sharing)}" if odds else f"1 / {len(sharing)}"
+        return odds | dict.fromkeys(sharing[:-1], share) | dict.fromkeys(sharing[-1:], REST)
