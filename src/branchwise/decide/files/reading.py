@@ -11,6 +11,7 @@ from branchwise.decide.files import schema
 from branchwise.decide.files.causes import is_problem_tree, read_problem_tree
 from branchwise.decide.files.declarations import DeclarationReader
 from branchwise.decide.files.document import Entries, parse_document
+from branchwise.decide.files.silver import is_silver, read_silver
 from branchwise.decide.problem import (
     Branch,
     Chance,
@@ -34,15 +35,17 @@ def is_table(path: FilePath) -> bool:
     return not _TABLE_SUFFIXES.isdisjoint(PurePath(locate(path).name.lower()).suffixes[-2:])
 
 
-def load(path: FilePath, *, objective: str | None = None, **reading: Any) -> Loaded:
+def load(
+    path: FilePath, *, objective: str | None = None, tree: int | None = None, **reading: Any
+) -> Loaded:
     """Return the problem in a YAML or JSON file, or in a payoff table in CSV or Excel.
 
     `objective` is "maximize" or "minimize", for a table, which cannot say. The other options are
     those of `branchwise.read`. A `ProblemError` lists all the faults of a file. A file of
-    `kind: causes` gives a `ProblemTree`.
+    `kind: causes` gives a `ProblemTree`. Of a SilverDecisions file, `tree` says which, from 1.
     """
     file = Place(str(path))
-    if isinstance(path, str | PurePath) and is_table(path):
+    if isinstance(path, str | PurePath) and is_table(path) and tree is None:
         from branchwise.decide.files.payoff_table import read_payoff_table
 
         return read_payoff_table(path, objective, reading)
@@ -50,7 +53,7 @@ def load(path: FilePath, *, objective: str | None = None, **reading: Any) -> Loa
     if given := [name for name, value in reading.items() if value is not None]:
         raise file.error(f"{option(given[0])} does not apply to a problem in YAML or JSON.")
     text = decode(read_bytes(path), path, encoding)
-    problem = loads(text, str(path), folder=locate(path).parent)
+    problem = loads(text, str(path), folder=locate(path).parent, tree=tree)
     if isinstance(problem, ProblemTree) and objective is not None:
         raise file.error(NOTHING_TO_SOLVE)
     if objective is not None and as_objective(objective) != problem.objective:
@@ -58,12 +61,18 @@ def load(path: FilePath, *, objective: str | None = None, **reading: Any) -> Loa
     return problem
 
 
-def loads(text: str, source: str | None = None, *, folder: FilePath | None = None) -> Loaded:
+def loads(
+    text: str, source: str | None = None, *, folder: FilePath | None = None, tree: int | None = None
+) -> Loaded:
     """Return the problem in a YAML or JSON text. Messages call it `source`.
 
     Its events can count `data` in files only if there is a `folder` to look in.
     """
     faults, file = Faults(), Place(source)
+    if is_silver(text):
+        return read_silver(text, file, tree)
+    if tree is not None:
+        raise file.error(f"{option('tree')} applies only to a SilverDecisions file.")
     document = parse_document(text, file, faults)
     if is_problem_tree(document):
         return read_problem_tree(document, file, faults)
