@@ -83,7 +83,12 @@ _MODULE_OF = {
     "save": "model.saving",
     "text": "explanation.text",
 }
-_PACKAGES = {"decide": "decide", "logic": "logic", "policies": "policies", "charts": "drawing.charts"}
+_PACKAGES = {
+    "decide": "decide",
+    "logic": "logic",
+    "policies": "policies",
+    "charts": "drawing.charts",
+}
 
 __all__ = ["BranchwiseError", "BranchwiseWarning"]
 __all__ += _MODULE_OF

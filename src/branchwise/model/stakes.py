@@ -28,4 +28,4 @@ class Stakes(NamedTuple):
     def regrets(self) -> Floats:
         """[action, class]: how far each action falls short of the best for that class."""
         gains = self.sign * self.payoffs
-        return gains.max(axis=0) - gains  # type: ignore[no-any-return]
+        return gains.max(axis=0) - gains
