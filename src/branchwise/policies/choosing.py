@@ -39,7 +39,7 @@ def best_actions(shares: Floats, actions: Column, stakes: Stakes) -> Ints:
 def fees(tree: Tree, column_costs: Floats) -> Floats:
     """Return what a row pays at each node: a column's cost where it is first asked."""
     paid = np.zeros(tree.n_nodes)
-    for column in np.flatnonzero(column_costs):
+    for column in np.flatnonzero(column_costs).tolist():
         paid[_first_asking(tree, column)] = column_costs[column]
     return paid
 
@@ -164,7 +164,7 @@ def _without_dear_columns(tree: Tree, rows: Dataset, stakes: Stakes) -> tuple[Tr
 
 
 def _passing_over(tree: Tree, is_passed: Bools, promise: Ints) -> tuple[Tree, Ints]:
-    """Put each marked node's most promising child in its place. Also return each node's old place."""
+    """Put each marked node's most promising child in its place. Also return the old places."""
     standing = np.arange(tree.n_nodes)
     for node in np.flatnonzero(is_passed)[::-1]:
         standing[node] = standing[max(tree.children(node), key=promise.__getitem__)]

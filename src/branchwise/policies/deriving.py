@@ -90,7 +90,7 @@ def policy(
     next from the outcomes seen so far; or with the choice at the one named `decision`.
     """
     rows = Rows(X, y, sample_weight, groups, cv)
-    if is_problem(model):
+    if isinstance(model, Problem | Solution):
         if any(given is not None for given in (*rows, payoffs, column_costs, objective)):
             raise BranchwiseError("A problem has its own odds and payoffs, so give nothing else.")
         return _as_policy(solved_policy(model, decision))
@@ -104,10 +104,6 @@ def policy(
     training = Training("Policy", "regret", {"model": source.training.learner})
     made = Model(replace(schema, target=actions), (choice.tree,), training, stakes=choice.stakes)
     return _as_policy(made, worth)
-
-
-def is_problem(subject: object) -> bool:
-    return isinstance(subject, Problem | Solution)
 
 
 def _as_policy(model: Model, worth: Valuation | None = None) -> Policy:

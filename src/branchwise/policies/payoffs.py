@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -117,7 +118,8 @@ def _amount(given: Any, place: Place) -> float:
             raise place.error(str(error)) from None
         value = math.nan if expression.names else expression({})
     elif isinstance(given, Real | Decimal) and not isinstance(given, bool):
-        value = float(given) if -1e300 < float(given) < 1e300 else math.nan
+        with suppress(OverflowError, ValueError):
+            value = float(given)
     if not abs(value) <= LARGEST_PAYOFF:
         raise place.error(f"expected a number within ±{LARGEST_PAYOFF:g}, not {given!r}.")
     return float(value)

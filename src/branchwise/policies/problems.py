@@ -79,7 +79,7 @@ def as_problem(
         for index in model.used_columns
         if (cost := stakes.column_costs[index])
     }
-    branches, sizes, mixes = {}, {}, {}
+    branches, sizes, mixes = dict[str, Branch](), {}, {}
     for visit in walk(model.tree, model.schema):
         if model.tree.is_leaf[visit.node] and counts[visit.node].any():
             tests = (each.words(columns[index], _MOST_LABELS) for index, each in visit.path.items())

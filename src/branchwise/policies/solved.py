@@ -133,7 +133,7 @@ def _tree(steps: dict[int, _Step], schema: Schema, place: Place) -> Fork | Leaf:
     built: dict[int, Fork | Leaf] = {}
     sizes: dict[Fork | Leaf, int] = dict.fromkeys(leaves.values(), 1)
     for number, step in steps.items():
-        built[number] = node = leaves[step.answer]
+        node: Fork | Leaf = leaves[step.answer]
         if step.ways:
             column = schema.names.index(step.event)
             codes = {label: code for code, label in enumerate(schema.columns[column].labels)}
@@ -142,9 +142,10 @@ def _tree(steps: dict[int, _Step], schema: Schema, place: Place) -> Fork | Leaf:
             ways = sorted((codes[label], branch[built[after]]) for label, after in step.ways)
             points, branches = zip(*ways, strict=True)
             split = Split(column, points, branches, branch[node], branch[node])
-            built[number] = node = Fork(split, children) if len(children) > 1 else node
+            node = Fork(split, children) if len(children) > 1 else node
             sizes.setdefault(node, 1 + sum(map(sizes.__getitem__, children)))
             _check_size(sizes[node], place)
+        built[number] = node
     return node
 
 

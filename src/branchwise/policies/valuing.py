@@ -11,7 +11,6 @@ from branchwise.data.schema import Column, Label, Schema
 from branchwise.errors import counted
 from branchwise.model.model import Model
 from branchwise.model.routing import Router
-from branchwise.model.stakes import Stakes
 from branchwise.model.tree import AS_MISSING, SHARED, totals_from_root
 from branchwise.policies.choosing import Choice, best_actions, fees, probabilities
 from branchwise.policies.estimates import Estimate, Sample
@@ -108,9 +107,13 @@ class Valuation:
         if (n_more := len(self.questions) - _MOST_QUESTIONS_PRINTED) > 0:
             rows.append([f"… {n_more:,} more", "", "", "", ""])
         width = 4 + any(question.cost for question in self.questions)
-        return "What each question is worth per row: the loss if it could not be asked\n" + (
-            columns_text([row[:width] for row in rows])
-        )
+        lines = [
+            "What each question is worth per row: the loss if it could not be asked",
+            columns_text([row[:width] for row in rows]),
+        ]
+        if any(question.worth.high < 0 for question in self.questions):
+            lines.append("A worth below 0 means that the tree fits noise. Prune it further.")
+        return "\n".join(lines)
 
 
 def _figures(estimates: Sequence[Estimate]) -> Callable[[Estimate], tuple[str, str]]:
@@ -127,7 +130,7 @@ def _figures(estimates: Sequence[Estimate]) -> Callable[[Estimate], tuple[str, s
 
 
 def valuation(trials: Sequence[Trial], method: str, schema: Schema, final: Choice) -> Valuation:
-    """Value the trials together. The questions are those of the final policy, and those paid for."""
+    """Value the trials together. The questions are the final policy's, and any paid for."""
     actions, stakes = schema.target, final.stakes
     gains, costs = stakes.sign * stakes.payoffs, stakes.column_costs
     truths = np.concatenate([trial.rows.target[trial.rows.members] for trial in trials])
@@ -194,7 +197,7 @@ class _Run:
         return np.asarray(self._tree.value.argmax(axis=1)[self._leaves])
 
     def paid(self, costs: Floats) -> Floats:
-        return totals_from_root(self._tree.parent, fees(self._tree, costs))[self._leaves]
+        return totals_from_root(self._tree.parent, fees(self._tree, costs)).take(self._leaves)
 
     def actions_without(self, column: int) -> Ints:
         """Act on the mix of the leaves that a row could reach, were this column unknown."""
