@@ -72,6 +72,10 @@ def policy(
     made = written = None
     result: dict[str, Any] = {}
     if not subjects.is_model(subject):
+        if payoffs is not None:
+            raise BranchwiseError(
+                f"--payoffs needs a classifier, which {subject} is not. Save one with 'fit --out'."
+            )
         _refuse("to a problem", **terms, **roles, problem=problem, test_in=test_in, of=of)
         made = bw.policy(subjects.open_problem(subject, data, values, reading), decision=decision)
     else:

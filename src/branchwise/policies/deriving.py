@@ -8,7 +8,7 @@ import numpy as np
 from branchwise.data.dataset import Dataset
 from branchwise.data.labelled import labelled_rows
 from branchwise.data.schema import Column
-from branchwise.decide import Problem, Solution
+from branchwise.decide import Problem, ProblemTree, Solution
 from branchwise.errors import BranchwiseError, notice, option, repeating
 from branchwise.explanation.held_out import GIVEN_ROWS, CannotRefit, Rows, held_out
 from branchwise.explanation.text import text
@@ -90,7 +90,7 @@ def policy(
     next from the outcomes seen so far; or with the choice at the one named `decision`.
     """
     rows = Rows(X, y, sample_weight, groups, cv)
-    if isinstance(model, Problem | Solution):
+    if isinstance(model, Problem | Solution | ProblemTree):
         if any(given is not None for given in (*rows, payoffs, column_costs, objective)):
             raise BranchwiseError("A problem has its own odds and payoffs, so give nothing else.")
         return _as_policy(solved_policy(model, decision))

@@ -1,10 +1,10 @@
 """A solved problem's policy as a `Model`, so that it predicts, draws and exports."""
 
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from branchwise.data.schema import Column, Schema
-from branchwise.decide import Problem, Solution, solve
+from branchwise.decide import Solution, solve
 from branchwise.decide.faults import Place, no_such
 from branchwise.decide.nodes import SolvedBranch, SolvedNode
 from branchwise.decide.walking import post_order
@@ -40,7 +40,7 @@ class _Step(NamedTuple):
         return ", then ".join(self.choices) or NO_CHOICE
 
 
-def solved_policy(subject: Problem | Solution, decision: str | None) -> Model:
+def solved_policy(subject: Any, decision: str | None) -> Model:
     """Return the model of what to do next, or of the choice at one decision."""
     solution = subject if isinstance(subject, Solution) else solve(subject)
     place = Place(solution.problem.source)

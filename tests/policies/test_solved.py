@@ -1,0 +1,91 @@
+"""A solved problem's policy as a model."""
+
+from itertools import product
+
+import pytest
+
+import branchwise as bw
+from branchwise import decide
+from branchwise.decide import Branch, Chance, Decision, Event, Problem
+
+NONE = "(no choice)"
+
+
+def test_the_answer_is_what_to_do_next(tmp_path):
+    bw.save(bw.policy(decide.load("example:oil")), tmp_path / "oil.json")
+    answers = bw.load(tmp_path / "oil.json").predict({"Reading": [None, "none", "open", "closed"]})
+    assert answers.tolist() == ["Survey", "Walk away", "Drill", "Drill"]
+
+
+def test_one_decision_can_be_asked_for():
+    oil = decide.load("example:oil")
+    drill = bw.policy(decide.solve(oil), decision="Drill?")
+    assert drill.predict({"Reading": [None, "none", "open"]}).tolist() == [
+        NONE,
+        "Walk away",
+        "Drill",
+    ]
+    with pytest.raises(bw.BranchwiseError, match=r"Did you mean 'Drill\?'"):
+        bw.policy(oil, decision="Drill")
+    with pytest.raises(bw.BranchwiseError, match="give nothing else"):
+        bw.policy(oil, payoffs={})
+
+
+def test_a_policy_that_asks_nothing(tmp_path):
+    policy = bw.policy(decide.load("example:oil").with_values({"survey": 20}))
+    bw.save(policy, tmp_path / "p.json")
+    assert bw.load(tmp_path / "p.json").predict({"any": [1]}).tolist() == ["No survey, then Drill"]
+    with pytest.raises(bw.BranchwiseError, match="nothing to decide"):
+        bw.policy(Problem(Chance("Coin", {"heads": Branch(1, p=1)})))
+
+
+def pig_breeding():
+    """Lauritzen and Nilsson's pigs, as a tree: every test and treatment is remembered."""
+    tests = {"ill": {"+": 0.8, "-": 0.2}, "well": {"+": 0.1, "-": 0.9}}
+    risks = {"ill": {"treat": 0.5, "pass": 0.9}, "well": {"treat": 0.1, "pass": 0.2}}
+    onward = {h: {d: {"ill": p, "well": "rest"} for d, p in r.items()} for h, r in risks.items()}
+    events, tree = {"H1": Event({"ill": 0.1, "well": 0.9})}, Chance("H4", {"ill": 300, "well": 1e3})
+    for month in (3, 2, 1):
+        events[f"T{month}"] = Event(tests, f"H{month}")
+        events[f"H{month + 1}"] = Event(onward, [f"H{month}", f"D{month}"])
+        choice = Decision(f"D{month}", {"pass": tree, "treat": Branch(-100, tree)})
+        tree = Chance(f"T{month}", {"+": choice, "-": choice})
+    return Problem(tree, events=events)
+
+
+def test_the_pigs_policy_with_full_recall():
+    solution = decide.solve(pig_breeding())
+    assert solution.value == pytest.approx(729.225)
+    results = list(product("+-", repeat=3))
+    rows = [dict(zip(["T1", "T2", "T3"], each, strict=True)) for each in results]
+    treated = {
+        name: (bw.policy(solution, decision=name).predict(rows) == "treat").tolist()
+        for name in ("D1", "D2", "D3")
+    }
+    assert not any(treated["D1"])
+    assert treated["D2"] == [(a, b) == ("+", "+") for a, b, _ in results]
+    assert treated["D3"] == [(b, c) != ("-", "-") for _, b, c in results]
+
+
+def rounds(n_rounds):
+    tree = None
+    for _ in range(n_rounds):
+        bets = (Decision("Bet?", {"no": Branch(0, tree), "yes": Branch(g, tree)}) for g in (1, -1))
+        tree = Chance("Coin", {k: Branch(0, b, 0.5) for k, b in zip("HT", bets, strict=True)})
+    return Problem(tree)
+
+
+def test_a_name_that_comes_again_is_numbered():
+    rows = {"Coin": ["H", "H", "T", None], "Coin (2)": [None, "T", "H", None]}
+    assert bw.policy(rounds(2)).predict(rows).tolist() == ["yes", "no", "yes", NONE]
+    second = bw.policy(rounds(2), decision="Bet? (2)")
+    assert second.schema.names == ["Coin (2)"]
+    assert second.predict(rows).tolist() == [NONE, "no", "yes", NONE]
+    with pytest.warns(bw.BranchwiseWarning, match="comes more than once"):
+        bw.policy(rounds(2), decision="Bet?")
+
+
+def test_a_vast_policy_is_refused_but_its_parts_are_not():
+    with pytest.raises(bw.BranchwiseError, match="limit of 100,000 nodes"):
+        bw.policy(rounds(60))
+    assert bw.policy(rounds(60), decision="Bet? (60)").n_leaves == 3
