@@ -95,7 +95,7 @@ def test_a_policy_is_a_test_whose_results_are_its_actions(credit):
 def test_the_event_that_is_tested_must_be_clear(credit):
     X, y, tree = credit
     twice = lending(Other=Event({"good": 0.5, "bad": 0.5}))
-    with pytest.raises(bw.BranchwiseError, match="each of 'Loan', 'Other'. Set of"):
+    with pytest.raises(bw.BranchwiseError, match=r"each of 'Loan', 'Other'\. Set of"):
         bw.policies.with_test(twice, tree, X, y)
     tested = bw.policies.with_test(twice, tree, X, y, of="Loan")
     assert tested.events["Prediction"].given == ("Loan",)

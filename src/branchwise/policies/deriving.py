@@ -10,9 +10,16 @@ from branchwise.data.labelled import labelled_rows
 from branchwise.data.schema import Column
 from branchwise.decide import Problem, ProblemTree, Solution
 from branchwise.errors import BranchwiseError, notice, option, repeating
-from branchwise.explanation.held_out import GIVEN_ROWS, CannotRefit, Rows, held_out
+from branchwise.explanation.held_out import (
+    CannotRefit,
+    Rows,
+    learner_of,
+    repeated_learning,
+    trained_on,
+)
 from branchwise.explanation.text import text
 from branchwise.learners import evaluation
+from branchwise.learners.base import Learner
 from branchwise.learners.cart import CARTClassifier
 from branchwise.learners.folds import TooFewToHoldOut, read_groups
 from branchwise.model.model import Model, Training, as_model
@@ -22,6 +29,7 @@ from branchwise.policies.payoffs import read_terms
 from branchwise.policies.solved import solved_policy
 from branchwise.policies.valuing import Trial, Valuation, valuation
 from branchwise.runtime.arrays import Ints
+from branchwise.runtime.progress import current_progress, reporting_to
 
 _REWEIGHTING = ("class_weight", "priors", "costs")
 _MOST_LABELS = 8
@@ -177,9 +185,9 @@ class _Deriver:
             return self._choose(self.model, None), None
         try:
             with repeating():
-                refitted = held_out(fitted, rows).trial
-                if refitted is not None:
-                    return self._by_folds(refitted, refitted.models, given)
+                if trained_on(self.model, rows, given):
+                    parted = repeated_learning(self.model, learner := learner_of(fitted), rows)
+                    return self._by_folds(parted, learner, given)
             if self.model.training.fingerprint is None:
                 notice("The model does not record its rows. The value is honest if it saw none.")
             if _keeps_counts(self.model):
@@ -188,7 +196,7 @@ class _Deriver:
                 trial = evaluation.Trial(
                     CARTClassifier(), rows.X, rows.y, rows.cv, rows.groups, rows.sample_weight, 0
                 )
-                return self._by_folds(trial, [self.model] * trial.folds.n_folds, given)
+                return self._by_folds(trial, None, given)
         except (CannotRefit, TooFewToHoldOut) as error:
             notice(f"The policy has no value. {error}")
             return self._choose(self.model, given), None
@@ -204,12 +212,12 @@ class _Deriver:
         choice = self._choose(self.model, None)
         groups = read_groups(rows.groups, given.matrix.n_rows, False)
         own = None if groups is None else groups[given.members]
-        return self._valued(choice, [Trial(self.model, choice, given, own)], GIVEN_ROWS)
+        return self._valued(choice, [Trial(self.model, choice, given, own)], "the rows given")
 
     def _by_folds(
-        self, parted: evaluation.Trial, models: list[Model], given: Dataset
+        self, parted: evaluation.Trial, learner: Learner | None, given: Dataset
     ) -> tuple[Choice, Valuation]:
-        """Choose actions for each fold's model from the other folds, and then from all rows."""
+        """Choose each fold's actions from the other folds, which also refit any `learner`."""
         whole = parted.table.take(np.arange(parted.table.n_rows))
         truths = labelled_rows(given.schema, self.model.encode(whole), parted.y, parted.weights)
 
@@ -220,14 +228,11 @@ class _Deriver:
             return Dataset(schema, matrix, truths.target[rows], weights, np.arange(len(rows)))
 
         # Under folds by time, groups are moments, whose rows may well rise and fall together.
-        groups = parted._groups
-        trials = [
-            Trial(
-                model,
-                self._choose(model, part(model, learn)),
-                part(model, held),
-                None if groups is None else groups[held],
-            )
-            for model, (learn, held) in zip(models, parted.folds.each(), strict=True)
-        ]
+        groups, progress, trials = parted._groups, current_progress(), []
+        for index, (learn, held) in enumerate(parted.folds.each()):
+            with reporting_to(progress.part(index, parted.folds.n_folds)):
+                model = self.model if learner is None else parted.fitted(learner, learn).model_
+                choice = self._choose(model, part(model, learn))
+            own = None if groups is None else groups[held]
+            trials.append(Trial(model, choice, part(model, held), own))
         return self._valued(self._choose(self.model, given), trials, parted.folds.description)
