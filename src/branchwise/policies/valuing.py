@@ -222,4 +222,4 @@ class _Run:
         if not model.is_single_tree or not costs.any():
             return np.full(len(members), costs[model.used_columns].sum())
         paid = totals_from_root(model.tree.parent, fees(model.tree, costs))[:, None]
-        return Router.of(model.tree).values(paid, self._rows.matrix, Team(1))[members, 0]
+        return Router.of(model.tree).values(paid, self._rows.matrix, Team(1)).take(members)
