@@ -91,6 +91,8 @@ def _case_notes(case: Case | None) -> list[str]:
 
 
 def _title(model: Model) -> str:
+    if model.stakes is not None:
+        return f"Acting on {model.stakes.outcome.name}"
     return f"Predicting {model.schema.target.name}"
 
 
@@ -223,6 +225,10 @@ class TreeOutline:
             key, (low, high) = [], map(amount, self._range)
             band = f" ± 1 {self._spread_name}" if self._spread_name else ""
             legend = f"Gauges show the {self._centre}{band}, on a scale from {low} to {high}."
+        if model.stakes is not None:
+            legend = (
+                f"Bars show the mix of actions. A leaf's {model.stakes.noun} is its rows' mean."
+            )
         if model.offset:
             legend = f"A leaf adds its score to {score_words(model, self._index)}. {legend}"
         notes = [*_case_notes(self._case), legend, *combination_note(model), *routing_notes([tree])]

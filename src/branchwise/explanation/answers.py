@@ -97,6 +97,8 @@ class Answers:
         tree = self._tree
         if not tree.weight[node]:
             return "no rows"
+        if (stakes := self._model.stakes) is not None:
+            return f"{self.size(node)}, {stakes.prospects(node, self._answers[node])}"
         if self._labels:
             return f"{self.size(node)}, {percent(tree.value[node, self._answers[node]])}"
         if (

@@ -10,6 +10,7 @@ from branchwise.explanation.conditions import arrival_words, surrogate_words
 from branchwise.explanation.predictions import answer_columns
 from branchwise.model.model import Model, as_model
 from branchwise.model.tree import Tree
+from branchwise.runtime.wording import label_text
 
 _MOST_LABELS = 12  # In a term of an equation.
 
@@ -59,6 +60,13 @@ def _frame(model: Model, tree: Tree) -> pl.DataFrame:
         if model.offset
         else answer_columns(model, tree.value)
     )
+    if (stakes := model.stakes) is not None:
+        shares = zip(stakes.outcome.labels, stakes.shares.T, strict=True)
+        payoffs = (stakes.shares * stakes.payoffs[node_answers(model, tree)]).sum(axis=1)
+        frame = frame.with_columns(
+            *(pl.Series(f"probability_{label_text(label)}", own) for label, own in shares),
+            pl.Series(stakes.noun, payoffs),
+        )
     if tree.surrogates is not None:
         words = ["; ".join(surrogate_words(tree, schema, node)) or None for node in every]
         frame = frame.with_columns(surrogates=pl.Series(words, dtype=pl.String))

@@ -15,6 +15,8 @@ def answer_columns(model: Model, values: Floats) -> list[pl.Series]:
     answers, labels = model.decide(values), model.schema.target.labels
     if not labels:
         return [pl.Series("prediction", answers)]
+    if model.stakes is not None:  # An action is chosen, so it has no probability.
+        return [pl.Series("prediction", labels).gather(answers)]
     return [
         pl.Series("prediction", labels).gather(answers),
         *(

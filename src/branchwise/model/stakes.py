@@ -2,8 +2,11 @@
 
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from branchwise.data.schema import Column
 from branchwise.runtime.arrays import Floats
+from branchwise.runtime.wording import amount, percent, quoted
 
 
 class Stakes(NamedTuple):
@@ -29,3 +32,13 @@ class Stakes(NamedTuple):
         """[action, class]: how far each action falls short of the best for that class."""
         gains = self.sign * self.payoffs
         return gains.max(axis=0) - gains
+
+    def prospects(self, node: int, action: int) -> str:
+        """Return a node's classes and an action's mean payoff there. Of two classes, the rarer."""
+        shares, labels = self.shares[node], self.outcome.labels
+        likeliest = [k for k in np.argsort(-shares, kind="stable")[:2] if shares[k]]
+        shown = likeliest if len(labels) > 2 else [self.shares[0].argmin()]
+        mix = ", ".join(f"{percent(shares[k])} {quoted(labels[k])}" for k in shown)
+        parts = shares * self.payoffs[action]
+        mean = parts.sum() if abs(parts.sum()) > 1e-14 * abs(parts).max() else 0.0
+        return f"{mix}, {self.noun} {amount(mean, 3)}"
