@@ -13,7 +13,7 @@ from branchwise.learners.cart import CARTClassifier
 from branchwise.model.model import Model, choose_classes
 from branchwise.model.routing import Router
 from branchwise.model.stakes import Stakes
-from branchwise.model.summaries import class_totals
+from branchwise.model.summaries import class_totals, with_class_totals
 from branchwise.model.tree import Tree, breadth_first, totals_from_root
 from branchwise.policies.joining import joined
 from branchwise.runtime.arrays import Bools, Floats, Ints
@@ -102,10 +102,7 @@ def probabilities(model: Model, rows: Dataset, stakes: Stakes) -> Floats:
 
 def _shares(tree: Tree, totals: Floats) -> Floats:
     """Return each node's class shares. An empty node has its parent's."""
-    weight, answering = totals[:, :-1].sum(axis=1), np.arange(tree.n_nodes)
-    while len(empty := np.flatnonzero(weight[answering] == 0)):
-        answering[empty] = tree.parent[answering[empty]]
-    return np.asarray(totals[answering, :-1] / weight[answering, None])
+    return with_class_totals(tree, totals, "error").value
 
 
 class _Losses(NamedTuple):

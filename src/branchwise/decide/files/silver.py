@@ -1,22 +1,35 @@
 """A SilverDecisions file as a problem. Its stored results and its layout are not read."""
 
 import json
+import math
 import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 from branchwise.decide.compiling import compiled
+from branchwise.decide.expressions import as_operand
 from branchwise.decide.faults import REPORTED, Fault, Faults, Place, no_such
 from branchwise.decide.files.document import MOST_CHARACTERS
-from branchwise.decide.files.silver_formulas import Formulas, Names, enclosed
-from branchwise.decide.problem import REST, Branch, Chance, Decision, Node, Problem
+from branchwise.decide.files.silver_formulas import Formulas, Names, stored_number
+from branchwise.decide.problem import (
+    REST,
+    Branch,
+    Chance,
+    Criterion,
+    Decision,
+    Node,
+    Problem,
+    Variable,
+)
 from branchwise.errors import counted, notice
 
 # Most of a file is stored results and indentation, which cost little to pass over.
 MOST_SILVER_CHARACTERS = 20 * MOST_CHARACTERS
 _EXPECTED = {"expected-value-maximization": "maximize", "expected-value-minimization": "minimize"}
 _WITHOUT_ODDS = {f"{a}i-{b}": f"{a}imize" for a in ("max", "min") for b in ("max", "min")}
+_TWO_CRITERIA = {f"{a}-{b}": "maximize" for a in ("max", "min") for b in ("max", "min")}
+_NOTHING = (0, "0", "", None)
 _MARK = re.compile(r'"SilverDecisions"\s*:\s*"')
 
 
@@ -28,15 +41,20 @@ def read_silver(text: str, file: Place, number: int | None) -> Problem:
     """Return one of the file's trees, counted from 1."""
     document = _document(text, file)
     model = document["data"] if isinstance(document.get("data"), dict) else document
-    faults = Faults()
-    reader = _Reader(file, faults, int(document.get("viewMode") == "criterion2"))
-    names = reader.formulas.define(model, {}, file)
-    reader.formulas.vary(document.get("sensitivityAnalysis"), names)
+    rule = str(document.get("rule", "expected-value-maximization"))
+    faults, objective = Faults(), _objective(rule, file)
+    formulas = Formulas(faults)
+    names = formulas.define(model, {}, file)
+    formulas.vary(document.get("sensitivityAnalysis"), names)
+    criteria = _criteria(rule, model, formulas, file) if rule in _TWO_CRITERIA else {}
+    is_second = document.get("viewMode") == "criterion2"
+    reader = _Reader(file, faults, formulas, list(criteria), is_second)
     problem = Problem(
         reader.tree(_chosen(model.get("trees"), number, file), names),
-        reader.formulas.variables,
-        objective=_objective(document.get("rule", "expected-value-maximization"), file),
-        title=_name(document, "title"),
+        formulas.variables,
+        objective=objective,
+        criteria=criteria,
+        title=_text(document.get("title")),
         source=file.source,
     )
     compiled(problem, faults=faults)
@@ -70,19 +88,48 @@ def _chosen(trees: object, number: int | None, file: Place) -> object:
     return trees[int(number or 1) - 1]
 
 
-def _objective(rule: object, file: Place) -> str:
-    objectives = _EXPECTED | _WITHOUT_ODDS
-    if not isinstance(rule, str) or rule not in objectives:
-        raise file.error(no_such("rule", str(rule), objectives))
+def _objective(rule: str, file: Place) -> str:
+    objectives = _EXPECTED | _WITHOUT_ODDS | _TWO_CRITERIA
+    if rule not in objectives:
+        raise file.error(no_such("rule", rule, objectives))
     if rule in _WITHOUT_ODDS:
         message = f"its rule, {rule}, ignores probabilities. Here it is solved by expected value."
         notice(str(Fault(file, message)))
     return objectives[rule]
 
 
-def _name(entry: object, key: str = "name") -> str:
+def _criteria(
+    rule: str, model: dict[str, Any], formulas: Formulas, file: Place
+) -> dict[str, Criterion]:
+    """There the weight is on the first criterion. Here a first that is a cost is the unit."""
+    written = model.get("defaultCriterion1Weight", 1)
+    weight = stored_number(written) if written != "Infinity" else math.inf
+    if weight is None or weight < 0:
+        raise file.error(f"the weight of its first criterion cannot be {written!r}.")
+    low, high = (stored_number(model.get(f"weight{end}Bound")) for end in ("Lower", "Upper"))
+    is_on_second = weight == math.inf or (rule == "min-max" and weight > 0)
+    if is_on_second:
+        weight, low, high = 1 / weight, 1 / high if high else None, 1 / low if low else None
+    is_ranged = low is not None and high is not None and 0 <= low <= high
+    variable = Variable(weight, low, high) if is_ranged else Variable(weight)
+    is_price = rule == ("min-max" if is_on_second else "max-min")
+    name = formulas.add("willingness_to_pay" if is_price else "weight", variable)
+    given, namer = model.get("payoffNames"), _Namer()
+    labels = [*(given if isinstance(given, list) else ()), "", ""]
+    return {
+        namer(_text(labels[place]) or f"criterion {place + 1}"): Criterion(
+            direction, name if place == is_on_second else None
+        )
+        for place, direction in enumerate(rule.split("-"))
+    }
+
+
+def _name(entry: object) -> str:
+    return _text(entry.get("name") if isinstance(entry, dict) else None)
+
+
+def _text(given: object) -> str:
     """Return a name on one line. Line breaks there only shape the picture."""
-    given = entry.get(key) if isinstance(entry, dict) else None
     text = "" if given is None else " ".join(str(given).split())
     return text.encode(errors="replace").decode()
 
@@ -113,9 +160,12 @@ class _Draft:
 
 
 class _Reader:
-    def __init__(self, file: Place, faults: Faults, criterion: int) -> None:
-        self.formulas, self.has_other_payoffs = Formulas(faults), False
-        self._file, self._faults, self._criterion = file, faults, criterion
+    def __init__(
+        self, file: Place, faults: Faults, formulas: Formulas, criteria: list[str], is_second: bool
+    ) -> None:
+        """With no `criteria`, one payoff of each pair counts: the first, unless `is_second`."""
+        self._file, self._faults, self._formulas = file, faults, formulas
+        self._criteria, self._is_second, self.has_other_payoffs = criteria, is_second, False
         self._unnamed = _Namer()
 
     def tree(self, root: object, names: Names) -> Branch:
@@ -146,7 +196,7 @@ class _Reader:
             )
             return
         draft.name, place = name, self._file.at(None, f"{kind} {name!r}")
-        names, namer = self.formulas.define(entry, draft.names, place), _Namer()
+        names, namer = self._formulas.define(entry, draft.names, place), _Namer()
         noun = "option" if kind == "decision" else "outcome"
         by_label = {
             namer(_name(edge) or _name(edge.get("childNode")) or f"{noun} {number}"): edge
@@ -160,21 +210,25 @@ class _Reader:
 
     def _payoff(self, written: object, names: Names, place: Place) -> Any:
         pair = [*written, 0, 0][:2] if isinstance(written, list) else [written, 0]
-        own, other = pair[self._criterion], pair[1 - self._criterion]
-        self.has_other_payoffs |= other not in (0, "0", "", None)
-        return 0 if own in ("", None) else self.formulas.amount(own, names, place)
+        if self._criteria:
+            amounts = zip(self._criteria, pair, strict=True)
+            read = self._formulas.amount
+            return {name: read(a, names, place) for name, a in amounts if a not in _NOTHING} or 0
+        own, other = pair[::-1] if self._is_second else pair
+        self.has_other_payoffs |= other not in _NOTHING
+        return 0 if own in _NOTHING else self._formulas.amount(own, names, place)
 
     def _odds(self, edges: dict[str, Any], names: Names, place: Place) -> dict[str, Any]:
         """Edges marked # share equally what the others leave."""
         written = {label: edge.get("probability") for label, edge in edges.items()}
         odds = {
-            label: self.formulas.amount(p, names, place.at(None, f"probability of {label!r}"))
+            label: self._formulas.amount(p, names, place.at(None, f"probability of {label!r}"))
             for label, p in written.items()
             if not (isinstance(p, str) and p.strip() == "#")
         }
         sharing = [label for label in edges if label not in odds]
         if any(p is REPORTED for p in odds.values()):
             return odds | dict.fromkeys(sharing, REPORTED)
-        left = " - ".join(["1", *map(enclosed, odds.values())])
+        left = " - ".join(["1", *map(as_operand, odds.values())])
         share = f"({left}) / {len(sharing)}" if odds else f"1 / {len(sharing)}"
         return odds | dict.fromkeys(sharing[:-1], share) | dict.fromkeys(sharing[-1:], REST)

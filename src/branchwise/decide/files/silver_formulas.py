@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from branchwise.decide.expressions import MOST_CHARACTERS, NAME
+from branchwise.decide.expressions import MOST_CHARACTERS, NAME, as_operand, parse
 from branchwise.decide.faults import REPORTED, Fault, Faults, Place, no_such
 from branchwise.decide.problem import REST, Variable
 from branchwise.errors import BranchwiseError, notice
@@ -76,7 +76,7 @@ class Formulas:
     def amount(self, written: object, names: Names, place: Place) -> Any:
         """Return a payoff or a probability as a number or an expression."""
         if isinstance(written, int | float) and not isinstance(written, bool):
-            return written
+            written = str(written)
         if not isinstance(written, str):
             self._faults.add(place, "expected a number or a formula.")
             return REPORTED
@@ -92,7 +92,7 @@ class Formulas:
                     self.variables[name] = self._varied(self.variables[name], entry, names)
 
     def _varied(self, variable: Variable, entry: dict[str, Any], names: Names) -> Variable:
-        low, high = _number(entry.get("min")), _number(entry.get("max"))
+        low, high = stored_number(entry.get("min")), stored_number(entry.get("max"))
         if low is not None and high is not None and low <= high:
             return replace(variable, low=low, high=high)
         if "formula" not in entry:
@@ -108,7 +108,7 @@ class Formulas:
 
     def _variable(self, formula: str, names: Names, saved: object, place: Place) -> Variable:
         """A variable that is drawn keeps the value that it had when the file was saved."""
-        value, (tree, words) = _number(saved), _parsed(formula)
+        value, (tree, words) = stored_number(saved), _parsed(formula)
         if value is not None and _callee(tree, words) in _OTHER_DRAWS:
             notice(str(Fault(place, f"its distribution has no like here, so it stays {value:g}.")))
             return Variable(value)
@@ -129,12 +129,7 @@ class Formulas:
         return name
 
 
-def enclosed(amount: object) -> str:
-    """Return an amount that can stand beside any operator."""
-    return str(amount) if re.fullmatch(r"[\w.]+", str(amount)) else f"({amount})"
-
-
-def _number(saved: object) -> float | None:
+def stored_number(saved: object) -> float | None:
     """Return a number as the file stores it: plain, as text, or as a fraction."""
     try:
         if isinstance(saved, dict):
@@ -181,8 +176,6 @@ def _call(name: str, *arguments: ast.expr) -> ast.expr:
 
 
 class _Translator(ast.NodeTransformer):
-    """What it leaves alone is checked when the problem is compiled."""
-
     def __init__(self, formulas: Formulas, names: Names, place: Place) -> None:
         self._formulas, self._names, self._place = formulas, names, place
         self._words: list[str] = []
@@ -190,9 +183,11 @@ class _Translator(ast.NodeTransformer):
     def text(self, tree: ast.expr, words: list[str]) -> str:
         self._words = words
         try:
-            return ast.unparse(self.visit(tree))
+            text = ast.unparse(self.visit(tree))
         except RecursionError:
             raise BranchwiseError("this formula nests too deeply.") from None
+        parse(text)  # It refuses whatever else Python's syntax allows.
+        return text
 
     def draw(self, tree: ast.expr, words: list[str]) -> Variable | None:
         """Return the variable that a formula is, at its mean, if it is one draw and no more."""
@@ -200,9 +195,7 @@ class _Translator(ast.NodeTransformer):
             return None
         if (known := _DRAWS.get((_callee(tree, words) or "", len(tree.args)))) is None:
             return None
-        arguments = [enclosed(self.text(argument, words)) for argument in tree.args]
-        if sum(map(len, arguments)) > MOST_CHARACTERS:
-            raise BranchwiseError(f"a formula may have at most {MOST_CHARACTERS:,} characters.")
+        arguments = [as_operand(self.text(argument, words)) for argument in tree.args]
         distribution, mean = (template.format(*arguments) for template in known)
         return Variable(mean, distribution=distribution)
 
