@@ -1,0 +1,159 @@
+"""A table in parts, each of which is read on a worker whenever it is needed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from dask import delayed
+from distributed import KilledWorker
+
+from branchwise.cluster.waiting import await_all
+from branchwise.data.series import is_instance
+from branchwise.data.tables import as_table
+from branchwise.errors import BranchwiseError, collecting, notice
+from branchwise.growth.samples import Sample
+from branchwise.runtime.progress import Progress
+
+Result = TypeVar("Result")
+_TARGET, _WEIGHT = "branchwise target", "branchwise weight"
+
+
+class Piece(NamedTuple):
+    name: str  # For messages.
+    content: Any  # A Dask `Delayed` of a frame, or a function that returns one.
+    kept: tuple[Sample, int] | None = None  # Only the rows in a sample, given the first's position.
+
+
+class Rows(NamedTuple):
+    """One piece, once it is read. Each is of pandas, or each of polars."""
+
+    X: Any
+    y: Any
+    weights: Any
+
+
+class Roles(NamedTuple):
+    predictors: list[Any]
+    target: str | None = None
+    weight: str | None = None
+    target_name: str | None = None
+
+    def of(self, frame: Any) -> Rows:
+        y = None if self.target is None else frame[self.target].rename(self.target_name)
+        return Rows(frame[self.predictors], y, None if self.weight is None else frame[self.weight])
+
+
+@dataclass(frozen=True)
+class Partitions:
+    pieces: Sequence[Piece]
+    roles: Roles
+
+    @staticmethod
+    def of(X: Any, y: Any = None, sample_weight: Any = None) -> "Partitions":
+        """Take a Dask frame, and Dask series that are partitioned as it is."""
+        if isinstance(X, Partitions):
+            return X
+        if y is None:
+            raise BranchwiseError("Learning requires y to be passed, but the target y is None.")
+        sides = {_TARGET: y} | ({} if sample_weight is None else {_WEIGHT: sample_weight})
+        for name, side in zip(("y", "sample_weight"), sides.values(), strict=False):
+            if not is_instance(side, "dask.dataframe", "Series") or side.npartitions != X.npartitions:
+                raise BranchwiseError(
+                    f"With a Dask frame, {name} must be a Dask series with the same partitions,"
+                    " such as a column of the frame that X was taken from."
+                )
+        parts = X.assign(**sides).to_delayed()
+        pieces = [Piece(f"partition {index}", part) for index, part in enumerate(parts)]
+        weight = _WEIGHT if _WEIGHT in sides else None
+        return Partitions(pieces, Roles(list(X.columns), _TARGET, weight, y.name))
+
+    def only(self, client: Any, *samples: Sample) -> list["Partitions"]:
+        """Return the rows of each sample, as a table of their own."""
+        sizes = self.run(client, _count_rows, Progress())
+        firsts = np.cumsum([0, *sizes[:-1]]).tolist()
+        return [
+            replace(
+                self,
+                pieces=[
+                    piece._replace(kept=(sample, first))
+                    for piece, first in zip(self.pieces, firsts, strict=True)
+                ],
+            )
+            for sample in samples
+        ]
+
+    def submit(self, client: Any, task: Callable[[int, Rows], Any], indices: Sequence[int]) -> Any:
+        """Return futures of `task(index, rows)`, each with the notices that it gave."""
+        pieces = {index: self.pieces[index] for index in indices}
+        run, task = delayed(_run, pure=False), delayed(_Opaque(task), traverse=False)
+        return client.compute(
+            [
+                run(task, self.roles.of, index, piece.content, _Opaque(piece.kept))
+                for index, piece in pieces.items()
+            ]
+        )
+
+    def finish(self, client: Any, futures: Any, indices: Sequence[int], progress: Progress) -> None:
+        """Wait for the futures, and name the piece of any that fails."""
+        await_all(client, futures, progress)
+        for index, future in zip(indices, futures, strict=True):
+            if future.status == "error":
+                name, error = self.pieces[index].name, future.exception()
+                client.cancel(futures)
+                if isinstance(error, KilledWorker):
+                    raise BranchwiseError(
+                        f"Every worker that read {name} died. It may be too large for their memory."
+                    ) from error
+                is_named = isinstance(error, BranchwiseError) and str(error).startswith(name)
+                raise BranchwiseError(str(error) if is_named else f"In {name}: {error}") from error
+
+    def run(
+        self,
+        client: Any,
+        task: Callable[[int, Rows], Result],
+        progress: Progress,
+        indices: Sequence[int] | None = None,
+        tells: bool = False,
+    ) -> list[Result]:
+        """Return `task(index, rows)` for each piece. With `tells`, pass on their notices."""
+        indices = range(len(self.pieces)) if indices is None else indices
+        futures = self.submit(client, task, indices)
+        self.finish(client, futures, indices, progress)
+        results, notices = zip(*client.gather(futures), strict=True)
+        tell([message for own in notices * tells for message in own])
+        return list(results)
+
+
+_MOST_NOTICES = 20
+
+
+def tell(notices: list[str]) -> None:
+    distinct = list(dict.fromkeys(notices))
+    for message in distinct[:_MOST_NOTICES]:
+        notice(message)
+    if len(distinct) > _MOST_NOTICES:
+        notice(f"The other partitions gave {len(distinct) - _MOST_NOTICES:,} more notices.")
+
+
+class _Opaque:
+    """Keeps Dask from looking inside a value for tasks, which would also rebuild its tuples."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def _run(
+    task: _Opaque, part_by_role: Callable[[Any], Rows], index: int, content: Any, kept: _Opaque
+) -> tuple[Any, list[str]]:
+    with collecting() as notices:
+        frame = content() if callable(content) else content
+        if kept.value:
+            sample, first = kept.value
+            is_kept = sample.times(np.arange(first, first + len(frame)))
+            frame = as_table(frame).take(np.flatnonzero(is_kept))
+        return task.value(index, part_by_role(frame)), notices
+
+
+def _count_rows(_: int, rows: Rows) -> int:
+    return len(rows.X)

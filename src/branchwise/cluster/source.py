@@ -1,0 +1,204 @@
+"""The binned grower's rows, on workers.
+
+Changes to the shards are logged, and sent with the next question. If a worker is lost, its pieces
+are read again elsewhere and the log is replayed on them, so any pass can simply be tried again.
+"""
+
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from distributed import KilledWorker
+
+from branchwise.cluster import keeping
+from branchwise.cluster.keeping import Log, Step
+from branchwise.cluster.partitions import Partitions, Rows
+from branchwise.cluster.waiting import Lost, await_all, live_workers
+from branchwise.data.schema import Schema
+from branchwise.errors import BranchwiseError
+from branchwise.growth.binned.bins import Bins
+from branchwise.growth.binned.passes import Layout
+from branchwise.growth.binned.shards import Part, Shard
+from branchwise.growth.binned.sources import Facts, Result, Source
+from branchwise.runtime.arrays import Array, Ints
+from branchwise.runtime.progress import Progress
+from branchwise.runtime.threads import Team
+
+_MOST_ATTEMPTS = 5
+_MOST_BYTES_A_PASS = 2**25  # Of histograms, from one task.
+_FAN_IN = 8
+_BATCH_BYTES = 2**25  # Of the rows of small nodes that one task finishes.
+
+
+class ClusterSource(Source):
+    def __init__(
+        self,
+        schema: Schema,
+        bins: Bins,
+        facts: Facts,
+        client: Any,
+        partitions: Partitions,
+        make: Callable[[int, Rows], tuple[Part, Any]],
+    ) -> None:
+        super().__init__(schema, bins, facts, [], Team(1))
+        self._client, self._partitions, self._make = client, partitions, make
+        self._fit, self._home, self._threads = uuid.uuid4().hex, dict[int, str](), dict[str, int]()
+        self._log, self._n_forgotten, self._n_made = list[Step](), 0, 0
+        self._divided, self._tallied = set[int](), dict[int, Ints]()
+
+    def load(self, indices: Sequence[int]) -> list[Any]:
+        """Have workers keep some pieces. Return what else making each one's part gave."""
+        task = partial(keeping.load, self._fit, self._make, Log(self._n_forgotten, self._log))
+        homes, extras = zip(*self._partitions.run(self._client, task, Progress(), indices), strict=True)
+        self._home |= zip(indices, homes, strict=True)
+        self._threads = live_workers(self._client)
+        return list(extras)
+
+    def close(self) -> None:
+        with suppress(OSError):  # Whatever a lost scheduler stopped has its own error.
+            self._client.run(keeping.forget, self._fit, on_error="ignore")
+
+    def for_threads(self) -> list[Source]:
+        return [self]
+
+    def ask(self, task: Callable[..., Result], *arguments: Any) -> list[Result]:
+        return self._by_shard(Step(task, arguments))
+
+    def tell(self, task: Callable[..., Any], *arguments: Any) -> None:
+        self._log.append(Step(task, arguments))
+
+    def change(self, task: Callable[..., Result], *arguments: Any) -> list[Result]:
+        self.tell(task, *arguments)
+        return self._by_shard(None)
+
+    def begin(self, task: Callable[..., Result], *arguments: Any) -> list[Result]:
+        if self._n_made < len(self._log):
+            self._by_shard(None)
+        self._n_forgotten += len(self._log)
+        self._log, self._n_made = [], 0
+        return self.change(task, *arguments)
+
+    def total(self, task: Callable[..., Array], *arguments: Any) -> Array:
+        def submit() -> list[Any]:
+            futures = self._visit(Step(task, arguments), is_summed=True)
+            while len(futures) > _FAN_IN:
+                groups = (futures[at : at + _FAN_IN] for at in range(0, len(futures), _FAN_IN))
+                futures = [self._client.submit(_sum, *group, pure=False) for group in groups]
+            return futures
+
+        return _sum(*self._until_done(submit))
+
+    def histograms(self, layout: Layout, nodes: Array, wanted: list[int]) -> list[Ints]:
+        """A pass also divides the nodes whose turn has not come, so it serves all that are open."""
+        if wanted == [0]:
+            self._divided, self._tallied = set(), {}
+        tallied = [node for node in wanted if node not in self._tallied]
+        if tallied or not wanted:
+            divided, most = [], _MOST_BYTES_A_PASS // (8 * layout.size)
+            for index in np.flatnonzero(nodes["first_child"] > 0).tolist():
+                is_early = not nodes["is_divided"][index]
+                if index in self._divided or (is_early and not 0 < len(tallied) < most):
+                    continue
+                divided.append(index)
+                first = int(nodes["first_child"][index])
+                children = nodes[first : first + 2]
+                if is_early and children["is_open"].any():
+                    tallied.append(first + int(children["n_rows"].argmin()))
+            if divided:
+                self._divided.update(divided)
+                self.tell(Shard.divide, np.array(divided), nodes.take(divided))
+        if tallied:
+            found = self.total(Shard.histograms, layout, np.array(tallied))
+            self._tallied |= zip(tallied, found, strict=True)
+        return [self._tallied.pop(node) for node in wanted]
+
+    def finish(
+        self, sizes: dict[int, int], task: Callable[[int, Part, Team], Result], progress: Progress
+    ) -> list[Result]:
+        nodes, n_bytes = np.array(list(sizes)), np.array(list(sizes.values())) * (len(self.schema.columns) + 24)
+        n_threads = max(sum(self._threads.values()), 1)
+        batch = (n_bytes.cumsum() - n_bytes) // min(_BATCH_BYTES, -(-n_bytes.sum() // n_threads))
+        batches = np.split(nodes, np.flatnonzero(np.diff(batch)) + 1)
+
+        def submit(wave: list[Ints]) -> list[Any]:
+            gathered = (self._visit(Step(_gathered, (own,))) for own in wave)
+            return [
+                self._client.submit(partial(_finish, task, own), *parts, pure=False)
+                for own, parts in zip(wave, gathered, strict=True)
+            ]
+
+        results: list[Result] = []
+        # In waves, so that only a little of the table is ever on its way between workers.
+        for first in range(0, len(batches), n_threads):
+            for finished in self._until_done(partial(submit, batches[first : first + n_threads])):
+                results += finished
+            progress.report(len(results) / len(nodes))
+        return results
+
+    def _by_shard(self, step: Step | None) -> list[Any]:
+        found = _joined(self._until_done(partial(self._visit, step)))
+        return [found[index] for index in sorted(found)]
+
+    def _visit(self, step: Step | None, is_summed: bool = False) -> list[Any]:
+        """Return the futures of a task for each thread of each worker that has shards."""
+        log = Log(self._n_forgotten + self._n_made, self._log[self._n_made :])
+        by_worker: dict[str, list[int]] = {}
+        for index, address in self._home.items():
+            by_worker.setdefault(address, []).append(index)
+        return [
+            self._client.submit(
+                partial(keeping.visit, self._fit, own[thread::n_threads], log, step, is_summed),
+                key=f"branchwise-{uuid.uuid4().hex}",
+                workers=[address],
+            )
+            for address, own in by_worker.items()
+            for n_threads in [min(self._threads.get(address, 1), len(own))]
+            for thread in range(n_threads)
+        ]
+
+    def _until_done(self, submit: Callable[[], list[Any]]) -> list[Any]:
+        for _ in range(_MOST_ATTEMPTS):
+            futures = submit()
+            try:
+                await_all(self._client, futures, Progress(), set(self._home.values()))
+                failed = [future for future in futures if future.status == "error"]
+                results = self._client.gather(failed[:1] or futures)
+            except (Lost, KilledWorker) as loss:
+                self._client.cancel(futures)
+                workers, known = live_workers(self._client), loss.args * isinstance(loss, Lost)
+                lost = [i for i, home in self._home.items() if home not in workers or i in known]
+                if lost:
+                    self.load(lost)
+            else:
+                self._n_made = len(self._log)
+                return list(results)
+        raise BranchwiseError(
+            f"Workers were lost {_MOST_ATTEMPTS} times in one pass. They may have too little memory"
+            " for partitions of this size."
+        )
+
+
+def _sum(*arrays: Array) -> Array:
+    return np.asarray(reduce(np.add, arrays))
+
+
+def _joined(by_shard: Sequence[dict[int, Any]]) -> dict[int, Any]:
+    return {index: result for own in by_shard for index, result in own.items()}
+
+
+def _gathered(shard: Shard, nodes: Ints) -> list[Part]:
+    return [shard.gathered(node) for node in nodes.tolist()]
+
+
+def _finish(
+    task: Callable[[int, Part, Team], Result], nodes: Ints, *gathered: dict[int, list[Part]]
+) -> list[Result]:
+    found = _joined(gathered)
+    by_node = zip(*(found[index] for index in sorted(found)), strict=True)
+    return [
+        task(node, Part.joined(list(parts)), Team(1))
+        for node, parts in zip(nodes.tolist(), by_node, strict=True)
+    ]

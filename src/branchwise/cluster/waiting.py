@@ -1,0 +1,46 @@
+"""Waiting for tasks in a way that notices a lost worker or scheduler."""
+
+import time
+from collections.abc import Collection
+from typing import Any
+
+from distributed import wait
+
+from branchwise.cluster import connecting
+from branchwise.errors import BranchwiseError
+from branchwise.runtime.progress import Progress
+
+_SECONDS_BETWEEN_CHECKS = 0.5
+
+
+class Lost(Exception):
+    """Some shards are not where they were left. Its arguments are their numbers, if known."""
+
+
+def await_all(
+    client: Any, futures: list[Any], progress: Progress, needed_workers: Collection[str] = ()
+) -> None:
+    """Return once every future has its result, or one has failed."""
+    last_staffed = time.monotonic()
+    while True:
+        try:
+            wait(futures, _SECONDS_BETWEEN_CHECKS)
+            return
+        except TimeoutError:
+            if any(future.status == "error" for future in futures):
+                return
+        workers = live_workers(client)
+        if not workers.keys() >= set(needed_workers):
+            raise Lost
+        last_staffed = time.monotonic() if workers else last_staffed
+        if time.monotonic() - last_staffed > connecting.SECONDS_WITHOUT_WORKERS:
+            raise BranchwiseError(
+                f"The cluster at {client.scheduler.address} has had no workers for"
+                f" {connecting.SECONDS_WITHOUT_WORKERS:g} seconds."
+            )
+        progress.report(sum(future.done() for future in futures) / len(futures))
+
+
+def live_workers(client: Any) -> dict[str, int]:
+    """Return each worker's threads, by its address."""
+    return dict(client.nthreads())
