@@ -99,7 +99,7 @@ def arrange_levels(
             if done:
                 _turn_scores(rows, cells, levels, n_levels, totals, scores, pulls)
             key_levels(rows, cells, levels, n_levels, scores)
-        _sort(levels.key, order, levels.spare)
+        argsort_into(levels.key, order, levels.spare)
     filled = 0
     for level in order:
         for index in range(levels.start[level], levels.start[level + 1]):
@@ -148,7 +148,7 @@ def _turn_scores(
 
 
 @inlined
-def _sort(keys: Floats, order: Ints, spare: Ints) -> None:
+def argsort_into(keys: Floats, order: Ints, spare: Ints) -> None:
     """Fill `order` with a stable argsort of the keys. NumPy's would allocate."""
     n = len(order)
     for index in range(n):
