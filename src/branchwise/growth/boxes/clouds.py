@@ -1,0 +1,194 @@
+"""Judging splits of rows that a kernel has spread (Good, Miller and Dubrawski 2022).
+
+Each side's sums are piecewise linear in the cut, and impurity is concave, so the best cut lies on
+an edge of some row's kernel. Values are in bandwidths, so each kind of edge is in the rows' order,
+and merging those sequences sorts them all.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from branchwise.growth.boxes.state import BETTER, Box, Cases, Groups, Limits, fill
+from branchwise.growth.state import Record
+from branchwise.model.soft import share_below
+from branchwise.runtime.arrays import Bools, Floats, Indices, Ints
+from branchwise.runtime.compiling import inlined, subroutine, unsigned
+
+_MOST_ORDERINGS = 6  # Labels are ordered by their share of each of so many commonest classes.
+_EDGE = np.dtype(
+    [(name, np.float64) for name in ("offset", "step", "next")] + [("head", np.uint64)]
+)
+_PIECE = np.dtype(
+    [(name, np.float64) for name in ("value", "rate", "target")] + [("slot", np.uint64)]
+)
+
+
+class Clouds(NamedTuple):
+    """The gain is the fall in squared error, which for one slot a class is the Gini gain."""
+
+    reaches: Floats
+    shares: Floats
+    is_crisp: Bools  # By column: whether a cut must stay clear of the kernels.
+    edges: Floats
+    pieces: Floats  # One column's, in order.
+    sums: Floats  # (4, slots)
+    commonest: Ints
+
+    @staticmethod
+    def of(reaches: Floats, shares: Floats, is_crisp: Bools, n_rows: int, width: int) -> "Clouds":
+        edges, heights = np.zeros(2 * len(reaches), _EDGE), shares / (2 * reaches)
+        edges["offset"], edges["step"] = np.append(-reaches, reaches), np.append(heights, -heights)
+        room = np.zeros(n_rows + 1, _PIECE), np.zeros((4, width)), np.zeros(width, np.int64)
+        return Clouds(reaches, shares, is_crisp, edges, *room)
+
+    def open_box(self, cases: Cases, box: Box, node: Record, limits: Limits) -> int:
+        means, totals, risk, squared_masses = self.sums[0], self.sums[1], 0.0, 0.0
+        fill(totals, 0.0)
+        for piece in range(len(box.rows)):
+            row, mass = box.rows[piece], box.masses[piece]
+            totals[unsigned(cases.slots[row])] += mass * cases.targets[row]
+            risk += mass * cases.targets[row] ** 2
+            squared_masses += mass * mass
+        for slot in range(len(means)):
+            means[slot] = totals[slot] / node["weight"]
+            risk -= means[slot] * totals[slot]
+        n_degrees = max(node["weight"] ** 2 / squared_masses - 1, 1.0) * max(len(means) - 1, 1)
+        node["chance"] = risk / n_degrees
+        if risk <= limits.least_gain:
+            return 0
+        for ordering in range(min(len(means), _MOST_ORDERINGS)):
+            best = 0
+            for slot in range(len(means)):
+                best = slot if totals[slot] > totals[best] else best
+            if ordering and totals[best] <= 0:
+                return ordering
+            self.commonest[ordering], totals[best] = best, 0.0
+        return min(len(means), _MOST_ORDERINGS)
+
+    def cut_column(self, cases: Cases, box: Box, node: Record, column: int, order: Indices, least: float) -> None:
+        values, gaps = cases.values[column], self.sums[3]
+        low, high, reach = box.low[column], box.high[column], self.reaches[-1]
+        fill(gaps, 0.0)
+        n_known, gap_weight = 0, 0.0
+        for index in range(len(order)):
+            row, mass = box.rows[order[index]], box.masses[order[index]]
+            value, piece = values[row], self.pieces[index]
+            if value != value:
+                gaps[unsigned(cases.slots[row])] += mass * cases.targets[row]
+                gap_weight += mass
+                continue
+            if value - reach < low or value + reach > high:
+                mass /= share_below(high - value, self.reaches, self.shares) - share_below(
+                    low - value, self.reaches, self.shares
+                )
+            piece["value"], piece["rate"] = value, mass
+            piece["target"], piece["slot"] = cases.targets[row], cases.slots[row]
+            n_known += 1
+        self.pieces[n_known]["value"] = np.inf
+        if min(gap_weight, node["weight"] - gap_weight) >= least:
+            gain = _gain(self.sums[0], gaps, gap_weight, node["weight"])
+            if gain > node["gain"] * BETTER:
+                node["gain"], node["column"], node["first_gets_gaps"] = gain, column, 0.0
+                node["cut"], node["n_points"], node["other_branch"] = high, 0, 0
+        _sweep(
+            self.edges,
+            self.pieces[: n_known + 1],
+            self.sums,
+            node,
+            column,
+            self.is_crisp[column],
+            low,
+            high,
+            gap_weight,
+            least,
+        )
+
+    def label_key(self, groups: Groups, group: int, ordering: int) -> float:
+        weight = groups.weights[group]
+        return float(groups.sums[group, self.commonest[ordering]] / weight) if weight else -np.inf
+
+    def label_gain(
+        self, node: Record, sums: Floats, weight: float, total: float, size: float
+    ) -> float:
+        return _gain(self.sums[0], sums, weight, total)
+
+    def first_share(self, column: int, value: float, low: float, cut: float, high: float) -> float:
+        if abs(cut - value) >= self.reaches[-1]:
+            return 1.0 * (value < cut)
+        below = share_below(low - value, self.reaches, self.shares)
+        inside = share_below(high - value, self.reaches, self.shares) - below
+        return (share_below(cut - value, self.reaches, self.shares) - below) / inside
+
+    def is_density(self) -> bool:
+        return False
+
+
+@inlined
+def _gain(means: Floats, sums: Floats, weight: float, total: float) -> float:
+    squares = 0.0
+    for slot in range(len(means)):
+        squares += (sums[slot] - weight * means[slot]) ** 2
+    return squares * total / (weight * (total - weight))
+
+
+@subroutine
+def _sweep(
+    edges: Floats,
+    pieces: Floats,
+    room: Floats,
+    node: Record,
+    column: int,
+    is_crisp: bool,
+    low: float,
+    high: float,
+    gap_weight: float,
+    least: float,
+) -> None:
+    """Move a cut from edge to edge, keeping the sums below it and how fast they change."""
+    means, sums, slopes, gaps = room[0], room[1], room[2], room[3]
+    total, n_boxes = node["weight"], len(edges) // 2
+    fill(sums, 0.0)
+    fill(slopes, 0.0)
+    for edge in edges:
+        edge["head"], edge["next"] = 0, pieces[0]["value"] + edge["offset"]
+    cut, weight, slope, n_open, is_best = low, 0.0, 0.0, 0, False
+    most_known, to_beat = (total - gap_weight) / BETTER, node["gain"] * BETTER / total
+    for _ in range((len(pieces) - 1) * len(edges)):
+        kind = 0
+        for other in range(1, len(edges)):
+            kind = other if edges[other]["next"] < edges[unsigned(kind)]["next"] else kind
+        edge = edges[unsigned(kind)]
+        reached = min(edge["next"], high)
+        if not n_open:
+            # Nothing lies between here and the last edge, so a cut there belongs in the middle.
+            if is_best:
+                node["above"], node["cut"], is_best = reached, (cut + reached) / 2, False
+            cut, slope = max(cut, reached), 0.0
+            fill(slopes, 0.0)
+        elif reached > cut:
+            distance, cut, is_best = reached - cut, reached, False
+            weight += slope * distance
+            for slot in range(len(sums)):
+                sums[slot] += slopes[slot] * distance
+            if weight >= most_known:
+                return
+            is_clear = not is_crisp or (kind >= n_boxes and edge["offset"] == edges[-1]["offset"])
+            for with_gaps in range((1 + (gap_weight > 0)) * is_clear):
+                first, squares = weight + with_gaps * gap_weight, 0.0
+                for slot in range(len(sums)):
+                    squares += (sums[slot] + with_gaps * gaps[slot] - first * means[slot]) ** 2
+                balance = first * (total - first)
+                if squares > to_beat * balance and min(first, total - first) >= least:
+                    node["gain"], node["column"] = squares * total / balance, column
+                    node["below"] = node["above"] = node["cut"] = cut
+                    node["first_gets_gaps"] = with_gaps if gap_weight else first >= total / 2
+                    node["n_points"], node["other_branch"] = 1, 1
+                    to_beat, is_best = squares / balance * BETTER, True
+        piece = pieces[edge["head"]]
+        change = piece["rate"] * edge["step"]
+        slope += change
+        slopes[piece["slot"]] += change * piece["target"]
+        n_open += 1 if kind < n_boxes else -1
+        edge["head"] += unsigned(1)
+        edge["next"] = pieces[edge["head"]]["value"] + edge["offset"]
