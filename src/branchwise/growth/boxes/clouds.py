@@ -66,7 +66,9 @@ class Clouds(NamedTuple):
             self.commonest[ordering], totals[best] = best, 0.0
         return min(len(means), _MOST_ORDERINGS)
 
-    def cut_column(self, cases: Cases, box: Box, node: Record, column: int, order: Indices, least: float) -> None:
+    def cut_column(
+        self, cases: Cases, box: Box, node: Record, column: int, order: Indices, least: float
+    ) -> None:
         values, gaps = cases.values[column], self.sums[3]
         low, high, reach = box.low[column], box.high[column], self.reaches[-1]
         fill(gaps, 0.0)

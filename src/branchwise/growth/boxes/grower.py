@@ -56,7 +56,7 @@ class Sorted(NamedTuple):
         return Cases(
             values,
             dataset.weights_of(np.arange(values.shape[1])) / n_grains,
-            n_grains,
+            float(n_grains),
             slots,
             targets,
             order_of,
@@ -75,7 +75,10 @@ class BoxGrower(NamedTuple):
 
     def grow(self, judge: Judge, members: Ints, sides: tuple[Floats, Floats], team: Team) -> Tree:
         """Return the splits and each node's size. `sides` are the root's."""
-        nursery, scratch = self._seeded(members, sides, judge.is_density()), self._scratch(len(members))
+        nursery, scratch = (
+            self._seeded(members, sides, judge.is_density()),
+            self._scratch(len(members)),
+        )
         while not grow(judge, self.cases, self.limits, nursery, scratch) and not team.is_stopping:
             nursery = self._with_room(nursery)
         return self._tree(nursery, judge.is_density())

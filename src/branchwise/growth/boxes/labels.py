@@ -7,9 +7,9 @@ from branchwise.growth.boxes.state import (
     Groups,
     Judge,
     fill,
+    is_density,
     label_gain,
     label_key,
-    is_density,
 )
 from branchwise.growth.levels import argsort_into
 from branchwise.growth.state import Record

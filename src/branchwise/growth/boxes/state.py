@@ -108,7 +108,9 @@ class Judge(Protocol):
     def open_box(self, cases: Cases, box: Box, node: Record, limits: Limits) -> int:
         """Prepare to search a node. Return how many orderings of labels to try; 0 for a leaf."""
 
-    def cut_column(self, cases: Cases, box: Box, node: Record, column: int, order: Indices, least: float) -> None:
+    def cut_column(
+        self, cases: Cases, box: Box, node: Record, column: int, order: Indices, least: float
+    ) -> None:
         """Record an ordered column's best cut in the node, if it beats the node's gain.
 
         `order` is the node's pieces in order of the column, with the gaps last.

@@ -1,0 +1,202 @@
+"""Density estimation trees (Ram and Gray 2011)."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import DensityMixin
+
+from branchwise.data.dataset import Dataset
+from branchwise.data.schema import Column
+from branchwise.data.tables import Table, as_table
+from branchwise.errors import BranchwiseError, listed, notice
+from branchwise.growth.boxes.grower import BoxGrower, Sorted
+from branchwise.growth.boxes.volumes import Volumes
+from branchwise.learners import parameters
+from branchwise.learners.boxed import Boxed
+from branchwise.learners.cart import MOST_ROWS_FOR_TEN_FOLDS
+from branchwise.learners.folds import Folds, Sampling, for_pruning, make_folds
+from branchwise.learners.pruning import Estimate, Path
+from branchwise.model.density import log_lengths, sides_of, volume_shares
+from branchwise.model.model import Model
+from branchwise.model.routing import Router
+from branchwise.model.tree import Box, Tree
+from branchwise.runtime.arrays import Floats, Ints
+from branchwise.runtime.progress import current_progress
+from branchwise.runtime.threads import Team, count_threads
+
+_TARGET = Column("log density")
+_LOSSES = ("squared_error", "log_loss")
+_GRAINS_OF_A_GAP = 16
+_LARGEST_VALUE = 1e300
+
+
+class DensityTree(DensityMixin, Boxed):  # type: ignore[misc]
+    """A table's joint density, as boxes in each of which it is constant. It needs no target.
+
+    >>> import branchwise as bw
+    >>> table = bw.read("example:penguins").select("species", "body_mass_g")
+    >>> tree = bw.DensityTree().fit(table)
+    >>> usual, odd = tree.score_samples({"species": ["Gentoo"] * 2, "body_mass_g": [5000, 3000]})
+    >>> bool(usual > odd), tree.sample(3).shape
+    (True, (3, 2))
+
+    The density is 0 outside the range of the training rows. Splits and pruning minimise the
+    integrated squared error. `prune` is "auto" (by folds, unless a size is set), "cv", "1se" or
+    None. The other parameters are as for `CARTClassifier`.
+    """
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        prune: str | None = "auto",
+        prune_loss: str = "log_loss",
+        cv: Any = None,
+        ccp_alpha: float | None = None,
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: float = 5,
+        categorical_features: Any = None,
+        identifiers: str = "drop",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Learn from a table, which may have text, times and gaps. `y` is ignored."""
+        return self._fit_dataset(self._prepare(as_table(X), None, sample_weight), None, groups)
+
+    def score_samples(self, X: Any) -> Floats:
+        """Return the logarithm of each row's density; with gaps, that of its other columns."""
+        return self._fitted.score_samples(X, self.n_jobs)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Return the log-likelihood of the rows. One outside the training range makes it -inf."""
+        return float(self.score_samples(X).sum())
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:
+        """Return rows drawn from the density: a polars frame, or an array if it learned one."""
+        return self._fitted.sample(n_samples, random_state)
+
+    def _prepare(
+        self, table: Table, y: Any, sample_weight: Any, unused: frozenset[int] | None = None
+    ) -> Dataset:
+        dataset = super()._prepare(table, np.zeros(table.n_rows), sample_weight, unused).dense()
+        columns = list(dataset.schema.columns)
+        is_empty = np.isnan(dataset.matrix.array()[dataset.members]).all(axis=0)
+        if is_empty.any():
+            names = [dataset.schema.names[index] for index in np.flatnonzero(is_empty)]
+            notice(
+                f"Left out {listed(names)}, which {'has' if len(names) == 1 else 'have'} no values."
+            )
+            columns = [
+                Column(c.name, "unused") if e else c for c, e in zip(columns, is_empty, strict=True)
+            ]
+            dataset = dataset.with_predictors(
+                np.where(is_empty, 0, dataset.matrix.array()), columns
+            )
+        if all(column.kind == "unused" for column in columns):
+            raise BranchwiseError("A density needs some values, and every column is empty.")
+        return replace(dataset, schema=replace(dataset.schema, target=_TARGET))
+
+    def _shuffles_rows(self) -> bool:
+        return False  # Only a target can show that rows are counts of cases.
+
+    def _learn(self, dataset: Dataset, sampling: Sampling) -> Model:
+        n_rows, alpha = len(dataset.members), self._alpha()
+        criterion = parameters.choice("criterion", self.criterion, _LOSSES)
+        loss = parameters.choice("prune_loss", self.prune_loss, _LOSSES)
+        is_whole = np.array([column.is_whole for column in dataset.schema.columns])
+        judge = Volumes(is_whole, criterion == "log_loss")
+        with Team(count_threads(self.n_jobs, dataset.matrix.values.size * 10)) as team:
+            table = Sorted.of(dataset, team)
+            slots, blur = np.zeros(len(dataset.target), np.int64), np.zeros(len(table.values))
+            cases = table.cases(table.values, _GRAINS_OF_A_GAP, slots, dataset.target, blur)
+            grower = BoxGrower(table, cases, self._limits(dataset, 1e-9), 1, lambda _, cuts: cuts)
+            planter = _Planter(grower, judge, _box_of(table), loss == "log_loss", team)
+            path = planter.path(dataset.members)
+            estimate, step, how = None, int(path.steps_at(alpha)), f"alpha {alpha:g}"
+            if (
+                self._prunes_by_folds()
+                and path.tree.n_nodes > 1
+                and not self._has_too_few_rows(sampling, "the tree is not pruned and may fit noise")
+            ):
+                is_large = self.prune == "auto" and n_rows > MOST_ROWS_FOR_TEN_FOLDS
+                folds = make_folds(*for_pruning(self.cv, sampling), 3 if is_large else 10)
+                estimate = planter.cross_validate(path, folds)
+                step = max(step, estimate.choose(1.0 if self.prune == "1se" else 0.0))
+                how = folds.description + ", one-standard-error rule" * (self.prune == "1se")
+        if estimate is None and not alpha:
+            return self._single(dataset, path.tree, "density")
+        steps = path.record(step, estimate)
+        return self._single(dataset, path.subtree(step), "density", pruning=how, pruning_path=steps)
+
+
+def _box_of(table: Sorted) -> Box:
+    columns, values = table.dataset.schema.columns, table.values[:, table.dataset.members]
+    low, high = np.nanmin(values, axis=1), np.nanmax(values, axis=1)
+    for index, column in enumerate(columns):
+        if column.kind == "categorical":
+            low[index], high[index] = 0, len(column.labels) - 1
+        elif (size := max(-low[index], high[index])) > _LARGEST_VALUE:
+            raise BranchwiseError(
+                f"Column {column.name!r} reaches {size:g} in size, and a density needs values"
+                f" within {_LARGEST_VALUE:g}. Make those missing, or leave out their rows."
+            )
+    return Box(low, high)
+
+
+class _Planter(NamedTuple):
+    """Losses are in units in which the box has a volume of 1, and so the root a density of 1."""
+
+    grower: BoxGrower
+    judge: Volumes
+    box: Box
+    prunes_by_likelihood: bool
+    team: Team
+
+    def path(self, members: Ints) -> Path:
+        schema = self.grower.table.dataset.schema
+        tree = self.grower.grow(self.judge, members, sides_of(self.box, schema), self.team)
+        tree = replace(tree, box=self.box)
+        density = tree.weight / tree.weight[0] / volume_shares(tree, schema)
+        # A node's risk is how far its flat density is from that of the leaves below it.
+        own, flat = density[1:], density[tree.parent[1:]]
+        excess = np.log(own / flat) if self.prunes_by_likelihood else (own - flat) ** 2 / own
+        saved = np.bincount(tree.parent[1:], tree.weight[1:] * excess, tree.n_nodes)
+        risk = tree.totals_from_leaves(np.maximum(saved, 0))
+        value = np.log(density)[:, None] - log_lengths(self.box, schema).sum()
+        return Path.of(replace(tree, value=value, impurity=risk / tree.weight), risk)
+
+    def cross_validate(self, path: Path, folds: Folds) -> Estimate:
+        dataset, alphas = self.grower.table.dataset, path.typical_alphas()
+        sums, weights = np.zeros((folds.n_folds, 2, len(alphas))), [np.empty(0)] * folds.n_folds
+        progress = current_progress()
+
+        def score(member: int, index: int) -> None:
+            learn, held = folds.make(index)
+            fold, weights[index] = self.path(learn), dataset.weights_of(held)
+            router = Router.of(fold.tree)
+            reached = router.totals(dataset.matrix, Team(1), held, 0 * held, weights[index], 1)
+            sums[index] = self._sums(fold, reached[:, 0], path.risks[-1])[:, fold.steps_at(alphas)]
+            if not member:
+                progress.report((index + 2) / (folds.n_folds + 1))
+
+        self.team.share(score, range(folds.n_folds))
+        return Estimate.of(sums.sum(axis=0), np.concatenate(weights))
+
+    def _sums(self, fold: Path, reached: Floats, root_risk: float) -> Floats:
+        """Return, by subtree, the weighted sums of the held-out loss and of its square.
+
+        A row's loss is minus its log density, or else the integral of the squared density less
+        twice its density. A constant, which changes no choice, makes the root's loss its risk.
+        """
+        tree, total = fold.tree, reached[0]
+        merit, base = tree.value[:, 0] - tree.value[0, 0], np.array(root_risk)
+        if not self.prunes_by_likelihood:
+            base = base + 1 + fold.over_leaves(tree.weight / tree.weight[0] * np.exp(merit))
+            merit = 2 * np.exp(merit)
+        first, second = (fold.over_leaves(reached * merit**power) for power in (1, 2))
+        return np.array([total * base - first, total * base**2 - 2 * base * first + second])

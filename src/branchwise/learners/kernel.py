@@ -1,0 +1,354 @@
+"""Kernel density decision trees (Good, Miller and Dubrawski 2022)."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from itertools import product
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from branchwise.data.dataset import Dataset
+from branchwise.data.schema import TICKS_PER_SECOND, Schema
+from branchwise.errors import BranchwiseError, suggestion
+from branchwise.growth.boxes.grower import Sorted
+from branchwise.growth.boxes.spreading import SHAPES, Spreader, spreads_of, with_short_cuts
+from branchwise.learners import parameters
+from branchwise.learners.base import Classifier, Regressor
+from branchwise.learners.boxed import Boxed
+from branchwise.learners.folds import Fold, Folds, Sampling, for_pruning, held_out_part, make_folds
+from branchwise.learners.pruning import Estimate, Path
+from branchwise.model.model import Model, PruningStep
+from branchwise.model.soft import UNCOUNTED, SoftRouter
+from branchwise.model.tree import Kernel, Tree
+from branchwise.runtime.arrays import Floats, Ints
+from branchwise.runtime.progress import Progress, current_progress
+from branchwise.runtime.threads import Team, count_threads
+
+BANDWIDTHS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 1.4, 2.0)
+BLURS = (0.0, 0.05, 0.1, 0.2, 0.35, 0.5)
+MOST_LEAVES = 2048  # Unless a size is set. A row may visit them all.
+MOST_ROWS_FOR_FIVE_FOLDS, MOST_ROWS_FOR_FOLDS = 5_000, 20_000
+# The loss is flat near its least, so a much smaller tree costs only this many standard errors.
+_SLACK = 0.1
+_ROWS_AT_ONCE = 4096
+_USUAL_TRIALS = 8
+
+
+class _Width(NamedTuple):
+    bandwidth: float  # In standard deviations.
+    blur: float
+
+
+_FIRST_WIDTH = _Width(0.5, 0.1)
+
+
+class _KernelTree(Boxed):
+    bandwidth: Any
+    category_blur: Any
+    kernel: str
+    prediction: str
+
+    def __init__(
+        self,
+        *,
+        bandwidth: Any = "cv",
+        kernel: str = "box",
+        category_blur: Any = "auto",
+        prediction: str = "soft",
+        prune: str | None = "auto",
+        cv: Any = None,
+        ccp_alpha: float | None = None,
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: float = 1,
+        categorical_features: Any = None,
+        identifiers: str = "drop",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def _holds_out_rows(self) -> bool:
+        return "cv" in (str(self.bandwidth), str(self.category_blur)) or self._prunes_by_folds()
+
+    def _learn(self, dataset: Dataset, sampling: Sampling) -> Model:
+        shape = SHAPES[parameters.choice("kernel", self.kernel, SHAPES)]
+        is_soft = parameters.choice("prediction", self.prediction, ("soft", "crisp")) == "soft"
+        costs = parameters.cost_matrix(getattr(self, "costs", None), dataset.schema.target)
+        dataset, impurity = dataset.dense(), _root_impurity(dataset)
+        is_classes, n_grains = dataset.schema.is_classification, _count_grains(dataset)
+        limits = self._limits(dataset, 0.01 if is_classes else 0.001 * impurity, MOST_LEAVES)
+        with Team(count_threads(self.n_jobs, dataset.matrix.values.size * n_grains)) as team:
+            table = Sorted.of(dataset, team)
+            spreads, progress = spreads_of(table), current_progress()
+
+            def spreader(width: _Width) -> Spreader:
+                bandwidths = self._bandwidths(dataset.schema, spreads, width)
+                return Spreader(table, Kernel(bandwidths, *shape), limits, n_grains)
+
+            choices, alphas = self._choices(dataset, spreads), np.array([self._alpha()])
+            width = _nearest(choices, _FIRST_WIDTH)
+            is_searched, is_pruned = max(map(len, choices)) > 1, self._prunes_by_folds()
+            lost = ["the kernel's width is a guess"] * is_searched
+            lost += ["the tree is not pruned"] * is_pruned
+            estimate = how = None
+            if lost and impurity and not self._has_too_few_rows(sampling, " and ".join(lost)):
+                if is_pruned:
+                    alphas = _prices(impurity, len(dataset.members), alphas[0])
+                folds = self._folds(sampling)
+                trials = _Trials(dataset, folds, alphas, is_soft, team, progress)
+                width, estimate = _descend(choices, width, lambda w: trials.run(spreader(w)))
+                how = folds.description + ", one-standard-error rule" * (self.prune == "1se")
+            tree = spreader(width).grow(dataset.members, team)
+        steps: tuple[PruningStep, ...] = ()
+        if estimate is not None and is_pruned:
+            chosen = estimate.choose(1.0 if self.prune == "1se" else _SLACK)
+            tree, steps = _pruned(_path(tree), alphas, chosen, estimate)
+        elif alphas[0]:
+            path, how = _path(tree), f"alpha {alphas[0]:g}"
+            tree = path.subtree(int(path.steps_at(alphas[0])))
+        else:
+            how = None
+        assert tree.kernel is not None
+        self.bandwidth_ = self.bandwidth if isinstance(self.bandwidth, Mapping) else width.bandwidth
+        self.category_blur_, self.bandwidths_ = width.blur, tree.kernel.bandwidths
+        tree = with_short_cuts(tree, dataset)
+        if not (is_soft and self.bandwidths_[tree.splits.column[~tree.is_leaf]].any()):
+            tree = replace(tree, kernel=None)
+        name = "gini" if is_classes else "squared_error"
+        return self._single(dataset, tree, name, costs, pruning=how, pruning_path=steps)
+
+    def _choices(self, dataset: Dataset, spreads: Floats) -> list[tuple[float, ...]]:
+        """Return the bandwidths and the blurs to choose among."""
+        bandwidths: tuple[float, ...] = (0.0,)
+        if is_searched := isinstance(self.bandwidth, str) and self.bandwidth == "cv":
+            bandwidths = BANDWIDTHS if spreads.any() else bandwidths
+        elif isinstance(self.bandwidth, Real):
+            bandwidths = (parameters.number("bandwidth", self.bandwidth, most=1000),)
+        elif not isinstance(self.bandwidth, Mapping):
+            expected = "'cv', a number of standard deviations or a dict of widths by column"
+            raise parameters.refusal("bandwidth", self.bandwidth, expected)
+        if not isinstance(self.category_blur, str):
+            return [bandwidths, (parameters.number("category_blur", self.category_blur, most=1),)]
+        is_searched |= (
+            parameters.choice("category_blur", self.category_blur, ("auto", "cv")) == "cv"
+        )
+        return [bandwidths, BLURS if is_searched and dataset.is_nominal.any() else (0.0,)]
+
+    def _bandwidths(self, schema: Schema, spreads: Floats, width: _Width) -> Floats:
+        bandwidths = np.minimum(spreads, 1e290) * width.bandwidth
+        bandwidths[[column.is_nominal for column in schema.columns]] = width.blur
+        for key, given in self.bandwidth.items() if isinstance(self.bandwidth, Mapping) else ():
+            if key not in schema.names and key not in range(len(bandwidths)):
+                raise BranchwiseError(
+                    f"bandwidth names {key!r}, which is not a column."
+                    f" {suggestion(str(key), schema.names)}"
+                )
+            index = schema.names.index(key) if isinstance(key, str) else int(key)
+            column = schema.columns[index]
+            most = 1 if column.is_nominal else 1e290
+            bandwidths[index] = parameters.number(f"bandwidth[{key!r}]", given, most=most)
+            if column.kind in ("datetime", "duration", "clock"):
+                bandwidths[index] *= TICKS_PER_SECOND[column.unit]
+        # A cut of whole values lies halfway between two, so each edge of a kernel must.
+        reach = SHAPES[self.kernel][0][0]
+        halves = np.where(bandwidths * reach < 0.5, 0.0, np.floor(bandwidths * reach) + 0.5)
+        return np.where([c.is_whole for c in schema.columns], halves / reach, bandwidths)
+
+    def _folds(self, sampling: Sampling) -> Folds:
+        n_rows, (cv, sampling) = len(sampling.members), for_pruning(self.cv, sampling)
+        if n_rows > MOST_ROWS_FOR_FOLDS and self.cv in (None, "time"):
+            return held_out_part(cv, sampling, 0.2)
+        return make_folds(cv, sampling, 5 if n_rows <= MOST_ROWS_FOR_FIVE_FOLDS else 3)
+
+
+def _root_impurity(dataset: Dataset) -> float:
+    truths, weights = dataset.target[dataset.members], dataset.weights_of(dataset.members)
+    if (truths == truths[0]).all():
+        return 0.0
+    if dataset.schema.is_classification:
+        shares = dataset.class_weights() / weights.sum()
+        return float(shares @ (1 - shares))
+    return float(np.average((truths - np.average(truths, weights=weights)) ** 2, weights=weights))
+
+
+def _count_grains(dataset: Dataset) -> int:
+    """Return how finely to divide rows. Many rows make up for coarse grains, and cost more."""
+    n_rows = len(dataset.members)
+    return min(max(2**22 // (n_rows * dataset.matrix.n_columns), 2**12 // n_rows, 2), 32)
+
+
+def _prices(impurity: float, n_rows: int, least: float) -> Floats:
+    """Return the alphas to try, ascending. They double, up to one that leaves only the root."""
+    doubling = impurity * 0.5 ** np.arange(n_rows.bit_length() + 5)
+    return np.append(least, doubling[doubling > least][::-1])
+
+
+def _path(tree: Tree) -> Path:
+    return Path.of(tree, tree.weight * tree.impurity)
+
+
+def _pruned(
+    path: Path, alphas: Floats, chosen: int, estimate: Estimate
+) -> tuple[Tree, tuple[PruningStep, ...]]:
+    """Return the chosen subtree, and a record of each subtree that some alpha gives."""
+    steps, n_leaves = path.steps_at(alphas), path.n_leaves()
+    tried = {int(step): index for index, step in enumerate(steps)} | {int(steps[chosen]): chosen}
+    record = (
+        PruningStep(
+            float(path.alphas[step]),
+            int(n_leaves[step]),
+            float(path.risks[step]),
+            *(float(figures[index]) for figures in estimate),
+        )
+        for step, index in tried.items()
+    )
+    return path.subtree(steps[chosen]), tuple(record)
+
+
+def _nearest(choices: list[tuple[float, ...]], width: _Width) -> _Width:
+    return min(map(_Width._make, product(*choices)), key=lambda w: abs(np.subtract(w, width)).sum())
+
+
+def _descend(
+    choices: list[tuple[float, ...]], width: _Width, run: Callable[[_Width], Estimate]
+) -> tuple[_Width, Estimate]:
+    """Step to a narrower or wider bandwidth or blur for as long as that lowers the loss."""
+    estimates, settled = {width: run(width)}, None
+    while width != settled:
+        settled = width
+        for axis, step in product(range(2), (-1, 1)):
+            while 0 <= (place := choices[axis].index(width[axis]) + step) < len(choices[axis]):
+                other = width._replace(**{width._fields[axis]: choices[axis][place]})
+                if other in estimates:
+                    break
+                estimates[other] = run(other)
+                # A narrower kernel is simpler, so it wins a tie.
+                if estimates[other].loss.min() > estimates[width].loss.min() * (1 - step * 1e-9):
+                    break
+                width = other
+    return width, estimates[width]
+
+
+class _Trials:
+    """Scoring kernels on held-out rows, by the Brier score or squared error at each alpha."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        folds: Folds,
+        alphas: Floats,
+        is_soft: bool,
+        team: Team,
+        progress: Progress,
+    ) -> None:
+        self._dataset, self._folds, self._alphas = dataset, list(folds.each()), alphas
+        self._is_soft, self._team, self._progress, self._n_run = is_soft, team, progress, 0
+        self._weights = np.concatenate([dataset.weights_of(held) for _, held in self._folds])
+
+    def run(self, spreader: Spreader) -> Estimate:
+        sums = np.zeros((len(self._folds), 2, len(self._alphas)))
+
+        def score(member: int, index: int) -> None:
+            sums[index] = self._sums(spreader, self._folds[index])
+            if not member:
+                # How many trials there will be is not known.
+                n_run = self._n_run + (index + 1) / len(self._folds)
+                self._progress.report(1 - 0.2 ** (n_run / _USUAL_TRIALS))
+
+        self._team.share(score, range(len(self._folds)))
+        self._n_run += 1
+        return Estimate.of(sums.sum(axis=0), self._weights)
+
+    def _sums(self, spreader: Spreader, fold: Fold) -> Floats:
+        """Return, by alpha, the weighted sums of the held-out loss and of its square."""
+        (learn, held), dataset, kernel = fold, self._dataset, spreader.kernel
+        tree = spreader.grow(learn, self._team)
+        if not self._is_soft:
+            tree = replace(tree, kernel=kernel._replace(bandwidths=0 * kernel.bandwidths))
+        # An answer is the root's plus what each node changes, so one pass gives every subtree's.
+        changes = np.concatenate((tree.value[:1], tree.value[1:] - tree.value[tree.parent[1:]]))
+        router, groups = SoftRouter.of(tree, dataset.schema), self._groups(tree)
+        sums = np.zeros((2, len(self._alphas)))
+        for rows in np.array_split(held, len(held) // _ROWS_AT_ONCE + 1):
+            by_group = router.sums(changes, groups, dataset.matrix, Team(1), rows)
+            errors, truths = by_group[:, ::-1].cumsum(axis=1)[:, ::-1], dataset.target[rows]
+            if dataset.schema.is_classification:
+                errors[np.arange(len(rows)), :, truths] -= 1
+            else:
+                errors -= truths[:, None, None]
+            losses = np.einsum("ijk,ijk->ij", errors, errors)
+            sums += [np.einsum("i,ij", dataset.weights_of(rows), x) for x in (losses, losses**2)]
+        return sums
+
+    def _groups(self, tree: Tree) -> Ints:
+        """Return, by node, the last alpha whose subtree has it."""
+        path = _path(tree)
+        groups = path.steps_at(self._alphas).searchsorted(path.last_step[tree.parent], "right") - 1
+        groups[0] = len(self._alphas) - 1
+        return np.where(groups < 0, UNCOUNTED, groups)
+
+
+class KernelTreeClassifier(Classifier, _KernelTree):
+    """A tree that treats each row as a small cloud, so that its cuts keep clear of the data.
+
+    >>> import branchwise as bw
+    >>> table = bw.read("example:penguins")
+    >>> X, y = table.drop("species"), table["species"]
+    >>> bw.KernelTreeClassifier(max_leaf_nodes=4).fit(X, y).predict(X.head(1))
+    array(['Adelie'], dtype=object)
+
+    bandwidth
+        The box's half-width, or the Gaussian's standard deviation, in standard deviations of each
+        column; "cv" to choose it; or `{column: width}` in the columns' own units.
+    kernel
+        "box", or "gaussian": a normal density that is constant over each of seven steps.
+    category_blur
+        The share of a category that is spread evenly over its column's labels, or "cv". With
+        "auto", it is chosen if the bandwidth is, and else 0.
+    prediction
+        "soft" mixes the leaves that a row's cloud reaches. "crisp" gives an ordinary tree.
+    prune
+        "auto" (by folds, unless a size is set), "cv", "1se" or None.
+    min_samples_leaf
+        The least weight in a leaf, to which rows add in part.
+
+    The other parameters are as for `CARTClassifier`. Fitting sets `bandwidth_`, `category_blur_`
+    and `bandwidths_`, which has each column's width in its own units.
+    """
+
+    def __init__(
+        self,
+        *,
+        bandwidth: Any = "cv",
+        kernel: str = "box",
+        category_blur: Any = "auto",
+        prediction: str = "soft",
+        prune: str | None = "auto",
+        cv: Any = None,
+        ccp_alpha: float | None = None,
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
+        min_samples_leaf: float = 1,
+        class_weight: Any = None,
+        costs: Any = None,
+        categorical_features: Any = None,
+        identifiers: str = "drop",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+
+class KernelTreeRegressor(Regressor, _KernelTree):
+    """A regression tree that treats each row as a small cloud, and so predicts without steps.
+
+    >>> import branchwise as bw
+    >>> table = bw.read("example:cpu")
+    >>> X, y = table.drop("performance"), table["performance"]
+    >>> bw.KernelTreeRegressor().fit(X, y).score(X, y) > 0.8
+    True
+
+    The parameters are as for `KernelTreeClassifier`.
+    """
