@@ -20,7 +20,7 @@ from branchwise.learners.pruning import Estimate, Path
 from branchwise.model.density import log_lengths, sides_of, volume_shares
 from branchwise.model.model import Model
 from branchwise.model.routing import Router
-from branchwise.model.tree import Box, Tree
+from branchwise.model.tree import Box
 from branchwise.runtime.arrays import Floats, Ints
 from branchwise.runtime.progress import current_progress
 from branchwise.runtime.threads import Team, count_threads

@@ -12,7 +12,7 @@ import numpy as np
 from branchwise.growth.boxes.state import BETTER, Box, Cases, Groups, Limits, fill
 from branchwise.growth.state import Record
 from branchwise.model.soft import share_below
-from branchwise.runtime.arrays import Bools, Floats, Indices, Ints
+from branchwise.runtime.arrays import Array, Bools, Floats, Indices, Ints
 from branchwise.runtime.compiling import inlined, subroutine, unsigned
 
 _MOST_ORDERINGS = 6  # Labels are ordered by their share of each of so many commonest classes.
@@ -30,8 +30,8 @@ class Clouds(NamedTuple):
     reaches: Floats
     shares: Floats
     is_crisp: Bools  # By column: whether a cut must stay clear of the kernels.
-    edges: Floats
-    pieces: Floats  # One column's, in order.
+    edges: Array
+    pieces: Array  # One column's, in order.
     sums: Floats  # (4, slots)
     commonest: Ints
 
@@ -136,8 +136,8 @@ def _gain(means: Floats, sums: Floats, weight: float, total: float) -> float:
 
 @subroutine
 def _sweep(
-    edges: Floats,
-    pieces: Floats,
+    edges: Array,
+    pieces: Array,
     room: Floats,
     node: Record,
     column: int,
