@@ -31,6 +31,7 @@ METHODS: dict[str, dict[Task, str]] = {
     },
     "maple": {"regression": "MAPLERegressor"},
 }
+_WITHOUT_TARGET = {"density": {"density": "DensityTree"}}
 _MOST_WHOLE_CLASSES = 10
 
 
@@ -62,10 +63,13 @@ def choose_task(target: Any, name: str) -> Task:
     return "classification" if is_few else "regression"
 
 
-def make_learner(method: str, task: Task, settings: Mapping[str, Any]) -> Learner:
-    by_task = METHODS.get(method.lower())
+def make_learner(
+    method: str, task: Task | Literal["density"], settings: Mapping[str, Any]
+) -> Learner:
+    methods: dict[str, Any] = METHODS | _WITHOUT_TARGET
+    by_task = methods.get(method.lower())
     if by_task is None:
-        raise BranchwiseError(f"There is no method {method!r}. {suggestion(method, METHODS)}")
+        raise BranchwiseError(f"There is no method {method!r}. {suggestion(method, methods)}")
     if task not in by_task:
         raise BranchwiseError(f"The method {method!r} does not do {task}.")
     kind = learner_named(by_task[task])
