@@ -32,7 +32,7 @@ def fit(
     from branchwise.cli.fit_report import FitReport
 
     check_output(out, subject.data, test)
-    study = subject.study(reading)
+    study = subject.study(reading, is_density=method.name.lower() == "density")
     learner, cv = study.learner(*method), study.cv(folds)
     with showing_progress("Learning"):
         model = study.learn(learner)

@@ -27,8 +27,8 @@ class FitReport(NamedTuple):
         model = self.model
         return {
             "n_rows": self.study.X.height,
-            "target": model.schema.target.name,
-            "task": self.study.task,
+            "target": None if model.is_density else model.schema.target.name,
+            "task": "density" if model.is_density else self.study.task,
             "columns": self._columns(),
             "left_out": self.study.left_out,
             "n_leaves": model.n_leaves,
@@ -77,10 +77,8 @@ class FitReport(NamedTuple):
         rows += [
             [quoted(name), f"left out: {role}", "", ""] for name, role in study.left_out.items()
         ]
-        heading = (
-            f"Read {counted(study.X.height, 'row')}, for {study.task} of {quoted(study.y.name)}"
-        )
-        return f"{heading}\n{columns_text(rows, n_left=2)}"
+        aim = "their density" if study.is_density else f"{study.task} of {quoted(study.y.name)}"
+        return f"Read {counted(study.X.height, 'row')}, for {aim}\n{columns_text(rows, n_left=2)}"
 
     def _tree_text(self) -> str:
         model, pruning = self.model, self.model.training.pruning

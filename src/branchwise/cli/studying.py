@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from branchwise.cli.options import Jobs, pairs
 from branchwise.cli.terminal import announce_compiling
-from branchwise.errors import BranchwiseError
+from branchwise.errors import BranchwiseError, notice
 
 if TYPE_CHECKING:
     from branchwise.data.read_options import ReadOptions
@@ -35,19 +35,28 @@ class Subject(NamedTuple):
     settings: dict[str, Any]
     seed: int
 
-    def study(self, reading: "ReadOptions") -> "Study":
+    def study(self, reading: "ReadOptions", is_density: bool = False) -> "Study":
+        roles, target = self.roles, self.roles["target"]
+        if target is None and not is_density:
+            raise BranchwiseError("Say which column to predict, with --target COLUMN.")
+        if target is not None and is_density:
+            notice(f"A density has no target, so {target!r} is left out.")
+            roles = roles | {"target": None, "ignored": [*roles["ignored"], target]}
         from branchwise.learners.from_file import Roles, Study
 
         announce_compiling()
-        task: Any = self.task.value if self.task else None
-        return Study(self.data, reading, Roles(**self.roles), task, self.settings, self.seed)
+        task: Any = self.task.value if self.task and not is_density else None
+        return Study(self.data, reading, Roles(**roles), task, self.settings, self.seed)
 
 
 def subject(
     data: Annotated[
         str, Argument(help="A CSV, TSV, Excel, Parquet or ARFF file, or example:NAME.")
     ],
-    target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
+    target: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The column to predict. Only a density needs none."),
+    ] = None,
     task: Annotated[
         Task | None, Option(case_sensitive=False, help="By default, by the target.")
     ] = None,
@@ -66,8 +75,12 @@ def subject(
 ) -> Subject:
     if time and group:
         raise BranchwiseError("--time makes its own folds, so it cannot go with --group.")
-    roles = {"target": target, "ignored": ignore or [], "categorical": categorical or []}
-    roles |= {"weight": weight, "group": group, "time": time}  # type: ignore[dict-item]
+    roles: dict[str, Any] = {
+        "target": target,
+        "ignored": ignore or [],
+        "categorical": categorical or [],
+    }
+    roles |= {"weight": weight, "group": group, "time": time}
     return Subject(data, roles, task, {"identifiers": identifiers.lower(), "n_jobs": jobs}, seed)
 
 
@@ -79,7 +92,12 @@ class Method(NamedTuple):
 
 def method(
     method: Annotated[
-        str, Option(metavar="NAME", help="cart, oner, id3, c45, c50, chaid or m5.")
+        str,
+        Option(
+            metavar="NAME",
+            help="cart, oner, id3, c45, c50, chaid, m5, optimal, kernel, density, forest,"
+            " boosting or maple.",
+        ),
     ] = "cart",
     criterion: Annotated[
         str | None, Option(metavar="NAME", help="Such as entropy or poisson.")

@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import DensityMixin, clone, is_classifier
 
 from branchwise.data.counts import cases_of
 from branchwise.data.encoding import match_labels
@@ -27,7 +27,13 @@ from branchwise.learners.folds import (
     make_folds,
     read_groups,
 )
-from branchwise.learners.scores import Evaluation, Outcome, summarise
+from branchwise.learners.scores import (
+    Evaluation,
+    Outcome,
+    density_outcome,
+    summarise,
+    summarise_densities,
+)
 from branchwise.runtime.arrays import Array, Floats, Ints
 from branchwise.runtime.progress import current_progress, reporting_to
 
@@ -40,7 +46,7 @@ _HELD_OUT_SHARE = 0.2
 def evaluate(
     estimator: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     cv: Any = None,
     groups: Any = None,
@@ -58,7 +64,8 @@ def evaluate(
     Folds are shuffled and stratified: ten up to 10,000 rows, five up to 50,000, and beyond that
     one held-out fifth. `cv` may be a count, a scikit-learn splitter, a list of splits, or "time"
     to test only on rows later than those learned from. `groups` keeps rows together; with "time"
-    it is each row's time. Any scikit-learn classifier or regressor can be evaluated.
+    it is each row's time. Any scikit-learn classifier or regressor can be evaluated, and so can a
+    `DensityTree`, which needs no `y`.
     """
     return Trial(estimator, X, y, cv, groups, sample_weight, random_state).evaluate(estimator)
 
@@ -82,6 +89,9 @@ class Trial:
                 f" not {estimator!r}."
             )
         self.table, self.y, self.unused = as_table(X), y, frozenset[int]()
+        self._is_density = isinstance(estimator, DensityMixin) and isinstance(estimator, Learner)
+        if self._is_density:
+            self.y = y = np.zeros(self.table.n_rows)
         n_rows, is_ours = self.table.n_rows, isinstance(estimator, Learner)
         if is_ours:
             # Identifiers are found in the whole table: in a part, they are harder to tell.
@@ -145,7 +155,7 @@ class Trial:
 
     def evaluate(self, estimator: Any, warms_up: bool = False) -> Evaluation:
         """With `warms_up`, a lone fold's time is not that of compiling."""
-        outcomes, seconds, sizes, progress = [], [], [], current_progress()
+        outcomes, densities, seconds, sizes, progress = [], [], [], [], current_progress()
         with repeating():
             if warms_up and self.folds.n_folds == 1:
                 self.fitted(estimator, self.members[:: len(self.members) // 2000 + 1])
@@ -155,12 +165,18 @@ class Trial:
                     fitted = self.fitted(estimator, learn)
                     seconds.append(time.perf_counter() - started)
                 sizes += [fitted.get_n_leaves()] if hasattr(fitted, "get_n_leaves") else []
-                said = _answers(fitted, self.table.take(held), self.target)
-                outcomes.append(
-                    Outcome(self._truths[held], self._weights_of(held), *said, self.baseline(learn))
-                )
+                X, weights = self.table.take(held), self._weights_of(held)
+                if self._is_density:
+                    densities.append(density_outcome(fitted.model_, X, weights))
+                    continue
+                said = _answers(fitted, X, self.target)
+                outcomes.append(Outcome(self._truths[held], weights, *said, self.baseline(learn)))
             costs = parameters.cost_matrix(getattr(estimator, "costs", None), self.target)
-        result = summarise(self.folds.description, outcomes, self.target, costs)
+        result = (
+            summarise_densities(self.folds.description, densities)
+            if densities
+            else summarise(self.folds.description, outcomes, self.target, costs)
+        )
         return replace(
             result,
             n_leaves=float(np.mean(sizes)) if sizes else None,

@@ -22,7 +22,7 @@ from branchwise.model.model import Model
 class Roles(NamedTuple):
     """Columns' names as the user typed them."""
 
-    target: str
+    target: str | None  # None for a density.
     ignored: Sequence[str] = ()
     categorical: Sequence[str] = ()
     weight: str | None = None
@@ -31,7 +31,7 @@ class Roles(NamedTuple):
 
 
 class Study:
-    """One file and one target. `settings` are for every learner of them."""
+    """One file and its target, if any. `settings` are for every learner of them."""
 
     def __init__(
         self,
@@ -44,12 +44,13 @@ class Study:
     ) -> None:
         file = self._file = TableFile(path, options)
         self._options, self._seed = options, seed
-        target = file.column(roles.target)
+        target = None if roles.target is None else file.column(roles.target)
+        self.is_density = target is None
         weight, group, time = (
             name and file.column(name) for name in (roles.weight, roles.group, roles.time)
         )
         ignored = [file.column(name) for name in roles.ignored]
-        if target in (weight, group, time, *ignored):
+        if target is not None and target in (weight, group, time, *ignored):
             raise BranchwiseError(f"{target!r} is the target, so it can have no other role.")
         frame, self._spellings, self._symbols = file.read(set(ignored) - {weight, group, time})
         self.left_out = dict.fromkeys(ignored, "ignored")
@@ -60,18 +61,21 @@ class Study:
             [c for c in frame if c.name != target and c.name not in self.left_out]
         )
         if not self.X.width:
-            raise file.source.error(f"there is no column besides {target!r} to learn from.")
-        self.y, self._weights = frame[target], frame[weight] if weight else None
+            besides = "left" if target is None else f"besides {target!r}"
+            raise file.source.error(f"there is no column {besides} to learn from.")
+        self.y = pl.zeros(frame.height, eager=True) if target is None else frame[target]
+        self._weights = frame[weight] if weight else None
         self._is_timed, groups = bool(time), frame[name] if (name := group or time) else None
         self.by_row = {"sample_weight": self._weights, "groups": groups}
-        self.task = task or choose_task(self.y, target)
+        self.task = task or ("regression" if target is None else choose_task(self.y, target))
         codes = [name for name in map(file.column, roles.categorical) if name in self.X.columns]
         self.settings = {"categorical_features": codes or None, **settings}
 
     def learner(
         self, method: str, settings: Mapping[str, Any] | None = None, forced: Sequence[str] = ()
     ) -> Learner:
-        learner = make_learner(method, self.task, self.settings | dict(settings or {}))
+        task: Any = "density" if self.is_density else self.task
+        learner = make_learner(method, task, self.settings | dict(settings or {}))
         defaults = {"random_state": self._seed} | ({"cv": "time"} if self._is_timed else {})
         learner.set_params(
             **{
@@ -80,6 +84,8 @@ class Study:
                 if name in learner.get_params() and name not in (settings or {})
             }
         )
+        if forced and "forced_splits" not in learner.get_params():
+            raise BranchwiseError(f"The method {method!r} cannot have its splits forced.")
         if forced:
             learner.set_params(forced_splits=self._forced_splits(forced))
         return learner
@@ -153,12 +159,10 @@ class Study:
         if weight and not file.find(weight):
             notice(f"{path} has no column {weight!r}, so each of its rows counts once.")
             weight = None
-        others = [schema.target, Column(weight)] if weight else [schema.target]
+        others = [schema.target] * (not self.is_density) + ([Column(weight)] if weight else [])
         _, rows = file.read_for(schema, model.used_columns, others)
         with repeating():
             training = score_model(model, self.X, self.y, self._weights, "the training rows")
         weights = rows[weight] if weight else None
-        return {
-            "training": training,
-            "test": score_model(model, rows, rows[schema.target.name], weights, path),
-        }
+        y = None if self.is_density else rows[schema.target.name]
+        return {"training": training, "test": score_model(model, rows, y, weights, path)}

@@ -8,6 +8,8 @@ import numpy as np
 
 from branchwise.data.labelled import labelled_rows
 from branchwise.data.schema import Column, Label
+from branchwise.data.tables import as_table
+from branchwise.data.targets import read_weights
 from branchwise.errors import counted
 from branchwise.model.links import values_of
 from branchwise.model.model import Model, choose_classes
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _TITLES = {"brier": "Brier score", "rmse": "RMSE", "mae": "MAE", "r2": "R²", "cost": "cost per row"}
+_TITLES |= {"log_density": "mean log density", "outside": "rows outside the range"}
 _LARGEST_MATRIX_SHOWN = 12
 _FEWEST_ROWS_TO_TRUST = 50
 
@@ -39,6 +42,9 @@ class Evaluation:
     `scores` and `baseline` have accuracy, balanced_accuracy, brier and (with costs) cost for a
     classifier; and rmse, mae and r2 for a regressor. The baseline always answers with the
     commonest class (with costs, the cheapest), or with the mean, of the rows learned from.
+
+    A density has log_density, the mean over the rows inside its range, and outside, the share of
+    the others. Its baseline is flat over that range.
     """
 
     method: str
@@ -53,7 +59,7 @@ class Evaluation:
 
     @property
     def metric(self) -> str:
-        """The name of the main score: 'accuracy' or 'rmse'."""
+        """The name of the main score: 'accuracy', 'rmse' or 'log_density'."""
         return next(iter(self.scores))
 
     @property
@@ -125,7 +131,7 @@ def score_table(evaluations: dict[str, Evaluation], with_baseline: Evaluation) -
             rows.append(["error", *(f"{1 - scores['accuracy']:.1%}" for scores in columns)])
         shown = (
             "{:.1%}".format
-            if name.endswith("accuracy")
+            if name.endswith(("accuracy", "outside"))
             else "{:.3f}".format
             if name in ("brier", "r2")
             else amount
@@ -172,8 +178,31 @@ def summarise(
     return Evaluation(method, len(truths), scores, baseline, tuple(fold_scores), classes, counts)
 
 
+def density_outcome(model: Model, X: Any, weights: Floats | None) -> Floats:
+    """Return three figures for each row: its weight, its log density, and a flat one's."""
+    flat = replace(model, trees=(model.tree.collapsed(np.ones(model.tree.n_nodes, bool)),))
+    matrix = model.encode(X)
+    weights = np.ones(matrix.n_rows) if weights is None else weights
+    return np.column_stack([weights, model.values(matrix, None), flat.values(matrix, None)])
+
+
+def summarise_densities(method: str, outcomes: Sequence[Floats]) -> Evaluation:
+    def scores(outcome: Floats, column: int) -> dict[str, float]:
+        weights, is_inside = outcome[:, 0], np.isfinite(outcome[:, column])
+        inside = weights[is_inside].sum()
+        mean = weights[is_inside] @ outcome[is_inside, column] / inside if inside else -np.inf
+        return {"log_density": float(mean), "outside": float(1 - inside / weights.sum())}
+
+    pooled = np.concatenate(outcomes)
+    fold_scores = tuple(scores(outcome, 1)["log_density"] for outcome in outcomes)
+    return Evaluation(method, len(pooled), scores(pooled, 1), scores(pooled, 2), fold_scores)
+
+
 def score_model(model: Model, X: Any, y: Any, sample_weight: Any, method: str) -> Evaluation:
-    """Score a fitted model on the given rows."""
+    """Score a fitted model on the given rows. A density needs no `y`."""
+    if model.is_density:
+        weights = read_weights(sample_weight, as_table(X).n_rows)
+        return summarise_densities(method, [density_outcome(model, X, weights)])
     rows = labelled_rows(model.schema, model.encode(X), y, sample_weight)
     values, members = model.values(rows.matrix, None)[rows.members], rows.members
     outcome = Outcome(
