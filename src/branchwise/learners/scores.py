@@ -85,6 +85,9 @@ class Evaluation:
             name: getattr(self, name)
             for name in ("method", "n_rows", "scores", "baseline", "fold_scores")
         }
+        if self.score == -np.inf:  # No row is in a density's range, and JSON has no infinity.
+            result |= {name: result[name] | {self.metric: None} for name in ("scores", "baseline")}
+        result["fold_scores"] = tuple(None if s == -np.inf else s for s in self.fold_scores)
         return result | (
             {"classes": self.classes, "confusion": self.counts.tolist()} if self.classes else {}
         )
