@@ -67,6 +67,8 @@ def read_rows(
 
     file, schema = TableFile(data, reading), model.schema
     present = _present(model, file)
+    if model.is_density:
+        return {"X": file.read_for(schema, present)[1], "y": None}
     rows = file.read_for(schema, present, [schema.target])[1]
     weights, groups = (
         file.read(set(file.names) - {name}).frame[name] if name else None

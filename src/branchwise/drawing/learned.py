@@ -21,6 +21,7 @@ from branchwise.explanation.conditions import (
     surrogate_words,
     walk,
 )
+from branchwise.explanation.spreading import LEAST_SHARE_SHOWN, width_notes
 from branchwise.explanation.tracing import Case
 from branchwise.model.model import Model
 from branchwise.model.tree import SHARED
@@ -33,6 +34,8 @@ _MOST_LABELS, _MOST_TERMS, _MOST_CLASSES_IN_KEY = 6, 8, 30
 _LEARNER_WORDS = {
     "C45": "C4.5",
     "C50": "C5.0",
+    "DensityTree": "Density tree",
+    "KernelTree": "Kernel tree",
     "RandomForest": "Random forest",
     "GradientBoosting": "Gradient boosting",
 }
@@ -91,7 +94,7 @@ def _case_notes(case: Case | None) -> list[str]:
 
 
 def _title(model: Model) -> str:
-    return f"Predicting {model.schema.target.name}"
+    return "Density of the rows" if model.is_density else f"Predicting {model.schema.target.name}"
 
 
 def _learner(model: Model) -> str:
@@ -109,7 +112,8 @@ class TreeOutline:
         self._visits = Visits(tree, model.schema)
         self._labels = () if model.offset else model.schema.target.labels
         self._n_leaves = tree.totals_from_leaves(tree.is_leaf).astype(np.int64).tolist()
-        self._marked = set(np.flatnonzero(case.shares_in(tree)).tolist()) if case else set()
+        least = LEAST_SHARE_SHOWN * model.is_soft
+        self._marked = set(np.flatnonzero(case.shares_in(tree) > least).tolist()) if case else set()
         shares = tree.weight / (tree.weight[0] or 1)
         earlier = shares.cumsum() - shares
         parents = np.maximum(tree.parent, 0)
@@ -122,7 +126,8 @@ class TreeOutline:
     def _measure_spreads(self) -> None:
         tree, kind = self._tree, "score" if self._model.offset else self._model.training.impurity
         self._spread_name = {"squared_error": "sd", "absolute_error": "mean deviation"}.get(kind)
-        self._centre = {"absolute_error": "median", "score": "score"}.get(kind, "mean")
+        centre_words = {"absolute_error": "median", "score": "score", "density": "log density"}
+        self._centre = centre_words.get(kind, "mean")
         spreads = np.sqrt(tree.impurity) if kind == "squared_error" else tree.impurity
         spreads, centres = spreads * bool(self._spread_name), np.array(self._choices)
         bands = np.column_stack([centres - spreads, centres, centres + spreads])
@@ -226,7 +231,7 @@ class TreeOutline:
         if model.offset:
             legend = f"A leaf adds its score to {score_words(model, self._index)}. {legend}"
         notes = [*_case_notes(self._case), legend, *combination_note(model), *routing_notes([tree])]
-        return Heading(_title(model), " · ".join(facts), key, notes)
+        return Heading(_title(model), " · ".join(facts), key, notes + width_notes(model))
 
 
 class RulesOutline:

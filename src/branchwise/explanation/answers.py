@@ -33,7 +33,8 @@ class Answers:
         self._terms: dict[tuple[int, int, int | None], str] = {}
         self.sets: list[str] = []
         # Shared rows leave fractions, but those are no weights.
-        slack = 0.5 + 1e-9 if tree.shares_rows else 0.0
+        is_spread = model.training.learner.startswith("KernelTree")
+        slack = 0.5 + 1e-9 if tree.shares_rows or is_spread else 0.0
         self._is_weighted = bool((abs(tree.weight - tree.n_rows) > slack)[tree.n_rows > 0].any())
         self._answers, self._digits = node_answers(model, tree), 4
         # Enough digits to tell the leaves apart, however large an offset they share.
@@ -127,6 +128,8 @@ class Answers:
         name = quoted(self._model.schema.target.name)
         if self._model.offset:
             return f"{name}: {self.size(0)}"
+        if self._model.is_density:
+            return f"{name}: {self.size(0)}; {self.answer(0)} if they were spread evenly"
         if not self._labels:
             centre = "median" if self._model.training.impurity == "absolute_error" else "mean"
             return f"{name}: {self.size(0)}; {centre} {self.answer(0)}{self.grounds(0)}"

@@ -11,13 +11,14 @@ from branchwise.data.schema import Column, Label
 from branchwise.explanation.combining import is_large
 from branchwise.explanation.conditions import Bound, Condition, walk
 from branchwise.explanation.tracing import Case, answer_text, holds, value_text
+from branchwise.growth.thresholds import cuts_between
 from branchwise.model.model import Model
 from branchwise.model.routing import Router
 from branchwise.runtime.arrays import Floats
 from branchwise.runtime.threads import Team
 from branchwise.runtime.wording import quoted
 
-_CANDIDATES_AT_ONCE = 2048
+_CANDIDATES_AT_ONCE, _STEPS_OF_A_KERNEL = 2048, 200
 _MOVES_A_COLUMN, _MOST_MOVES, _MOST_COLUMNS_MOVED = 128, 4096, 5
 
 
@@ -54,7 +55,8 @@ def nearest_changes(model: Model, case: Case, most: int) -> list[Change]:
         steps = (abs(m.cell - case.cells[m.column]) / spans[m.column] for m in moves)
         return len(moves), sum(step if math.isfinite(step) else 1.0 for step in steps)
 
-    offered = _searched(model, case) if is_large(model) else _candidates(model, case.cells)
+    is_searched = is_large(model) or model.is_soft
+    offered = _searched(model, case) if is_searched else _candidates(model, case.cells)
     with np.errstate(all="ignore"):
         candidates = sorted(dict.fromkeys(offered), key=distance)
     found: dict[frozenset[int], Change] = {}
@@ -141,6 +143,13 @@ def _moves_along(model: Model, index: int, cell: float, most: int) -> list[_Move
         codes = [code for code in range(len(column.labels)) if code != cell]
         return [_Move(index, float(code)) for code in codes[:_MOVES_A_COLUMN]]
     cuts = cuts_of(model, index)
+    if model.is_soft and model.tree.kernel and len(cuts) and model.tree.kernel.bandwidths[index]:
+        # The answer turns anywhere within reach of a cut, so round numbers are tried throughout.
+        reach = model.tree.kernel.bandwidths[index] * model.tree.kernel.reaches.max()
+        grid = np.linspace(cuts[0] - reach, cuts[-1] + reach, _STEPS_OF_A_KERNEL)
+        step = 20 * (grid[1] - grid[0])
+        values = grid.round() if column.is_whole else cuts_between(grid - step, grid + step)[0]
+        return [_Move(index, value) for value in np.unique(values).tolist()]
     places = np.linspace(0, len(cuts) - 1, min(most, len(cuts))).round().astype(np.int64)
     conditions = (
         Condition(high=Bound(cut, True)) if cut < cell else Condition(low=Bound(cut, True))

@@ -148,7 +148,11 @@ def routing_notes(trees: Iterable[Tree]) -> list[str]:
     """Return what must be said of gaps, where no branch's words can say it."""
     notes = {}
     for tree in trees:
-        if tree.shares_rows:
+        if tree.kernel is not None:
+            notes["A row counts in part on each side of a split, and its leaves are mixed."] = 0
+        if tree.box is not None:
+            notes["The density is 0 outside the range of training. A gap is summed over."] = 0
+        elif tree.shares_rows:
             notes[
                 "A missing or unseen value goes down every branch, in proportion to their rows."
             ] = 0

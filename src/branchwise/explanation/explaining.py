@@ -14,6 +14,7 @@ from branchwise.explanation.combining import is_additive, output_words, scale_of
 from branchwise.explanation.conditions import Condition, branch_conditions, node_conditions
 from branchwise.explanation.contributions import by_size
 from branchwise.explanation.shapley import explain_cells
+from branchwise.explanation.spreading import LEAST_SHARE_SHOWN, parting_words, remainder_words
 from branchwise.explanation.tracing import Case, answer_text, digits_for, holds, value_text
 from branchwise.model.links import values_of
 from branchwise.model.model import Model, as_model
@@ -51,10 +52,15 @@ class Explanation:
     _seeks_changes: bool
 
     def as_dict(self) -> dict[str, Any]:
+        def finite(fields: dict[str, Any]) -> dict[str, Any]:
+            """JSON has no place for the logarithm of a density of 0."""
+            return {name: None if value == -math.inf else value for name, value in fields.items()}
+
+        names = ("target", "prediction", "value", "baseline")
         return {
-            **{name: getattr(self, name) for name in ("target", "prediction", "value", "baseline")},
+            **finite({name: getattr(self, name) for name in names}),
             "probabilities": {label_text(k): p for k, p in self.probabilities.items()},
-            "steps": [step._asdict() for step in self.steps],
+            "steps": [finite(step._asdict()) for step in self.steps],
             "changes": [
                 {"edits": [edit._asdict() for edit in c.edits], "prediction": c.prediction}
                 for c in self.changes
@@ -88,6 +94,8 @@ class Explanation:
         return "\n".join([*lines, "", f"{heading}:", *(f"  {change}" for change in self.changes)])
 
     def _effect(self, contribution: float, running: float) -> str:
+        if contribution == -math.inf:
+            return "That lowers it to -inf."
         if abs(contribution) <= 1e-15 * abs(running) + 1e-12 * bool(self.probabilities):
             return "That leaves it as it was."
         reached = (
@@ -116,8 +124,8 @@ def explain(model: object, row: Any) -> Explanation:
         baseline = float((model.trees[0].value[0] if model.trees else case.values)[slot])
         is_path = model.is_single_tree
         steps = list(_path(model, case, slot) if is_path else _votes(model, case, slot, baseline))
-    # Almost any change moves the number that many trees give.
-    seeks_changes = bool(labels) or not is_additive(model)
+    # Almost any change moves the number that many trees, or a kernel, give.
+    seeks_changes = bool(labels) or not (is_additive(model) or model.is_soft or model.is_density)
     return Explanation(
         model.schema.target.name,
         prediction(model, case.values),
@@ -159,14 +167,20 @@ def _note(model: Model) -> str:
 
 def _path(model: Model, case: Case, slot: int) -> Iterator[Step]:
     tree, shares = model.tree, case.shares_in(model.tree)
-    values = tree.value[:, slot]
+    values, remainder = tree.value[:, slot], case.values[slot] - tree.value[0, slot]
     for node, reached in _forks(tree, shares):
+        if model.is_soft and shares[node] < LEAST_SHARE_SHOWN:
+            continue
         column = model.schema.names[tree.splits.column[node]]
-        condition, words = _reason(model, tree, node, reached, case.cells)
+        parted = parting_words(model, node, shares, case)
+        condition, words = parted or _reason(model, tree, node, reached, case.cells)
         if shares[node] < 1 - 1e-12:
             words = f"For {percent(shares[node])} of the row: {words}"
         gain = sum(shares[child] * (values[child] - values[node]) for child in reached)
+        remainder -= gain
         yield Step(condition, float(gain), column, words)
+    if rest := remainder_words(model, case):
+        yield Step(rest, float(remainder), None, rest)
     if tree.equations is not None:
         leaf = int(np.flatnonzero(shares * tree.is_leaf)[0])
         equation = " ".join(Answers(model, tree).equation(leaf, _MOST_LABELS))

@@ -16,7 +16,7 @@ from branchwise.learners.evaluation import Trial
 from branchwise.learners.methods import METHODS, learner_named
 from branchwise.learners.scores import Evaluation, score_model
 from branchwise.model.model import Model, as_model
-from branchwise.model.routing import Router
+from branchwise.model.soft import router_of
 from branchwise.model.tree import Tree
 from branchwise.runtime.arrays import Array, Floats, Ints
 from branchwise.runtime.threads import Team
@@ -109,8 +109,8 @@ def _fills_the_same_leaves(model: Model, given: Dataset) -> bool:
 
 
 def _counts(tree: Tree, given: Dataset) -> Floats:
-    members = given.members
-    return Router.of(tree).totals(given.matrix, Team(1), members, 0 * members, None, 1)[:, 1]
+    members, router = given.members, router_of(tree, given.schema)
+    return router.totals(given.matrix, Team(1), members, 0 * members, None, 1)[:, 1]
 
 
 def learner_of(fitted: object) -> Learner:

@@ -11,10 +11,13 @@ from branchwise.runtime.wording import label_text
 
 
 def answer_columns(model: Model, values: Floats) -> list[pl.Series]:
-    """Return `prediction`, then for a classifier `probability_LABEL` for each class."""
+    """Return `prediction`, then for a classifier `probability_LABEL` for each class.
+
+    A density has only `log_density`.
+    """
     answers, labels = model.decide(values), model.schema.target.labels
     if not labels:
-        return [pl.Series("prediction", answers)]
+        return [pl.Series("log_density" if model.is_density else "prediction", answers)]
     return [
         pl.Series("prediction", labels).gather(answers),
         *(

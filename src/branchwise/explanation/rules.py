@@ -15,6 +15,7 @@ from branchwise.explanation.combining import (
     tree_heading,
 )
 from branchwise.explanation.conditions import Visits, routing_notes, walk
+from branchwise.explanation.spreading import width_notes
 from branchwise.model.model import Model, as_model
 from branchwise.model.tree import Tree
 from branchwise.runtime.wording import quoted
@@ -63,7 +64,7 @@ def closing_notes(model: Model, is_sample: bool = False) -> list[str]:
             f"OTHERWISE {quoted(model.schema.target.name)} = {quoted(label)}",
             "The rules that hold vote with their confidence. None holds for a missing value.",
         ]
-    lines += combination_note(model) + routing_notes(model.trees)
+    lines += combination_note(model) + routing_notes(model.trees) + width_notes(model)
     return [*lines, sample_note(model)] if is_sample else lines
 
 

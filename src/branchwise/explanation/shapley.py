@@ -66,6 +66,13 @@ def explain_cells(
     model: Model, cells: Floats, background: Floats | None, n_jobs: int | None
 ) -> ShapExplanation:
     """As `shap_values`, for encoded rows that are stored column by column."""
+    if model.is_soft:
+        raise BranchwiseError(
+            "A kernel tree mixes its leaves, and exact SHAP values follow single paths. Fit it"
+            " with prediction='crisp', or use explain or permutation importance."
+        )
+    if model.is_density:
+        raise BranchwiseError("A density has no SHAP values. Use explain to follow one row.")
     rows = DenseMatrix.of(cells)
     others = None if background is None else DenseMatrix.of(background)
     n_outputs = len(model.offset) or len(model.schema.target.labels) or 1

@@ -63,7 +63,10 @@ def steps(
     learner, trace = clone(estimator), Trace(parameters.whole("max_depth", max_depth, 0))
     learner._trace = trace
     final = learner.fit(X, y, sample_weight, groups=groups).model_
-    assert trace.tree is not None
+    if trace.tree is None:
+        raise BranchwiseError(
+            f"{type(estimator).__name__} keeps no working. Use CART or a classic learner."
+        )
     working = _Working(
         Model(final.schema, (trace.tree,), final.training, costs=final.costs), trace, learner._score
     )

@@ -11,7 +11,7 @@ from branchwise.errors import BranchwiseError
 from branchwise.explanation.cells import class_index
 from branchwise.explanation.rules import leaf_conditions
 from branchwise.model.model import as_model
-from branchwise.model.routing import Router
+from branchwise.model.soft import router_of
 from branchwise.runtime.threads import Team
 
 
@@ -40,6 +40,8 @@ def gains(
     twin, for all the segments down to it.
     """
     model = as_model(model)
+    if model.is_density:
+        raise BranchwiseError("A density has no target, so it has no gains.")
     tree = model.tree
     slot = tree.value[0].argmin() if label is None else class_index(model.schema.target, label)
     leaves, rules = map(np.array, zip(*leaf_conditions(tree, model.schema), strict=True))
@@ -51,7 +53,7 @@ def gains(
         raise BranchwiseError("This tree keeps medians, not totals, so its gains need X and y.")
     if X is not None:
         rows = labelled_rows(model.schema, model.encode(X), y, sample_weight)
-        members, router = rows.members, Router.of(tree)
+        members, router = rows.members, router_of(tree, model.schema)
         amounts = (
             rows.target[members] == slot if model.schema.is_classification else rows.target[members]
         )

@@ -13,7 +13,7 @@ from branchwise.errors import BranchwiseError, counted
 from branchwise.explanation.conditions import Condition
 from branchwise.explanation.cuts import cut_text
 from branchwise.model.model import Model
-from branchwise.model.routing import Router
+from branchwise.model.soft import router_of
 from branchwise.model.tree import Tree
 from branchwise.runtime.arrays import Floats
 from branchwise.runtime.threads import Team
@@ -33,12 +33,14 @@ class Case:
         self.cells[model.used_columns] = encoded.array()[0, model.used_columns]
         self.matrix = DenseMatrix.of(self.cells[None].copy())
         self.values: Floats = model.values(self.matrix, 1)[0]
-        self.answer = answer_text(model, self.values)
+        self.answer, self._schema = answer_text(model, self.values), model.schema
 
     def shares_in(self, tree: Tree) -> Floats:
         """Return the share of the row that reaches each node of one of the model's trees."""
         first = np.zeros(1, np.int64)
-        return Router.of(tree).totals(self.matrix, Team(1), first, first, None, 1)[:, 0]
+        return router_of(tree, self._schema).totals(self.matrix, Team(1), first, first, None, 1)[
+            :, 0
+        ]
 
 
 def _as_table(row: Any) -> Any:

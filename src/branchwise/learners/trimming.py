@@ -70,6 +70,11 @@ def prune(
             "A model tree is pruned by its equations as it is learned. Afterwards, only by nodes"
             " or depth."
         )
+    if X is not None and (model.is_soft or model.is_density):
+        raise BranchwiseError(
+            "A kernel or density tree is pruned on held-out rows as it is learned. Afterwards,"
+            " only by alpha, size or nodes."
+        )
     if n_trees is not None:
         model = _first(model, parameters.whole("n_trees", n_trees, 1))
         reasons.append("number of trees")
@@ -171,7 +176,8 @@ def _by_price(
 ) -> tuple[Model, str]:
     price = 0.0 if alpha is None else parameters.number("alpha", alpha)
     most, prices = parameters.whole_or_none("max_leaf_nodes", max_leaf_nodes, 1), []
-    judge = Loss("squared_error", model.schema.target) if model.offset else _loss_of(model, loss)
+    is_by_impurity = bool(model.offset) or model.is_density
+    judge = Loss("squared_error", model.schema.target) if is_by_impurity else _loss_of(model, loss)
 
     def pruned(tree: Tree) -> Tree:
         path = Path.of(tree, judge.training_risk(tree))

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from branchwise.data.schema import Column
+import numpy as np
+
+from branchwise.data.schema import Column, Schema
 from branchwise.data.tables import as_table
 from branchwise.drawing import charts
 from branchwise.drawing.charts import scoring
@@ -23,11 +25,14 @@ from branchwise.explanation.cuts import cut_text
 from branchwise.explanation.held_out import CannotRefit, HeldOut, Rows, held_out
 from branchwise.explanation.rules import leaf_conditions
 from branchwise.explanation.shapley import explain_table
+from branchwise.explanation.spreading import LEAST_SHARE_SHOWN, width_notes
 from branchwise.explanation.tracing import digits_for
 from branchwise.learners.folds import TooFewToHoldOut
 from branchwise.learners.scores import Evaluation, score_table
+from branchwise.model.density import log_lengths, volume_shares
 from branchwise.model.model import Model, as_model
 from branchwise.model.routing import Questions
+from branchwise.model.soft import SoftRouter
 from branchwise.model.tree import Tree
 from branchwise.reports.page import Report, images, render, still
 from branchwise.reports.views import tree_view
@@ -78,7 +83,7 @@ def model_report(fitted: object, rows: Rows, title: str | None) -> Report:
         fields=[] if why_no_form else [_field(model, index) for index in model.used_columns],
         rules=rules[:_RULES_IN_PAGE],
         n_rules=len(rules),
-        rule_notes=combination_note(model) + routing_notes(model.trees),
+        rule_notes=combination_note(model) + routing_notes(model.trees) + width_notes(model),
         charts=figures,
         counted=counted,
     )
@@ -103,6 +108,8 @@ def _why_no_form(model: Model) -> str:
 def _scored(fitted: object, rows: Rows) -> tuple[HeldOut | None, str]:
     if rows.X is None and rows.y is None:
         return None, "No table was given, so there are no scores."
+    if as_model(fitted).is_density:
+        return None, "A density has no target to score. Its fit reports the held-out likelihood."
     try:
         return held_out(fitted, rows), ""
     except (CannotRefit, TooFewToHoldOut) as error:
@@ -188,7 +195,7 @@ def _routing(model: Model) -> dict[str, Any]:
         "weights": list(map(float, model.tree_weights)),
         "costs": None if model.costs is None else model.costs.tolist(),
         "default": None if model.default is None else model.default.tolist(),
-        "trees": list(map(_arrays, model.trees)),
+        "trees": [_arrays(tree) | _spread_arrays(tree, model.schema) for tree in model.trees],
     }
 
 
@@ -200,6 +207,20 @@ def _encoding(column: Column) -> dict[str, Any]:
         "hasZone": bool(column.zone),
         "origin": origin,
     }
+
+
+def _spread_arrays(tree: Tree, schema: Schema) -> dict[str, Any]:
+    def listed(named: Any) -> dict[str, Any]:
+        return {name: np.nan_to_num(array).tolist() for name, array in named._asdict().items()}
+
+    if tree.kernel is not None:
+        router = SoftRouter.of(tree, schema)
+        own = {"n_labels": router.n_labels.tolist(), "leastShown": LEAST_SHARE_SHOWN}
+        return {"kernel": listed(tree.kernel) | listed(router.extents) | own}
+    if tree.box is not None:
+        box = listed(tree.box) | {"log_lengths": log_lengths(tree.box, schema).tolist()}
+        return {"box": box, "weight": volume_shares(tree, schema).tolist()}
+    return {}
 
 
 def _arrays(tree: Tree) -> dict[str, Any]:

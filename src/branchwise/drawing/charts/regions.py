@@ -49,7 +49,9 @@ def partition(model: object, X: Any, y: Any = None, columns: Sequence[str] | Non
             else _typical(schema.columns[index], cells[:, index])
         )
     answers = model.answers(DenseMatrix.of(probes), None, None).reshape(mesh[0].shape)
-    labelled = None if y is None else labelled_rows(schema, matrix, y, None)
+    if model.is_density:
+        answers = np.ma.masked_invalid(answers)
+    labelled = None if y is None or model.is_density else labelled_rows(schema, matrix, y, None)
     rows = np.arange(matrix.n_rows) if labelled is None else labelled.members
     rows, random = rows[np.isfinite(cells[rows][:, pair]).all(axis=1)], np.random.default_rng(0)
     subtitle = "Shading is the model's answer"
@@ -133,11 +135,13 @@ def _edges(model: Model, index: int, values: Floats) -> Floats:
         float(known.max()) + margin,
         cuts_of(model, index),
     )
+    if model.is_density and model.tree.box:
+        cuts = np.append(cuts, [side[index] for side in model.tree.box])
     cuts = cuts[(low < cuts) & (cuts < high)]
     most = _MOST_CELLS_A_SIDE // (3 if is_large(model) else 1)
     if len(cuts) > most:
         return np.asarray(np.linspace(low, high, most), float)
-    is_sloped = any(tree.equations is not None for tree in model.trees)
+    is_sloped = model.is_soft or any(tree.equations is not None for tree in model.trees)
     return np.asarray(np.union1d(cuts, np.linspace(low, high, 100 if is_sloped else 2)), float)
 
 

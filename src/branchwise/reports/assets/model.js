@@ -21,6 +21,8 @@ function shareLines(values) {
 
 /** In the view of a set of rules, node n is rule n, and the default comes last. */
 function nodesReached(reached) {
+  const { kernel } = model.trees[0] ?? {};
+  if (kernel) return [...reached[0].keys()].filter((node) => reached[0].get(node) > kernel.leastShown);
   if (model.combination !== "rules") return [...reached[views.indexOf(view.data)].keys()];
   const held = model.trees.flatMap((tree, i) => (reached[i].has(tree.value.length - 2) ? [i + 1] : []));
   return [0, ...(held.length ? held : [model.trees.length + 1])];

@@ -54,17 +54,34 @@ function branchTaken({ splits, first_surrogate }, node, cells) {
   return splits.missing_branch[node];
 }
 
+/** Return how much of a spread value takes each branch, or null if it is not spread. */
+function spread({ kernel, splits, first_child }, node, branch, value, hasLabel) {
+  const column = splits.column[node];
+  const [width, low, cut, high] = [kernel.bandwidths[column], kernel.low[node], kernel.cut[node], kernel.high[node]];
+  if (!width || !Number.isFinite(value) || (splits.is_nominal[node] && value < 0)) return null;
+  if (splits.is_nominal[node]) {
+    const isHere = hasLabel.has(kernel.narrowed_at[node]);
+    if (isHere) hasLabel.add(first_child[node] + branch);
+    const own = (side) => (1 - width) * (isHere && side === branch);
+    return [cut, high - cut].map((n, side) => own(side) + (width * n) / kernel.n_labels[column]);
+  }
+  const ofBox = (edge, reach) => Math.min(Math.max(0.5 + (0.5 * (edge - value)) / width / reach, 0), 1);
+  const below = (edge) => sum(kernel.reaches.map((reach, box) => kernel.shares[box] * ofBox(edge, reach)));
+  return [below(cut) - below(low), below(high) - below(cut)];
+}
+
 /** Return a map from each node that the case reaches to the share of it that does. */
 function reach(tree, cells) {
-  const shares = new Map([[0, 1]]);
+  const [shares, hasLabel] = [new Map([[0, 1]]), new Set([0])];
   for (const [node, share] of shares) {
     if (!tree.n_children[node]) continue;
     const [first, branch] = [tree.first_child[node], branchTaken(tree, node, cells)];
-    if (branch !== SHARED) {
+    const parts = tree.kernel && spread(tree, node, branch, cells[tree.splits.column[node]], hasLabel);
+    if (branch !== SHARED && !parts) {
       shares.set(first + branch, share);
       continue;
     }
-    const weights = tree.weight.slice(first, first + tree.n_children[node]);
+    const weights = parts ?? tree.weight.slice(first, first + tree.n_children[node]);
     weights.forEach((weight, i) => weight && shares.set(first + i, (share * weight) / sum(weights)));
   }
   return shares;
@@ -95,8 +112,17 @@ function choose(model, shares, costs) {
   return model.tieOrder.find((index) => merit[index] >= best - 1e-13);
 }
 
+/** Return the log density. The tree's weights are volumes, so that gaps are summed over. */
+function logDensity({ box, value, n_children }, shares, cells) {
+  if (cells.some((cell, column) => cell < box.low[column] || cell > box.high[column])) return -Infinity;
+  const leaves = [...shares].filter(([node]) => !n_children[node]);
+  const relative = sum(leaves.map(([leaf, share]) => share * Math.exp(value[leaf][0] - value[0][0])));
+  return value[0][0] + Math.log(relative) + sum(box.log_lengths.filter((_, column) => Number.isNaN(cells[column])));
+}
+
 /** Return the mix of the values of the leaves that a case reaches. */
 function treeValues(tree, shares, cells) {
+  if (tree.box) return [logDensity(tree, shares, cells)];
   const values = tree.value[0].map(() => 0);
   for (const [node, share] of shares) {
     if (!tree.n_children[node]) leafValues(tree, node, cells).forEach((v, k) => (values[k] += share * v));
