@@ -170,7 +170,7 @@ class _Planter(NamedTuple):
         value = np.log(density)[:, None] - log_lengths(self.box, schema).sum()
         return Path.of(replace(tree, value=value, impurity=risk / tree.weight), risk)
 
-    def cross_validate(self, path: Path, folds: Folds) -> Estimate:
+    def cross_validate(self, path: Path, folds: Folds[Ints]) -> Estimate:
         dataset, alphas = self.grower.table.dataset, path.typical_alphas()
         sums, weights = np.zeros((folds.n_folds, 2, len(alphas))), [np.empty(0)] * folds.n_folds
         progress = current_progress()
@@ -185,7 +185,8 @@ class _Planter(NamedTuple):
                 progress.report((index + 2) / (folds.n_folds + 1))
 
         self.team.share(score, range(folds.n_folds))
-        return Estimate.of(sums.sum(axis=0), np.concatenate(weights))
+        pooled = np.concatenate(weights)
+        return Estimate.of(sums.sum(axis=0), pooled.sum(), pooled @ pooled)
 
     def _sums(self, fold: Path, reached: Floats, root_risk: float) -> Floats:
         """Return, by subtree, the weighted sums of the held-out loss and of its square.

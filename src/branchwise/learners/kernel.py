@@ -16,7 +16,7 @@ from branchwise.growth.boxes.spreading import SHAPES, Spreader, spreads_of, with
 from branchwise.learners import parameters
 from branchwise.learners.base import Classifier, Regressor
 from branchwise.learners.boxed import Boxed
-from branchwise.learners.folds import Fold, Folds, Sampling, for_pruning, held_out_part, make_folds
+from branchwise.learners.folds import Folds, Sampling, for_pruning, held_out_part, make_folds
 from branchwise.learners.pruning import Estimate, Path
 from branchwise.model.model import Model, PruningStep
 from branchwise.model.soft import UNCOUNTED, SoftRouter
@@ -156,7 +156,7 @@ class _KernelTree(Boxed):
         halves = np.where(bandwidths * reach < 0.5, 0.0, np.floor(bandwidths * reach) + 0.5)
         return np.where([c.is_whole for c in schema.columns], halves / reach, bandwidths)
 
-    def _folds(self, sampling: Sampling) -> Folds:
+    def _folds(self, sampling: Sampling) -> Folds[Ints]:
         n_rows, (cv, sampling) = len(sampling.members), for_pruning(self.cv, sampling)
         if n_rows > MOST_ROWS_FOR_FOLDS and self.cv in (None, "time"):
             return held_out_part(cv, sampling, 0.2)
@@ -237,7 +237,7 @@ class _Trials:
     def __init__(
         self,
         dataset: Dataset,
-        folds: Folds,
+        folds: Folds[Ints],
         alphas: Floats,
         is_soft: bool,
         team: Team,
@@ -259,9 +259,9 @@ class _Trials:
 
         self._team.share(score, range(len(self._folds)))
         self._n_run += 1
-        return Estimate.of(sums.sum(axis=0), self._weights)
+        return Estimate.of(sums.sum(axis=0), self._weights.sum(), self._weights @ self._weights)
 
-    def _sums(self, spreader: Spreader, fold: Fold) -> Floats:
+    def _sums(self, spreader: Spreader, fold: tuple[Ints, Ints]) -> Floats:
         """Return, by alpha, the weighted sums of the held-out loss and of its square."""
         (learn, held), dataset, kernel = fold, self._dataset, spreader.kernel
         tree = spreader.grow(learn, self._team)
