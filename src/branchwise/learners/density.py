@@ -186,7 +186,7 @@ class _Planter(NamedTuple):
 
         self.team.share(score, range(folds.n_folds))
         pooled = np.concatenate(weights)
-        return Estimate.of(sums.sum(axis=0), pooled.sum(), pooled @ pooled)
+        return Estimate.of(sums.sum(axis=0), pooled.sum(), (pooled**2).sum())
 
     def _sums(self, fold: Path, reached: Floats, root_risk: float) -> Floats:
         """Return, by subtree, the weighted sums of the held-out loss and of its square.

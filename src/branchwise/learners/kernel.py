@@ -259,7 +259,7 @@ class _Trials:
 
         self._team.share(score, range(len(self._folds)))
         self._n_run += 1
-        return Estimate.of(sums.sum(axis=0), self._weights.sum(), self._weights @ self._weights)
+        return Estimate.of(sums.sum(axis=0), self._weights.sum(), (self._weights**2).sum())
 
     def _sums(self, spreader: Spreader, fold: tuple[Ints, Ints]) -> Floats:
         """Return, by alpha, the weighted sums of the held-out loss and of its square."""
