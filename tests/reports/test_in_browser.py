@@ -222,3 +222,23 @@ def test_a_forest_too_large_for_the_form_still_shows_its_trees(visit, monkeypatc
     page.select_option("#which", "3 of 30")
     assert page.locator(".node").count() > 10
     assert "holds at most 100" in page.inner_text("#try")
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        bw.KernelTreeClassifier(kernel="gaussian", bandwidth=0.5, category_blur=0.2, prune=None),
+        bw.DensityTree(),
+    ],
+    ids=["kernel", "density"],
+)
+def test_the_form_spreads_a_row_or_sums_over_its_gaps(learner, visit):
+    _, X, y = fitted("cart")
+    model = quietly(learner.fit, X, y).model_
+    rows = X.head(70).with_columns(pl.col("colour").replace("grey", "mauve"))
+    said = visit(bw.report(model)).evaluate(FILL, rows.cast(pl.String).to_dicts())
+    kept = [index for index, (_, values) in enumerate(said) if values]
+    assert len(kept) > 50
+    # JSON writes the logarithm of 0 as null.
+    values = np.array([json.loads(said[index][1].replace("null", "-Infinity")) for index in kept])
+    assert values == pytest.approx(model.values(quietly(model.encode, rows[kept]), 1), abs=1e-9)
