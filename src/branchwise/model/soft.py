@@ -10,7 +10,7 @@ from branchwise.model.extents import Extents
 from branchwise.model.routing import Questions, Router, branch_taken
 from branchwise.model.tree import Kernel, Tree
 from branchwise.runtime.arrays import Array, Bools, Floats, Ints
-from branchwise.runtime.compiling import inlined, kernel, unsigned
+from branchwise.runtime.compiling import inlined, kernel, signed, unsigned
 from branchwise.runtime.threads import Team
 
 UNCOUNTED = -1
@@ -77,6 +77,14 @@ class SoftRouter(NamedTuple):
         self._spread(matrix, rows, groups, by_node, by_row, is_gathering=False)
         return self.tree.totals_from_leaves(by_node)
 
+    def second_shares(self, matrix: Matrix, start: int, stop: int) -> Floats:
+        """Return (n_nodes, rows): of a row's cloud at a node, the share for the second branch."""
+        tree = self.tree
+        shares, has_label = np.zeros((tree.n_nodes, stop - start)), np.ones(tree.n_nodes, bool)
+        first_child = np.where(tree.is_leaf, 0, tree.first_child)
+        _second_shares(*self[1:], first_child, matrix, start, has_label, shares)
+        return shares
+
     def _spread(
         self,
         matrix: Matrix,
@@ -139,8 +147,6 @@ def _spread(
 ) -> None:
     """At each counted node that a row reaches, add its part of `by_node` to `by_row`, or back."""
     reached, shares, has_label = room
-    bandwidths, reaches, box_shares = cloud
-    columns, is_nominal = questions.splits.column, questions.splits.is_nominal
     for index in range(len(rows)):
         reached[0], shares[0], n_done, n_reached = 0, 1.0, unsigned(0), unsigned(1)
         while n_done < n_reached:
@@ -154,29 +160,77 @@ def _spread(
             child = first_child[node]
             if not child:
                 continue
-            column = unsigned(columns[node])
-            value, width = value_at(matrix, rows[index], columns[node]), bandwidths[column]
-            low, cut, high = extents.low[node], extents.cut[node], extents.high[node]
-            if not (width and np.isfinite(value)) or (is_nominal[node] and value < 0):
-                second = float(
-                    branch_taken(questions, reached[n_done - unsigned(1)], matrix, rows[index])
-                )
-                first = 1.0 - second
-            elif is_nominal[node]:
-                branch = branch_taken(questions, reached[n_done - unsigned(1)], matrix, rows[index])
-                is_here = has_label[unsigned(extents.narrowed_at[node])]
-                goes_first, goes_second = is_here and branch == 0, is_here and branch == 1
-                has_label[unsigned(child)], has_label[unsigned(child + 1)] = goes_first, goes_second
-                of_each = width / n_labels[column]
-                first = (1 - width) * goes_first + of_each * cut
-                second = (1 - width) * goes_second + of_each * (high - cut)
-            else:
-                below_cut = share_below((cut - value) / width, reaches, box_shares)
-                first = below_cut - share_below((low - value) / width, reaches, box_shares)
-                second = share_below((high - value) / width, reaches, box_shares) - below_cut
+            first, second = _parts(
+                cloud, questions, extents, n_labels, has_label, node, child, matrix, rows[index]
+            )
             share /= first + second
             # Each node is listed at most once, so there is room to write before testing.
             reached[n_reached], shares[n_reached] = child, share * first
             n_reached += unsigned(first > 0)
             reached[n_reached], shares[n_reached] = child + 1, share * second
             n_reached += unsigned(second > 0)
+
+
+@inlined
+def _parts(
+    cloud: Kernel,
+    questions: Questions,
+    extents: Extents,
+    n_labels: Floats,
+    has_label: Bools,
+    node: int,
+    child: int,
+    matrix: Matrix,
+    row: int,
+) -> tuple[float, float]:
+    """Return amounts in proportion to which a row's cloud takes the two branches of a node."""
+    bandwidths, reaches, box_shares = cloud
+    columns, is_nominal = questions.splits.column, questions.splits.is_nominal
+    column = unsigned(columns[node])
+    value, width = value_at(matrix, row, columns[node]), bandwidths[column]
+    low, cut, high = extents.low[node], extents.cut[node], extents.high[node]
+    if not (width and np.isfinite(value)) or (is_nominal[node] and value < 0):
+        second = float(branch_taken(questions, signed(node), matrix, row))
+        first = 1.0 - second
+    elif is_nominal[node]:
+        branch = branch_taken(questions, signed(node), matrix, row)
+        is_here = has_label[unsigned(extents.narrowed_at[node])]
+        goes_first, goes_second = is_here and branch == 0, is_here and branch == 1
+        has_label[unsigned(child)], has_label[unsigned(child + 1)] = goes_first, goes_second
+        of_each = width / n_labels[column]
+        first = (1 - width) * goes_first + of_each * cut
+        second = (1 - width) * goes_second + of_each * (high - cut)
+    else:
+        below_cut = share_below((cut - value) / width, reaches, box_shares)
+        first = below_cut - share_below((low - value) / width, reaches, box_shares)
+        second = share_below((high - value) / width, reaches, box_shares) - below_cut
+    return first, second
+
+
+@kernel
+def _second_shares(
+    cloud: Kernel,
+    questions: Questions,
+    extents: Extents,
+    n_labels: Floats,
+    first_child: Ints,
+    matrix: Matrix,
+    start: int,
+    has_label: Bools,
+    shares: Floats,
+) -> None:
+    for index in range(shares.shape[1]):
+        for node in range(len(first_child)):
+            if first_child[node]:
+                first, second = _parts(
+                    cloud,
+                    questions,
+                    extents,
+                    n_labels,
+                    has_label,
+                    unsigned(node),
+                    first_child[node],
+                    matrix,
+                    start + index,
+                )
+                shares[node, index] = second / (first + second) if second > 0 else 0.0
