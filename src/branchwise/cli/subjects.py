@@ -78,10 +78,18 @@ def read_rows(
 
 def read_columns(model: "Model", data: str, reading: ReadOptions) -> "pl.DataFrame":
     """Return X alone."""
+    import polars as pl
+
     from branchwise.data.reading import TableFile
 
     file = TableFile(data, reading)
-    return file.read_for(model.schema, _present(model, file))[1]
+    rows = file.read_for(model.schema, _present(model, file))[1]
+    if model.schema.has_names:
+        return rows
+    # Its columns go by position, so none may be absent.
+    return rows.select(
+        n if n in rows.columns else pl.lit(None).alias(n) for n in model.schema.names
+    )
 
 
 def _present(model: "Model", file: "TableFile") -> list[int]:

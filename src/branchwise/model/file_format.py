@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from branchwise.model.entries import ColumnEntry, Count, Entry, Number, Size, TreeEntry, require
 from branchwise.model.links import Link
+from branchwise.model.neighbours_entry import NeighboursEntry
 
 FORMAT: Literal["branchwise-model"] = "branchwise-model"
 VERSION: Literal[1] = 1
@@ -19,6 +20,7 @@ FEATURES = frozenset(
         "equations",
         "kernel",
         "multiway",
+        "neighbours",
         "rules",
         "sharing",
         "surrogates",
@@ -71,6 +73,7 @@ class ModelFile(Entry):
     default: list[Size] | None = None
     tree_weights: list[Annotated[float, Field(ge=0, le=1e6)]]
     trees: list[TreeEntry]
+    neighbours: NeighboursEntry | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -112,6 +115,9 @@ class ModelFile(Entry):
             or not any(tree.kernel or tree.box for tree in self.trees),
             "only a single tree can have a kernel or a box",
         )
+        if self.neighbours is not None:
+            require(self.combination == "sum" and not n_classes, "only regression has neighbours")
+            self.neighbours.check(self.columns)
         for index, tree in enumerate(self.trees):
             try:
                 tree.check(self.columns, 0 if is_boosted else n_classes, is_rules)

@@ -16,6 +16,7 @@ from branchwise.errors import BranchwiseError
 from branchwise.model.density import draw_rows, log_densities
 from branchwise.model.linear import evaluate_equations
 from branchwise.model.links import Link, values_of
+from branchwise.model.neighbours import LocalRegression, Neighbours
 from branchwise.model.routing import Router
 from branchwise.model.soft import SoftRouter
 from branchwise.model.tree import Tree
@@ -62,6 +63,8 @@ class Model:
     By "boost", each node holds one number, even for classes. Tree i adds it, times its weight, to
     score `i % len(offset)`. The scores start at `offset`, and `link` turns them into the answer.
 
+    With `neighbours`, the trees only find the training rows that a row's equation is fitted to.
+
     With `costs[true, predicted]`, the class of least expected cost is chosen, not the likeliest.
     """
 
@@ -74,6 +77,7 @@ class Model:
     default: Floats | None = None
     offset: tuple[float, ...] = ()
     link: Link = "identity"
+    neighbours: Neighbours | None = None
 
     def __repr__(self) -> str:
         size = f"{self.n_leaves} {'rules' if self.combination == 'rules' else 'leaves'}"
@@ -92,7 +96,7 @@ class Model:
 
     @property
     def is_single_tree(self) -> bool:
-        return len(self.trees) == 1 and self.combination == "sum"
+        return len(self.trees) == 1 and self.combination == "sum" and self.neighbours is None
 
     @property
     def is_soft(self) -> bool:
@@ -154,7 +158,7 @@ class Model:
         """The indices of the columns that some split, surrogate or equation reads."""
         if self.is_density:
             return [i for i, column in enumerate(self.schema.columns) if column.kind != "unused"]
-        used = [np.empty(0, np.int64)]
+        used = [np.empty(0, np.int64) if self.neighbours is None else self.neighbours.terms.column]
         for tree in self.trees:
             used.append(tree.splits.column[~tree.is_leaf])
             used += [tree.surrogates.splits.column] if tree.surrogates else []
@@ -205,6 +209,9 @@ class Model:
 
     def values(self, matrix: Matrix, n_jobs: int | None) -> Floats:
         """Return a row of probabilities, or of one number, for each row."""
+        if self.neighbours is not None:
+            with Team(count_threads(n_jobs, matrix.n_rows * len(self.trees))) as team:
+                return self.local.values(matrix, team)
         if self.combination == "boost":
             return values_of(self.scores(matrix, n_jobs), self.link)
         with _team(matrix, n_jobs) as team:
@@ -263,6 +270,11 @@ class Model:
     @cached_property
     def _node_answers(self) -> Array:
         return self.decide(self.tree.value)
+
+    @cached_property
+    def local(self) -> LocalRegression:
+        assert self.neighbours is not None
+        return LocalRegression(self.trees, self.neighbours)
 
     @cached_property
     def _soft_router(self) -> SoftRouter:

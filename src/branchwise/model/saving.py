@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from branchwise.data.schema import TIME_KINDS, Column, Schema
-from branchwise.errors import BranchwiseError, listed
+from branchwise.errors import BranchwiseError, counted, listed, notice
 from branchwise.model.entries import (
     BoxEntry,
     Entry,
@@ -22,6 +22,7 @@ from branchwise.model.entries import (
 )
 from branchwise.model.file_format import FEATURES, FORMAT, VERSION, Envelope, ModelFile
 from branchwise.model.model import Model, PruningStep, Training, as_model
+from branchwise.model.neighbours_entry import NeighboursEntry
 from branchwise.model.tree import Box, Equations, Kernel, Splits, Surrogates, Tests, Tree, starts_of
 from branchwise.runtime.arrays import Floats, Ints
 from branchwise.runtime.files import FilePath, read_bytes, write_bytes
@@ -30,7 +31,8 @@ from branchwise.runtime.files import FilePath, read_bytes, write_bytes
 def save(model: object, path: FilePath) -> None:
     """Write a model, or a fitted estimator's, as JSON; gzipped if the name ends in `.gz`.
 
-    The file holds names, labels, splits and each node's summary, but no training rows.
+    The file holds names, labels, splits and each node's summary, but no training rows. Only
+    MAPLE needs those, and a notice then says so.
     """
     document = as_document(as_model(model))
     lines = (f"{json.dumps(key)}: {_compact(value)}" for key, value in document.items())
@@ -41,6 +43,9 @@ def save(model: object, path: FilePath) -> None:
     write_bytes(
         path, gzip.compress(content, 6, mtime=0) if str(path).lower().endswith(".gz") else content
     )
+    if "neighbours" in document:
+        n_rows = counted(len(document["neighbours"]["row"]), "training row")
+        notice(f"{path} holds the {n_rows}, which MAPLE predicts from. Share it as you would them.")
 
 
 def load(path: FilePath) -> Model:
@@ -89,6 +94,7 @@ def as_document(model: Model) -> dict[str, Any]:
         "ensemble": len(model.trees) > 1,
         "equations": any(tree.equations for tree in model.trees),
         "kernel": model.is_soft,
+        "neighbours": model.neighbours is not None,
         "rules": model.combination == "rules",
         "sharing": any(tree.shares_rows for tree in model.trees),
         "surrogates": any(tree.surrogates for tree in model.trees),
@@ -111,6 +117,7 @@ def as_document(model: Model) -> dict[str, Any]:
         **({"offset": model.offset, "link": model.link} if model.offset else {}),
         "tree_weights": model.tree_weights,
         "trees": [_tree_entry(tree) for tree in model.trees],
+        **({"neighbours": NeighboursEntry.document(model.neighbours)} if model.neighbours else {}),
     }
 
 
@@ -166,6 +173,7 @@ def _from_file(file: ModelFile) -> Model:
         None if file.default is None else np.array(file.default),
         file.offset,
         file.link,
+        neighbours=file.neighbours.neighbours() if file.neighbours else None,
     )
 
 
