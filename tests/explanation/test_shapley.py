@@ -18,6 +18,7 @@ from branchwise.explanation.cells import cells_of
 from branchwise.explanation.shapley import outputs_of
 from branchwise.model.model import as_model
 from branchwise.model.routing import Router
+from branchwise.model.tree import Kernel
 from branchwise.runtime.threads import Team
 
 pytestmark = pytest.mark.filterwarnings("ignore::branchwise.BranchwiseWarning")
@@ -262,3 +263,20 @@ def test_the_shap_packages_plots_accept_the_result():
     assert f"{X[0, 'town']} = town" in names
     for again in (pickle.loads(pickle.dumps(result)), copy.deepcopy(result)):
         assert (type(again), again.scale) == (type(result), "prediction")
+
+
+def test_a_kernel_tree_is_explained_through_its_kernel():
+    crisp = fitted(bw.CARTClassifier(prune=None, max_depth=6))
+    cloud = Kernel(np.array([0.5, 0.4, 0.7, 0.2, 0.0]), np.array([1.0, 2.0]), np.array([0.6, 0.4]))
+    model, X = replace(crisp, trees=(replace(crisp.tree, kernel=cloud),)), table(70, 1)[0]
+    check_against_background(model, X[:4], table(9, 2)[0])
+    result = bw.shap_values(model, X)
+    totals = result.values.sum(axis=1) + result.base_values
+    np.testing.assert_allclose(totals, model.predict_proba(X), atol=1e-12)
+    assert abs(totals - crisp.predict_proba(X)).max() > 0.1
+    sharp = replace(crisp.tree, kernel=cloud._replace(bandwidths=np.zeros(5)))
+    np.testing.assert_allclose(
+        bw.shap_values(replace(crisp, trees=(sharp,)), X).values,
+        bw.shap_values(crisp, X).values,
+        atol=1e-12,
+    )

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from branchwise.cli import findings, subjects
 from branchwise.cli.options import AsJson, Jobs, reads_tables
-from branchwise.cli.terminal import print_json, showing_progress
+from branchwise.cli.terminal import showing_progress
 from branchwise.data.read_options import ReadOptions
 from branchwise.runtime.wording import amount, columns_text, quoted
 
@@ -41,7 +41,7 @@ def dependence(
     frame = found.frame()
     findings.save_table(frame, out)
     if as_json:
-        print_json(frame.to_dicts())
+        print(frame.write_json())
     elif out is None:
         lines = [
             ["missing" if value is None else quoted(value) for value in row[: len(column)]]

@@ -1,13 +1,15 @@
 """`branchwise explain`"""
 
+from dataclasses import replace
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from branchwise.cli import subjects
 from branchwise.cli.options import AsJson, reads_tables
-from branchwise.cli.terminal import print_json
+from branchwise.cli.terminal import print_json, showing_progress
 from branchwise.data.read_options import ReadOptions
+from branchwise.errors import BranchwiseError
 
 
 @reads_tables
@@ -16,6 +18,9 @@ def explain(
     data: subjects.Data = None,
     row: subjects.Row = None,
     settings: subjects.Settings = None,
+    maple: Annotated[
+        bool, Option("--maple", help="Fit an equation to the model's answers for like rows.")
+    ] = False,
     as_json: AsJson = False,
     *,
     reading: ReadOptions,
@@ -24,7 +29,22 @@ def explain(
     import branchwise as bw
 
     loaded = subjects.open_model(model)
-    explanation = bw.explain(loaded, subjects.read_row(loaded, data, row, settings, reading))
+    if maple and data is None:
+        raise BranchwiseError("--maple needs a table, to find rows like the one explained.")
+    case = subjects.read_row(loaded, data, row, settings, reading)
+    if maple and data is not None:
+        from branchwise.data.reading import TableFile
+        from branchwise.learners.maple import MAPLERegressor
+
+        rows = TableFile(data, reading).read_for(loaded.schema, loaded.used_columns)[1]
+        codes = [c.name for c in loaded.schema.columns if c.labels and c.name in rows.columns]
+        label = loaded.predict(case)[0] if loaded.schema.is_classification else None
+        explainer = MAPLERegressor(categorical_features=codes or None, identifiers="keep")
+        with showing_progress("Learning its answers"):
+            loaded = explainer.fit_to(
+                replace(loaded, schema=replace(loaded.schema, has_names=True)), rows, label=label
+            ).model_
+    explanation = bw.explain(loaded, case)
     if as_json:
         print_json(explanation.as_dict())
     else:

@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import polars as pl
 
+from branchwise.data.decoding import decode
 from branchwise.data.encoding import encode, match_labels
-from branchwise.data.schema import Column, Label
+from branchwise.data.schema import Column, Label, Schema
 from branchwise.data.tables import as_table
 from branchwise.errors import BranchwiseError, listed, suggestion
 from branchwise.model.model import Model
@@ -33,6 +35,13 @@ def some_rows(cells: Floats, most: int) -> Floats:
         return cells
     chosen = np.random.default_rng(0).choice(len(cells), most, replace=False)
     return np.asfortranarray(cells[np.sort(chosen)])
+
+
+def as_given(column: Column, cells: Floats) -> pl.Series:
+    """Return a column's encoded cells as its own numbers, labels or times."""
+    is_gap = np.isnan(cells) | ((cells < 0) & bool(column.labels))
+    series: pl.Series = decode(np.where(is_gap, 0, cells)[:, None], Schema((column,), column))[:, 0]
+    return series.zip_with(pl.Series(~is_gap), series.clear(len(series)))
 
 
 def class_index(target: Column, label: Label) -> int:

@@ -41,7 +41,8 @@ def score_words(model: Model, index: int) -> str:
 
 def is_additive(model: Model) -> bool:
     """Whether it is a forest or boosted, so that no one path through it means much."""
-    return not model.is_single_tree and model.combination in ("sum", "boost")
+    is_sum = model.combination in ("sum", "boost") and model.neighbours is None
+    return is_sum and not model.is_single_tree
 
 
 def is_large(model: Model) -> bool:
@@ -90,6 +91,11 @@ def combination_note(model: Model) -> list[str]:
     """Return how the trees' answers make the model's."""
     if model.combination == "vote":
         return ["Each tree votes for its answer with the confidence shown. The most votes win."]
+    if model.neighbours is not None:
+        return [
+            "The trees only find a row's neighbours among the training rows. Its answer comes from"
+            " a linear equation that is fitted to those."
+        ]
     if not is_additive(model):
         return []
     target = model.schema.target

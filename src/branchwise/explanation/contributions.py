@@ -11,7 +11,7 @@ from branchwise.data.schema import Label, Schema
 from branchwise.errors import BranchwiseError, counted
 from branchwise.explanation.cells import class_index
 from branchwise.explanation.combining import Scale, output_words
-from branchwise.explanation.tracing import value_text
+from branchwise.explanation.tracing import cell_text, value_text
 from branchwise.runtime.arrays import Floats
 from branchwise.runtime.wording import amount, columns_text, label_text, quoted
 
@@ -97,10 +97,7 @@ class ShapExplanation:
 
     def cell_words(self, row: int, index: int) -> str:
         column, cell = self.schema.columns[index], self.data[row, index]
-        is_plain = column.kind == "numeric" and not column.origin and np.isfinite(cell)
-        return (
-            f"{quoted(column.name)} = {amount(cell, 6) if is_plain else value_text(column, cell)}"
-        )
+        return f"{quoted(column.name)} = {cell_text(column, cell)}"
 
     def row_words(self, slot: int, base: float, end: float) -> str:
         start, stop = (amount(round(x, 12) if self.values.ndim == 3 else x) for x in (base, end))

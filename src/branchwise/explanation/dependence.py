@@ -12,9 +12,8 @@ from branchwise.data.matrix import DenseMatrix
 from branchwise.data.schema import Column
 from branchwise.data.series import as_array, as_series
 from branchwise.errors import BranchwiseError, notice, option
-from branchwise.explanation.cells import cells_of, column_index, some_rows
+from branchwise.explanation.cells import as_given, cells_of, column_index, some_rows
 from branchwise.explanation.predictions import answer_columns
-from branchwise.explanation.tracing import value_text
 from branchwise.learners import parameters
 from branchwise.model.model import Model, as_model
 from branchwise.runtime.arrays import Floats
@@ -77,7 +76,7 @@ class Dependence(NamedTuple):
     def frame(self) -> pl.DataFrame:
         schema = self.model.schema
         values = [
-            _as_given(schema.columns[index], own)
+            as_given(schema.columns[index], own)
             for index, own in zip(self.indices, self.points.T, strict=True)
         ]
         names = {series.name for series in values}
@@ -135,16 +134,3 @@ def _grid(column: Column, cells: Floats, given: Any) -> Floats:
         shares = np.linspace(0.01, 0.99, n_points)
         grid = np.unique(np.quantile(known, shares, method="nearest"))
     return np.append(grid, np.nan) if np.isnan(cells).any() or not len(grid) else grid
-
-
-def _as_given(column: Column, cells: Floats) -> pl.Series:
-    """Return encoded cells as numbers or labels. A time is ISO text."""
-    if column.kind == "numeric" and not column.origin:
-        return pl.Series(column.name, cells, nan_to_null=True)
-
-    def given(cell: float) -> Any:
-        if column.labels:
-            return column.labels[int(cell)] if cell >= 0 else None
-        return column.origin + int(cell) if column.kind == "numeric" else value_text(column, cell)
-
-    return pl.Series(column.name, [None if math.isnan(c) else given(c) for c in cells.tolist()])

@@ -6,22 +6,32 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from branchwise.data.schema import Label
+from branchwise.errors import counted
 from branchwise.explanation.answers import Answers
 from branchwise.explanation.changes import Change, nearest_changes, prediction
 from branchwise.explanation.combining import is_additive, output_words, scale_of
 from branchwise.explanation.conditions import Condition, branch_conditions, node_conditions
 from branchwise.explanation.contributions import by_size
+from branchwise.explanation.local import LocalFit
 from branchwise.explanation.shapley import explain_cells
-from branchwise.explanation.tracing import Case, answer_text, digits_for, holds, value_text
+from branchwise.explanation.tracing import (
+    Case,
+    answer_text,
+    cell_text,
+    digits_for,
+    holds,
+    value_text,
+)
 from branchwise.model.links import values_of
 from branchwise.model.model import Model, as_model
 from branchwise.model.tree import Tree
 from branchwise.runtime.arrays import Floats
 from branchwise.runtime.wording import amount, label_text, percent, quoted
 
-_MOST_CHANGES, _MOST_LABELS, _MOST_STEPS_PRINTED = 3, 8, 40
+_MOST_CHANGES, _MOST_LABELS, _MOST_STEPS_PRINTED, _MOST_COLUMNS_PRINTED = 3, 8, 40, 8
 
 
 class Step(NamedTuple):
@@ -49,6 +59,28 @@ class Explanation:
     _digits: int
     _note: str
     _seeks_changes: bool
+    _local: LocalFit | None
+
+    @property
+    def intercept(self) -> float:
+        """Of MAPLE's equation for the row."""
+        return self._equation.intercept
+
+    @property
+    def coefficients(self) -> dict[str, float]:
+        """Of MAPLE's equation for the row, by term, in the columns' own units."""
+        return self._equation.coefficients
+
+    @property
+    def neighbours(self) -> pl.DataFrame:
+        """The training rows behind MAPLE's equation: each `row` (from 0), and its `share`."""
+        return self._equation.rows
+
+    @property
+    def _equation(self) -> LocalFit:
+        if self._local is None:
+            raise AttributeError("Only MAPLE's explanations have an equation and neighbours.")
+        return self._local
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -59,6 +91,7 @@ class Explanation:
                 {"edits": [edit._asdict() for edit in c.edits], "prediction": c.prediction}
                 for c in self.changes
             ],
+            **(self._local.as_dict() if self._local else {}),
         }
 
     def __repr__(self) -> str:
@@ -70,14 +103,20 @@ class Explanation:
             start = f"the chance of {self._answer} is {percent(self.baseline)}"
         else:
             start = f"the prediction is {amount(self.baseline, self._digits)}"
-        lines += ["", f"Before any question, {start}."]
+        opening = f"Before any question, {start}."
+        if self._local:
+            opening = f"Its neighbours' mean is {amount(self.baseline, self._digits)}."
+        lines += ["", opening]
+        most = _MOST_COLUMNS_PRINTED if self._note else _MOST_STEPS_PRINTED
         running = self.baseline
-        for number, step in enumerate(self.steps[:_MOST_STEPS_PRINTED], 1):
+        for number, step in enumerate(self.steps[:most], 1):
             running += step.contribution
             lines.append(f"  {number}. {step.words}. {self._effect(step.contribution, running)}")
-        if len(self.steps) > _MOST_STEPS_PRINTED:
-            lines.append(f"  And {len(self.steps) - _MOST_STEPS_PRINTED:,} more steps.")
+        if len(self.steps) > most:
+            rest = counted(len(self.steps) - most, "more step")
+            lines.append(f"  And {rest}. {self._effect(self.value - running, self.value)}")
         lines += [self._note] * bool(self._note)
+        lines += ["", *self._local.lines] if self._local else []
         if not self._seeks_changes:
             return "\n".join(lines)
         is_linear = not self.probabilities and any(not step.column for step in self.steps)
@@ -110,14 +149,18 @@ def explain(model: object, row: Any) -> Explanation:
     model = as_model(model)
     case, labels = Case(model, row), model.schema.target.labels
     slot = int(model.decide(case.values[None])[0]) if labels else 0
-    if is_additive(model):
+    local = None if model.neighbours is None else LocalFit.of(model, case.cells)
+    if local is not None:
+        order = by_size(local.parts[None])
+        baseline, steps = local.mean, _column_steps(model, case, order, local.parts[order])
+    elif is_additive(model):
         baseline, steps = _by_columns(model, case, slot)
     else:
         baseline = float((model.trees[0].value[0] if model.trees else case.values)[slot])
         is_path = model.is_single_tree
         steps = list(_path(model, case, slot) if is_path else _votes(model, case, slot, baseline))
     # Almost any change moves the number that many trees give.
-    seeks_changes = bool(labels) or not is_additive(model)
+    seeks_changes = bool(labels) or model.is_single_tree
     return Explanation(
         model.schema.target.name,
         prediction(model, case.values),
@@ -130,6 +173,7 @@ def explain(model: object, row: Any) -> Explanation:
         digits_for(model),
         _note(model),
         seeks_changes,
+        local,
     )
 
 
@@ -141,15 +185,22 @@ def _by_columns(model: Model, case: Case, slot: int) -> tuple[float, list[Step]]
         values.T if model.link == "softmax" else values.T[[min(slot, values.shape[1] - 1)]]
     )
     running = np.vstack([result.base_values.reshape(1, -1), values[order]]).cumsum(axis=0)
-    reached, steps = values_of(running, model.link)[:, slot], []
-    for index, gain in zip(order, np.diff(reached).tolist(), strict=True):
+    reached = values_of(running, model.link)[:, slot]
+    return float(reached[0]), _column_steps(model, case, order, np.diff(reached))
+
+
+def _column_steps(model: Model, case: Case, order: list[int], gains: Floats) -> list[Step]:
+    steps = []
+    for index, gain in zip(order, gains.tolist(), strict=True):
         column = model.schema.columns[index]
-        fact = f"{quoted(column.name)} is {value_text(column, case.cells[index])}"
+        fact = f"{quoted(column.name)} is {cell_text(column, case.cells[index])}"
         steps.append(Step(fact, gain, column.name, fact))
-    return float(reached[0]), steps
+    return steps
 
 
 def _note(model: Model) -> str:
+    if model.neighbours is not None:
+        return "Each step is what the equation gives for differing from the neighbours in a column."
     if not is_additive(model):
         return ""
     output = output_words(model.schema.target, scale_of(model))

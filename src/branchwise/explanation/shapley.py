@@ -1,7 +1,6 @@
 """Exact SHAP values: each column's fair part in each row's answer."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,27 +8,21 @@ import numpy as np
 
 from branchwise.data.matrix import DenseMatrix
 from branchwise.errors import BranchwiseError, option
-from branchwise.explanation.attribution import hybrids, quadrature
 from branchwise.explanation.attribution.groves import Addend, Grove, groves
+from branchwise.explanation.attribution.work import PASSES_PER_PARTY, SHARED_VOTES, Work
 from branchwise.explanation.cells import cells_of, some_rows
 from branchwise.explanation.combining import scale_of
 from branchwise.explanation.contributions import ShapExplanation
 from branchwise.model.model import Model, as_model
 from branchwise.model.routing import Router
+from branchwise.model.soft import SoftRouter
 from branchwise.model.tree import Equations
 from branchwise.runtime.arrays import Floats
-from branchwise.runtime.progress import Progress, current_progress
+from branchwise.runtime.progress import current_progress
 from branchwise.runtime.threads import Team, count_threads
 
 _MOST_VALUES, _MOST_NODES_KEPT = 1_000_000_000, 500_000
 _BACKGROUND_ROWS = 128
-# Rows times nodes in one call to a kernel: a few hundredths of a second.
-_VISITS_PER_TASK = 4_000_000
-_PASSES_PER_PARTY = 16  # What 64 background rows cost, against one walk along the paths.
-_SHARED_VOTES = (
-    "A row with a missing or unseen value is shared among branches before its tree votes, so the"
-    " votes are no sum over leaves and have no exact SHAP values. Leave out such rows."
-)
 
 _kept_groves: WeakKeyDictionary[Model, list[tuple[Grove, Equations | None]]] = WeakKeyDictionary()
 
@@ -66,6 +59,13 @@ def explain_cells(
     model: Model, cells: Floats, background: Floats | None, n_jobs: int | None
 ) -> ShapExplanation:
     """As `shap_values`, for encoded rows that are stored column by column."""
+    if model.is_density:
+        raise BranchwiseError("A density tree predicts no target, so it has no SHAP values.")
+    if model.neighbours is not None:
+        raise BranchwiseError(
+            "MAPLE fits an equation to each row, which is no sum over leaves and has no exact SHAP"
+            " values. Use explain, which gives that equation."
+        )
     rows = DenseMatrix.of(cells)
     others = None if background is None else DenseMatrix.of(background)
     n_outputs = len(model.offset) or len(model.schema.target.labels) or 1
@@ -82,7 +82,8 @@ def explain_cells(
     base[: len(model.offset)] = model.offset
     n_nodes, n_done = sum(tree.n_nodes for tree in model.trees), 0
     progress = current_progress()
-    n_visits = n_nodes * len(cells) * (1 if others is None else _PASSES_PER_PARTY)
+    soft = SoftRouter.of(model.tree, model.schema) if model.is_soft else None
+    n_visits = n_nodes * len(cells) * (1 if others is None else PASSES_PER_PARTY)
     with Team(count_threads(n_jobs, n_visits // 4)) as team:
         for grove, equations in _packed(model, n_slots):
             share = len(grove.n_children) / n_nodes
@@ -90,12 +91,12 @@ def explain_cells(
                 start=progress.start + progress.width * n_done / n_nodes,
                 width=progress.width * share,
             )
-            work = _Work(grove, rows, team, part)
-            if others is None:
-                base += np.bincount(grove.slots.ravel(), grove.mean.ravel(), n_outputs)
-                work.integrate(rows, [quadrature.TRAINING], totals)
+            work = Work(grove, rows, team, part)
+            if others is None or soft is not None:
+                work.integrate(others, soft, totals)
             else:
                 totals += work.against(others, equations, n_outputs, model.combination == "vote")
+            base += np.bincount(grove.slots.ravel(), grove.mean.ravel(), n_outputs)
             n_done += len(grove.n_children)
     if n_slots < n_outputs:
         totals[-1], base[-1] = 0.0 - totals.sum(axis=0), 1 - base.sum()
@@ -134,7 +135,7 @@ def _check_paths_suffice(model: Model, rows: DenseMatrix) -> None:
         )
     for tree in model.trees if model.combination == "vote" else ():
         if (Router.of(tree).leaves(rows, Team(1)) == tree.n_nodes).any():
-            raise BranchwiseError(_SHARED_VOTES)
+            raise BranchwiseError(SHARED_VOTES)
 
 
 def _packed(model: Model, n_slots: int) -> Iterable[tuple[Grove, Equations | None]]:
@@ -165,68 +166,3 @@ def _addends(model: Model, n_slots: int) -> Iterator[Addend]:
             equations = Equations._make(array.copy() for array in equations)
         value, slot = value[:, :n_slots] - centre, index % max(len(model.offset), 1)
         yield Addend(tree, scale * weight * value, weight * centre, slot, equations)
-
-
-class _Work:
-    """The rows to explain with one grove, shared among threads. No row depends on another."""
-
-    def __init__(self, grove: Grove, rows: DenseMatrix, team: Team, progress: Progress) -> None:
-        self._grove, self._rows, self._team, self._progress = grove, rows, team, progress
-
-    def _share(self, task: Callable[[int, int, int], None], n_passes: int) -> None:
-        """Run `task(member, start, stop)` on spans of the rows."""
-        n_rows, lanes, team = self._rows.n_rows, quadrature.LANES, self._team
-        size = _VISITS_PER_TASK // (len(self._grove.n_children) * n_passes)
-        if team.n_threads > 1:
-            size = min(size, n_rows // (8 * team.n_threads))
-        size = max(size // lanes * lanes, min(lanes, -(-n_rows // team.n_threads)))
-
-        def run(member: int, start: int) -> None:
-            task(member, start, min(start + size, n_rows))
-            if member == 0:
-                self._progress.report(start / n_rows)
-
-        team.share(run, range(0, n_rows, size))
-
-    def integrate(self, background: DenseMatrix, references: list[int], totals: Floats) -> None:
-        grove, rows = self._grove, self._rows
-        walks = [quadrature.Walk.of(grove, rows.n_rows) for _ in range(self._team.n_threads)]
-
-        def task(member: int, start: int, stop: int) -> None:
-            for reference in references:
-                quadrature.integrate(
-                    grove, walks[member], rows, start, stop, background, reference, totals
-                )
-
-        self._share(task, len(references))
-
-    def against(
-        self, background: DenseMatrix, equations: Equations | None, n_outputs: int, is_vote: bool
-    ) -> Floats:
-        """Return the values against each background row, added up."""
-        chains, rows, whole = hybrids.Chains.of(self._grove), self._rows, self._progress
-        searches = [hybrids.Search.of(chains, rows.n_columns) for _ in range(self._team.n_threads)]
-        totals, faults = np.zeros((n_outputs, rows.n_columns, rows.n_rows)), set[int]()
-
-        def task(party: hybrids.Party, member: int, start: int, stop: int) -> None:
-            search = searches[member]
-            if not faults and (
-                fault := hybrids.follow(chains, search, party, equations, rows, start, stop, totals)
-            ):
-                faults.add(fault)
-
-        firsts = range(0, background.n_rows, hybrids.ROWS_IN_A_MASK)
-        for index, first in enumerate(firsts):
-            self._progress = whole.part(index, len(firsts))
-            self._share(partial(task, chains.party(background, first)), _PASSES_PER_PARTY)
-        if hybrids.TOO_MANY in faults:
-            raise BranchwiseError(
-                "These rows have so many gaps that their surrogates make too many cases to follow."
-                f" Leave out {option('background')}, or the rows with most gaps."
-            )
-        if faults:
-            if is_vote:
-                raise BranchwiseError(_SHARED_VOTES)
-            totals[:], self._progress = 0, whole
-            self.integrate(background, list(range(background.n_rows)), totals)
-        return totals

@@ -75,6 +75,12 @@ def value_text(column: Column, value: float) -> str:
     return "a label not seen in training" if value < 0 else quoted(column.labels[int(value)])
 
 
+def cell_text(column: Column, value: float) -> str:
+    """Return `value_text`, with a number shortened: it is set beside no cut."""
+    is_plain = column.kind == "numeric" and not column.origin and math.isfinite(value)
+    return amount(value, _DIGITS) if is_plain else value_text(column, value)
+
+
 def holds(condition: Condition, column: Column, value: float) -> bool:
     if math.isnan(value):
         return condition.takes_missing

@@ -64,6 +64,8 @@ def prune(
         raise BranchwiseError("Pruning on held-out rows needs both X and y.")
     if model.combination == "rules":
         raise BranchwiseError("A set of rules has no branches to prune.")
+    if model.neighbours is not None:
+        raise BranchwiseError("MAPLE's trees only find neighbours. Set min_samples_leaf instead.")
     by_risk = any(given is not None for given in (X, alpha, max_leaf_nodes))
     if by_risk and any(tree.equations is not None for tree in model.trees):
         raise BranchwiseError(

@@ -91,6 +91,8 @@ def _view_name(model: Model, index: int) -> str:
 
 
 def _why_no_form(model: Model) -> str:
+    if model.neighbours is not None:
+        return "MAPLE answers from its training rows, and this page holds none of them."
     n_nodes = sum(tree.n_nodes for tree in model.trees)
     if is_large(model) and n_nodes > _MOST_NODES_IN_A_FORM:
         return (

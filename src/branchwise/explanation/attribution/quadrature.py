@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from branchwise.data.matrix import DenseMatrix
+from branchwise.data.matrix import DenseMatrix, value_at
 from branchwise.explanation.attribution.groves import Grove, branch_at
 from branchwise.model.routing import branch_taken
 from branchwise.model.tree import SHARED
@@ -37,9 +37,9 @@ class Walk(NamedTuple):
     weights: Floats
     node: Ints
     n_done: Ints  # How many of the node's branches have been entered.
-    reference_branch: Ints
+    reference_branch: Floats
     z: Floats
-    branch: Floats  # (level, lane)
+    branch: Floats  # (level, lane). Between 0 and 1, the share that takes the second of two.
     o: Floats  # (level, lane)
     product: Floats  # (level, point, lane): the point's weight times Π g.
     inverse: Floats  # (level, point, lane): 1 / g for the column just asked about.
@@ -61,7 +61,7 @@ class Walk(NamedTuple):
             weights,
             np.zeros(n_levels, np.int64),
             np.zeros(n_levels, np.int64),
-            np.zeros(n_levels, np.int64),
+            np.zeros(n_levels),
             np.ones(n_levels),
             _ones(n_levels, n_lanes),
             _ones(n_levels, n_lanes),
@@ -94,11 +94,13 @@ def integrate(
     stop: int,
     background: DenseMatrix,
     reference: int,
+    is_soft: bool,
     totals: Floats,
 ) -> None:
     """Add some rows' values, against a background row or TRAINING, to `totals[slot, column, row]`.
 
-    `rows` must be stored column by column.
+    `rows` must be stored column by column. If the tree `is_soft`, both matrices have a column for
+    each node, with the share that takes its second branch.
     """
     for tree in range(len(grove.first_slot)):
         n_points = (grove.n_distinct[tree] + 1) // 2
@@ -111,12 +113,13 @@ def integrate(
             while True:
                 node, branch = walk.node[level], walk.n_done[level]
                 if branch == 0 and grove.n_children[node]:
-                    _ask(grove, walk, level, rows, first, n_lanes)
-                    walk.reference_branch[level] = (
-                        SHARED
-                        if reference == TRAINING
-                        else branch_at(grove, node, background, reference)
-                    )
+                    _ask(grove, walk, level, rows, first, n_lanes, is_soft)
+                    if reference == TRAINING:
+                        walk.reference_branch[level] = SHARED
+                    elif is_soft:
+                        walk.reference_branch[level] = value_at(background, reference, node)
+                    else:
+                        walk.reference_branch[level] = branch_at(grove, node, background, reference)
                 if branch < grove.n_children[node]:
                     walk.n_done[level] += 1
                     level += _descend(grove, walk, level, branch, n_points, n_lanes)
@@ -128,12 +131,18 @@ def integrate(
 
 
 @inlined
-def _ask(grove: Grove, walk: Walk, level: int, rows: DenseMatrix, first: int, n_lanes: int) -> None:
+def _ask(
+    grove: Grove, walk: Walk, level: int, rows: DenseMatrix, first: int, n_lanes: int, is_soft: bool
+) -> None:
     """Find the branch that each row takes."""
     node, questions, branch = walk.node[level], grove.questions, walk.branch[level]
-    cells = rows.values[questions.splits.column[node] * rows.column_step + first :]
+    column = node if is_soft else questions.splits.column[node]
+    cells = rows.values[column * rows.column_step + first :]
     cut, missing = grove.cut[node], float(questions.splits.missing_branch[node])
-    if cut == cut and questions.first_surrogate[node] == questions.first_surrogate[node + 1]:
+    if is_soft:
+        for lane in range(n_lanes):
+            branch[lane] = cells[lane]
+    elif cut == cut and questions.first_surrogate[node] == questions.first_surrogate[node + 1]:
         for lane in range(n_lanes):
             branch[lane] = 1.0 * (cells[lane] > cut) if cells[lane] == cells[lane] else missing
     else:
@@ -182,7 +191,7 @@ def _descend(grove: Grove, walk: Walk, level: int, branch: int, n_points: int, n
 
 @inlined
 def _part(taken: float, branch: int, share: float) -> float:
-    return share if taken == SHARED else 1.0 * (taken == branch)
+    return share if taken == SHARED else max(1 - abs(taken - branch), 0.0)
 
 
 @inlined

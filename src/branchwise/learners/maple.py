@@ -1,0 +1,202 @@
+"""MAPLE (Plumb, Molitor and Talwalkar 2018): a forest finds neighbours, and a line fits them."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+
+from branchwise.data.dataset import Dataset
+from branchwise.data.encoding import match_labels
+from branchwise.errors import BranchwiseError, listed, option
+from branchwise.learners import parameters
+from branchwise.learners.base import Regressor
+from branchwise.learners.folds import Sampling
+from branchwise.learners.forest import RandomForestRegressor
+from branchwise.model.model import Model
+from branchwise.model.neighbours import (
+    GAP,
+    LARGEST_NUMBER,
+    NO_LEAF,
+    NUMBER,
+    LocalRegression,
+    Neighbours,
+    Terms,
+)
+from branchwise.model.tree import starts_of
+from branchwise.runtime.arrays import Floats, Ints
+from branchwise.runtime.progress import current_progress, reporting_to
+from branchwise.runtime.threads import Team, count_threads
+from branchwise.runtime.wording import label_text
+
+_MOST_TERMS, _MOST_LABELS, _MOST_VALIDATION_ROWS = 200, 20, 1000
+
+
+class MAPLERegressor(Regressor):
+    """Answers each row with its own linear equation, fitted to the training rows most like it.
+
+    >>> import branchwise as bw
+    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> maple = bw.MAPLERegressor().fit(X, 5 + 2 * X[:, 0] - X[:, 1])
+    >>> {term: round(c, 3) for term, c in bw.explain(maple, X[0]).coefficients.items()}
+    {'x0': 2.0, 'x1': -1.0}
+
+    The model keeps its training rows, and so does a saved file. `fit_to` explains another model.
+
+    n_estimators, max_features, min_samples_leaf
+        Those of the forest. A row counts by how often it shares a leaf with the one asked about.
+    n_local_features
+        How many columns the equations use, from those most often at a root down. By default, the
+        number that predicts out-of-bag rows best. "all" gives SILO.
+    alpha
+        The price of each squared coefficient of a standardised column.
+    """
+
+    def __init__(
+        self,
+        *,
+        n_estimators: int = 200,
+        max_features: Any = 0.5,
+        min_samples_leaf: Any = 10,
+        n_local_features: int | str | None = None,
+        alpha: float = 0.001,
+        categorical_features: Any = None,
+        identifiers: str = "drop",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    n_estimators: int
+    max_features: Any
+    min_samples_leaf: Any
+    n_local_features: int | str | None
+    alpha: float
+
+    def fit_to(self, model: Any, X: Any, *, label: Any = None) -> Self:
+        """Learn another model's answers for X, so as to explain them.
+
+        `model` has `predict`, or is a function of a table. For a classifier, the answer is the
+        probability of `label`, by default the second of two classes.
+        """
+        if hasattr(model, "classes_"):
+            classes = np.asarray(model.classes_).tolist()
+            if not hasattr(model, "predict_proba"):
+                raise BranchwiseError(
+                    "This classifier has no probabilities. Give its decision_function instead."
+                )
+            label = classes[1] if label is None and len(classes) == 2 else label
+            if label is None or (slot := match_labels([label], tuple(classes))[0]) is None:
+                raise BranchwiseError(f"Set {option('label')} to one of {listed(classes, 12)}.")
+            name = f"probability of {label_text(classes[slot])}"
+            return self.fit(X, pl.Series(name, np.asarray(model.predict_proba(X))[:, slot]))
+        if not callable(answer := getattr(model, "predict", model)):
+            raise BranchwiseError(f"Expected a fitted model or a function, not {model!r}.")
+        return self.fit(X, pl.Series("prediction", np.ravel(answer(X))))
+
+    def _learn(self, dataset: Dataset, sampling: Sampling) -> Model:
+        ridge, progress = parameters.number("alpha", self.alpha, 1e-6), current_progress()
+        if self.n_local_features not in (None, "all"):
+            parameters.whole("n_local_features", self.n_local_features, 1)
+        dataset, self._n_rows = dataset.dense(), dataset.matrix.n_rows
+        forest = RandomForestRegressor(
+            n_estimators=self.n_estimators,
+            max_features=self.max_features,
+            min_samples_leaf=self.min_samples_leaf,
+            random_state=sampling.seed,
+            n_jobs=self.n_jobs,
+        )
+        with reporting_to(progress.part(0, 2)):
+            model, rows = forest._fit_dataset(dataset, None, None).model_, dataset.members
+        cells = np.nan_to_num(dataset.matrix.array()[rows].astype(np.float64), nan=np.nan)
+        weights = dataset.weights_of(rows)
+        terms, ends = _ranked_terms(model, cells, weights)
+        neighbours = Neighbours(rows, cells, dataset.target[rows], weights, terms, ridge)
+        if isinstance(self.n_local_features, int | np.integer):
+            ends = ends[: self.n_local_features + 1]
+        elif self.n_local_features is None and len(ends) > 2:
+            with reporting_to(progress.part(1, 2)):
+                errors = self._errors(model, neighbours, forest.estimators_samples_, sampling.seed)
+            # What the ridge alone moves is a tie, which goes to the fewest columns.
+            slack = 1e-9 * np.average((neighbours.target - neighbours.target.mean()) ** 2)
+            ends = ends[: 2 + int((errors[ends[1:]] <= errors[ends[1:]].min() + slack).argmax())]
+        terms = terms.first(ends[-1])
+        self.local_features_ = [model.schema.names[index] for index in terms.column[ends[:-1]]]
+        cells[:, sorted(set(range(cells.shape[1])) - {*model.used_columns, *terms.column})] = np.nan
+        training = self._training(model.training.impurity)
+        return replace(model, training=training, neighbours=neighbours._replace(terms=terms))
+
+    def _errors(self, model: Model, neighbours: Neighbours, drawn: list[Ints], seed: int) -> Floats:
+        """Return the squared error with each number of terms, from 0.
+
+        A row is predicted without itself, by the trees that did not draw it.
+        """
+        local, n_rows = LocalRegression(model.trees, neighbours), len(neighbours.row)
+        held = np.sort(np.random.default_rng(seed).permutation(n_rows)[:_MOST_VALIDATION_ROWS])
+        leaves = local.leaves(neighbours.cells[held])
+        leaves[np.column_stack([np.isin(neighbours.row[held], own) for own in drawn])] = NO_LEAF
+        design, errors = neighbours.terms.design(neighbours.cells[held]), []
+        truths = neighbours.target[held] - neighbours.target.mean()
+        with Team(count_threads(self.n_jobs, leaves.size * design.shape[1])) as team:
+            for rows in local.batches(len(held)):
+                moments = local.moments(leaves[rows], team, held[rows])
+                # A leading block's Cholesky factor is the leading block of the whole one, so the
+                # prediction with d terms is the sum of d + 1 products.
+                factor = np.linalg.cholesky(moments[:, :-1, :-1])
+                sides = np.linalg.solve(factor, np.stack([design[rows], moments[:, -1, :-1]], 2))
+                errors.append((sides.prod(axis=2).cumsum(axis=1) - truths[rows, None]) ** 2)
+        return np.asarray(np.average(np.vstack(errors), 0, neighbours.weight[held]))
+
+    def local_coefficients(self, X: Any) -> pl.DataFrame:
+        """Return each row's equation: its intercept, and a coefficient for each term."""
+        model = self._fitted
+        assert model.neighbours is not None
+        equations = model.local.equations(model.encode(X).array(), Team(1))
+        names = model.neighbours.terms.names(model.schema)
+        first = "intercept" if "intercept" not in names else "(intercept)"
+        return pl.DataFrame(model.local.in_own_units(equations), [first, *names], orient="row")
+
+    def local_weights(self, X: Any) -> Any:
+        """Return a sparse (rows, training rows) array of each one's share in each equation."""
+        model = self._fitted
+        assert model.neighbours is not None
+        leaves = model.local.leaves(model.encode(X).array())
+        near, shares = zip(*map(model.local.weights, leaves), strict=True)
+        places, starts = (
+            model.neighbours.row[np.concatenate(near)],
+            starts_of(np.array(list(map(len, near)))),
+        )
+        return csr_array((np.concatenate(shares), places, starts), (len(leaves), self._n_rows))
+
+
+def _ranked_terms(forest: Model, cells: Floats, weights: Floats) -> tuple[Terms, Ints]:
+    """Return the terms of the columns in order of rank, and where each column's start and end."""
+    credit = np.zeros(cells.shape[1] + 1)
+    for tree in forest.trees:
+        credit[tree.splits.column[0]] += tree.impurity[0]
+    terms: list[tuple[int, int, float, float]] = []
+    ends = [0]
+    for index in np.lexsort((-forest.importances, -credit[:-1])).tolist():
+        column, values = forest.schema.columns[index], cells[:, index]
+        is_known, own = abs(values) < LARGEST_NUMBER, []
+        if column.kind == "unused" or not is_known.any():
+            continue
+        if column.labels:
+            sizes = np.bincount(values[is_known].astype(np.int64), weights[is_known])
+            commonest = np.sort(
+                np.argsort(-sizes, kind="stable")[: min(_MOST_LABELS, (sizes > 0).sum())]
+            )
+            own = [(index, code, 0.0, 1.0) for code in commonest.tolist()] * (len(commonest) > 1)
+        elif spread := np.ptp(values[is_known]):
+            centre = np.average(values[is_known], weights=weights[is_known])
+            variance = np.average(
+                ((values[is_known] - centre) / spread) ** 2, weights=weights[is_known]
+            )
+            own = [(index, NUMBER, centre, spread * np.sqrt(variance))]
+        own += [(index, GAP, 0.0, 1.0)] * (not is_known.all())
+        if own and len(terms) + len(own) <= _MOST_TERMS:
+            terms += own
+            ends.append(len(terms))
+    columns, codes, centres, scales = np.array(terms).reshape(-1, 4).T
+    return Terms(columns.astype(np.int64), codes.astype(np.int64), centres, scales), np.array(ends)
