@@ -16,9 +16,9 @@ from tests.explanation.test_shapley import fitted, table
 pytestmark = pytest.mark.filterwarnings("ignore::branchwise.BranchwiseWarning")
 
 ENSEMBLES = {
-    "forest": ensemble.RandomForestClassifier(30, random_state=0),
+    "forest": bw.RandomForestClassifier(30),
     "forest of numbers": ensemble.RandomForestRegressor(12, random_state=0),
-    "softmax": ensemble.HistGradientBoostingClassifier(max_iter=20),
+    "softmax": bw.GradientBoostingClassifier(n_estimators=20),
     "boosted numbers": ensemble.HistGradientBoostingRegressor(max_iter=8),
 }
 

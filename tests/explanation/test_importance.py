@@ -151,3 +151,17 @@ def test_the_commands(cli, tmp_path):
     assert len(list(tmp_path.glob("*.svg"))) == 6
     assert cli("shap", *given, "--out", "m.json").status == 2
     assert cli("importance", "m.json", "--method", "shap").status == 2
+
+
+def test_a_forest_is_scored_out_of_bag_even_when_saved_or_reordered(tmp_path):
+    X, y = noisy(600)
+    forest = bw.RandomForestRegressor(40).fit(X, y)
+    frame, fresh = bw.importance(forest, X, y), by_column(bw.importance(forest, *noisy(3000, 1)))
+    assert frame["measure"][0].endswith("out-of-bag rows")
+    bw.save(forest, tmp_path / "forest.json")
+    assert bw.importance(bw.load(tmp_path / "forest.json"), X, y, "oob").equals(frame)
+    for found in (frame, bw.importance(forest, X.reverse(), y.reverse(), "oob")):
+        assert by_column(found) == pytest.approx(fresh, abs=0.15)
+        assert abs(by_column(found)["noise"]) < 0.05
+    grouped = bw.importance(forest, X, y, groups=np.arange(600) // 20, cv=3)
+    assert "out-of-bag" not in grouped["measure"][0]

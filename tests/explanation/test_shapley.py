@@ -116,8 +116,8 @@ WITH_PATHS = [
     bw.CHAIDRegressor(),
     bw.OneRClassifier(),
     bw.CARTRegressor(max_depth=0),
-    ensemble.RandomForestClassifier(3, max_depth=5, random_state=0),
-    ensemble.HistGradientBoostingClassifier(max_iter=2),
+    bw.RandomForestClassifier(3, max_depth=5),
+    bw.GradientBoostingClassifier(n_estimators=2),
     ensemble.HistGradientBoostingRegressor(max_iter=3),
 ]
 

@@ -65,11 +65,11 @@ def held_out(fitted: object, rows: Rows) -> HeldOut:
 
 def trained_on(model: Model, rows: Rows, given: Dataset) -> bool:
     """Return whether the rows, which `given` encodes, are the model's training table."""
-    own = rows._replace(X=_own_columns(model, rows.X))
+    own = rows._replace(X=own_columns(model, rows.X))
     return _has_fingerprint(model, own) or _fills_the_same_leaves(model, given)
 
 
-def _own_columns(model: Model, X: Any) -> Any:
+def own_columns(model: Model, X: Any) -> Any:
     """Return the columns of training, in their order, if the table has them among others."""
     table, schema = as_table(X), model.schema
     if table.names is None or table.names == schema.names:
@@ -145,7 +145,7 @@ class _RememberingTrial(Trial):
 
 def repeated_learning(model: Model, learner: Learner, rows: Rows) -> _RememberingTrial:
     """Return folds of the training rows, once it is known that the learner makes this model."""
-    rows = rows._replace(X=_own_columns(model, rows.X))
+    rows = rows._replace(X=own_columns(model, rows.X))
     if as_table(rows.X).n_columns != len(model.schema.columns):
         raise CannotRefit("These rows trained the model. To refit by folds, give all its columns.")
     if model.training.has_groups and rows.groups is None:
@@ -168,7 +168,7 @@ def repeated_learning(model: Model, learner: Learner, rows: Rows) -> _Rememberin
 def _by_folds(model: Model, learner: Learner, rows: Rows) -> HeldOut:
     trial, rows = (
         repeated_learning(model, learner, rows),
-        rows._replace(X=_own_columns(model, rows.X)),
+        rows._replace(X=own_columns(model, rows.X)),
     )
     evaluation, labels = trial.evaluate(learner), model.schema.target.labels
     # A trial may have written counted rows out, so its table is the one that the folds number.

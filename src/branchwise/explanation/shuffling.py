@@ -10,12 +10,14 @@ from sklearn.base import clone
 from branchwise.data.dataset import Dataset
 from branchwise.data.labelled import labelled_rows
 from branchwise.data.matrix import DenseMatrix, Matrix
+from branchwise.data.tables import as_table
 from branchwise.errors import BranchwiseError, notice, repeating
 from branchwise.explanation.cells import cells_of
 from branchwise.explanation.held_out import (
     CannotRefit,
     Rows,
     learner_of,
+    own_columns,
     repeated_learning,
     trained_on,
 )
@@ -24,8 +26,7 @@ from branchwise.learners.folds import TooFewToHoldOut
 from branchwise.learners.scores import Outcome, summarise
 from branchwise.model.model import as_model
 from branchwise.model.routing import Router
-from branchwise.model.tree import Tree
-from branchwise.runtime.arrays import Floats, Ints
+from branchwise.runtime.arrays import Floats
 from branchwise.runtime.progress import current_progress, reporting_to
 from branchwise.runtime.threads import Team, count_threads
 
@@ -62,7 +63,7 @@ class Shuffling:
         try:
             with repeating():
                 is_training = trained_on(model, rows, given)
-                if is_training and (falls := self._out_of_bag(given, cells)) is not None:
+                if is_training and (falls := self._out_of_bag(rows, given, cells)) is not None:
                     return falls, f"{measure}, on out-of-bag rows"
                 if is_training and not needs_bags:
                     falls, folds = self._by_folds(rows)
@@ -73,7 +74,7 @@ class Shuffling:
         if needs_bags:
             raise BranchwiseError(
                 "Out-of-bag importance needs a forest that drew samples of the rows, and its"
-                " training table in the same order."
+                " whole training table, without groups."
             )
         whose = "training rows" if is_training else "rows given"
         falls = self._on_rows(given, cells, lambda matrix: model.values(matrix, self._n_jobs))
@@ -133,14 +134,26 @@ class Shuffling:
             cells = np.array(whole.matrix.array()[order], np.float64, order="F")
             return self._on_rows(scored, cells, values_of), trial.folds.description
 
-    def _out_of_bag(self, given: Dataset, cells: Floats) -> Floats | None:
-        """Each row is answered by the trees that did not draw it. None if those are not known."""
-        model, samples = self._model, getattr(self._fitted, "estimators_samples_", None)
-        if samples is None or not _drew(model.trees[0], samples[0], given.matrix):
+    def _out_of_bag(self, rows: Rows, given: Dataset, cells: Floats) -> Floats | None:
+        """Each row is answered by the trees that did not draw it. None if that cannot be done."""
+        model, forest = self._model, learner_of(self._fitted)
+        # Rows that were drawn one by one say nothing of new groups or later times.
+        is_grouped = model.training.has_groups or rows.groups is not None or rows.cv is not None
+        if not getattr(forest, "bootstrap", False) or is_grouped or model.training.pruning:
             return None
-        bags = [np.setdiff1d(given.members, drawn) for drawn in samples]
+        if not hasattr(forest, "model_") or not _is_drawn_from(forest, given.matrix):
+            if as_table(own_columns(model, rows.X)).n_columns != len(model.schema.columns):
+                return None
+            forest = clone(forest).fit(own_columns(model, rows.X), rows.y, rows.sample_weight)
+        model, samples = forest.model_, forest.estimators_samples_
+        if model.schema.columns != self._model.schema.columns:
+            return None
+        is_member = np.bincount(given.members, minlength=len(cells)) > 0
+        bags = [
+            np.flatnonzero(is_member > np.bincount(own, minlength=len(cells))) for own in samples
+        ]
         counts = np.bincount(np.concatenate(bags), minlength=len(cells))
-        if not counts.any():
+        if (counts > 0).sum() < len(given.members) / 2:
             return None
         routers = [Router.of(tree) for tree in model.trees]
 
@@ -154,9 +167,10 @@ class Shuffling:
         return self._on_rows(replace(given, members=np.flatnonzero(counts)), cells, values_of)
 
 
-def _drew(tree: Tree, drawn: Ints, matrix: Matrix) -> bool:
-    """Return whether these are the rows that a tree was grown on, as their order may differ."""
-    if drawn.max() >= matrix.n_rows:
+def _is_drawn_from(forest: Any, matrix: Matrix) -> bool:
+    """Return whether a forest's samples number these rows, which may be in another order."""
+    tree, drawn = forest.model_.trees[0], np.unique(forest.estimators_samples_[0])
+    if not len(drawn) or drawn[-1] >= matrix.n_rows:
         return False
-    leaves = Router.of(tree).leaves(matrix, Team(1), np.unique(drawn).astype(np.int64))
-    return bool((np.bincount(leaves, minlength=tree.n_nodes) == tree.n_rows)[tree.is_leaf].all())
+    counts = np.bincount(Router.of(tree).leaves(matrix, Team(1), drawn), minlength=tree.n_nodes)
+    return bool((counts == tree.n_rows)[tree.is_leaf].all())

@@ -117,7 +117,7 @@ class ModelFile(Entry):
         )
         if self.neighbours is not None:
             require(self.combination == "sum" and not n_classes, "only regression has neighbours")
-            self.neighbours.check(self.columns)
+            self.neighbours.check(self.columns, self.trees)
         for index, tree in enumerate(self.trees):
             try:
                 tree.check(self.columns, 0 if is_boosted else n_classes, is_rules)

@@ -7,7 +7,8 @@ import numpy as np
 
 from branchwise.data.matrix import DenseMatrix, Matrix
 from branchwise.data.schema import Schema
-from branchwise.model.routing import Router
+from branchwise.model.piles import Pile
+from branchwise.model.routing import BLOCK_ROWS, Questions, Router, descend
 from branchwise.model.tree import Tree, starts_of
 from branchwise.runtime.arrays import Array, Floats, Ints
 from branchwise.runtime.compiling import inlined, kernel, unsigned
@@ -73,15 +74,14 @@ class _Index(NamedTuple):
 
 class LocalRegression:
     def __init__(self, trees: Sequence[Tree], neighbours: Neighbours) -> None:
-        self._routers, self._neighbours = [Router.of(tree).heaviest() for tree in trees], neighbours
-        self._roots = starts_of(np.array([tree.n_nodes for tree in trees]))
-        self._mean, n_rows = float(neighbours.target.mean()), len(neighbours.target)
-        matrix, counts, leaf_weights = DenseMatrix.of(neighbours.cells), [], []
-        members = np.empty((len(trees), n_rows), np.uint32)
-        for own, tree, router in zip(members, trees, self._routers, strict=True):
-            leaves = router.leaves(matrix, Team(1))
+        pile, self._neighbours, self._n_trees = Pile.of(trees), neighbours, len(trees)
+        self._routes, self._roots = Router.of_pile(pile)[1:], pile.start[:-1]
+        self._mean, counts, leaf_weights = float(neighbours.target.mean()), [], []
+        members = np.empty((len(trees), len(neighbours.target)), np.uint32)
+        for index, tree in enumerate(trees):
+            leaves = self._leaves(neighbours.cells, self._roots[[index]])[0] - self._roots[index]
             # NumPy sorts the narrowest whole numbers by counting.
-            own[:] = leaves.astype(np.min_scalar_type(tree.n_nodes)).argsort(kind="stable")
+            members[index] = leaves.astype(np.min_scalar_type(tree.n_nodes)).argsort(kind="stable")
             counts.append(np.bincount(leaves, minlength=tree.n_nodes))
             leaf_weights.append(np.bincount(leaves, neighbours.weight, tree.n_nodes))
         design = [neighbours.terms.design(neighbours.cells), neighbours.target - self._mean]
@@ -95,8 +95,15 @@ class LocalRegression:
 
     def leaves(self, cells: Array) -> Ints:
         """Return (rows, trees)."""
-        matrix, team = DenseMatrix.of(cells), Team(1)
-        return np.column_stack([r.leaves(matrix, team) for r in self._routers]) + self._roots[:-1]
+        return np.ascontiguousarray(self._leaves(cells, self._roots).T)
+
+    def _leaves(self, cells: Array, roots: Ints) -> Ints:
+        leaves, block = (
+            np.tile(np.arange(len(cells)), (len(roots), 1)),
+            np.empty((3, BLOCK_ROWS), np.int64),
+        )
+        _find_leaves(*self._routes, DenseMatrix.of(np.asarray(cells, float)), block, roots, leaves)
+        return leaves
 
     def weights(self, leaves: Ints) -> tuple[Ints, Floats]:
         """Return the training rows that share one row's leaves, and their shares of its answer."""
@@ -123,11 +130,11 @@ class LocalRegression:
         team.each(add)
         diagonal = np.arange(1, width - 1)
         moments[:, diagonal, diagonal] += self._neighbours.ridge
-        moments[:, 0, 0] = len(self._routers)
+        moments[:, 0, 0] = self._n_trees
         return moments
 
     def batches(self, n_rows: int) -> Iterator[slice]:
-        size = _CELLS_AT_ONCE // (self._index.design.shape[1] ** 2 + len(self._routers)) + 1
+        size = _CELLS_AT_ONCE // (self._index.design.shape[1] ** 2 + self._n_trees) + 1
         for start in range(0, n_rows, size):
             current_progress().report(start / n_rows)
             yield slice(start, start + size)
@@ -152,6 +159,20 @@ class LocalRegression:
         cells = matrix.array()
         parts = self.equations(cells, team) * self._neighbours.terms.design(cells)
         return np.asarray(parts.sum(axis=1, keepdims=True))
+
+
+@kernel
+def _find_leaves(
+    steps: Array,
+    questions: Questions,
+    n_levels: int,
+    matrix: DenseMatrix,
+    block: Ints,
+    roots: Ints,
+    leaves: Ints,
+) -> None:
+    for tree in range(len(roots)):
+        descend(steps, questions, n_levels, matrix, block, roots[tree], leaves[tree])
 
 
 @inlined
@@ -189,6 +210,7 @@ def _add_moments(
             share, terms = shares[row] * leaves.shape[1] / total, index.design[unsigned(row)]
             shares[row] = 0.0
             for first in range(unsigned(len(terms))):
-                if amount := share * terms[first]:
+                amount = share * terms[first]
+                if amount:
                     for second in range(first + unsigned(1)):
                         sums[first, second] += amount * terms[second]

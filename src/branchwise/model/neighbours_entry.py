@@ -5,8 +5,9 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from branchwise.model.entries import ColumnEntry, Count, Entry, require
+from branchwise.model.entries import ColumnEntry, Count, Entry, TreeEntry, require
 from branchwise.model.neighbours import GAP, LARGEST_NUMBER, NUMBER, Neighbours, Terms
+from branchwise.model.tree import SHARED
 
 Bounded = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)]
 Positive = Annotated[float, Field(gt=0, le=LARGEST_NUMBER)]
@@ -40,7 +41,9 @@ class NeighboursEntry(Entry):
             "ridge": neighbours.ridge,
         }
 
-    def check(self, columns: list[ColumnEntry]) -> None:
+    def check(self, columns: list[ColumnEntry], trees: list[TreeEntry]) -> None:
+        is_crisp = all(SHARED not in t.missing_branch and t.surrogates is None for t in trees)
+        require(is_crisp, "neighbours need trees without shared rows or surrogates")
         n_rows = len(self.row)
         require(0 < n_rows == len(self.target) == len(self.weight), "the rows differ in number")
         require(len(self.cells) == len(columns), "each column needs its cells")

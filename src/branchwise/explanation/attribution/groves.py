@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from branchwise.data.matrix import DenseMatrix, value_at
-from branchwise.model.routing import Questions, branch_taken
+from branchwise.model.piles import Pile
+from branchwise.model.routing import Questions, Router, branch_taken
 from branchwise.model.tree import Equations, Splits, Tree, starts_of
 from branchwise.runtime.arrays import Floats, Ints
 from branchwise.runtime.compiling import inlined, kernel, signed, unsigned
@@ -44,22 +45,22 @@ class Grove(NamedTuple):
     @staticmethod
     def of(addends: Sequence[Addend]) -> "Grove":
         trees = [addend.tree for addend in addends]
-        root = starts_of(np.array([tree.n_nodes for tree in trees]))
-        n_children = np.concatenate([tree.n_children for tree in trees])
-        # Every earlier tree has one node, its root, that is nobody's child.
-        first_child = starts_of(n_children)[:-1] + np.arange(1, len(root)).repeat(np.diff(root))
+        pile = Pile.of(trees)
+        root, n_children, router = pile.start, pile.nodes.n_children, Router.of_pile(pile)
         value = np.concatenate([addend.value for addend in addends])
         value[n_children > 0] = 0
-        questions = _questions(trees)
+        questions = _questions(trees, pile.nodes.splits)
+        cut = np.full(len(questions.splits.column), np.nan)
+        cut[: root[-1]] = router.steps["cut"][:-1]
         grove = Grove(
             root,
             np.array([addend.first_slot for addend in addends]),
             np.zeros(len(trees), np.int64),
-            first_child,
+            pile.first_child,
             n_children,
             questions,
-            _plain_cuts(questions.splits),
-            np.concatenate([tree.weight for tree in trees]),
+            cut,
+            pile.nodes.weight,
             np.zeros(root[-1], np.int64),
             np.zeros(root[-1], np.int64),
             np.ascontiguousarray(value),
@@ -92,30 +93,14 @@ def groves(addends: Iterable[Addend]) -> Iterator[tuple[Grove, Equations | None]
         yield Grove.of(batch), None
 
 
-def _questions(trees: Sequence[Tree]) -> Questions:
-    tables = [tree.splits for tree in trees]
-    n_nodes = sum(tree.n_nodes for tree in trees)
-    tables += [tree.surrogates.splits for tree in trees if tree.surrogates]
-    n_points = np.concatenate([table.start[1:] - table.start[:-1] for table in tables])
-    joined = Splits._make(map(np.concatenate, zip(*tables, strict=True)))
-    n_surrogates = [
-        np.diff(tree.surrogates.start) if tree.surrogates else np.zeros(tree.n_nodes, np.int64)
-        for tree in trees
-    ]
-    return Questions(
-        joined._replace(start=starts_of(n_points)),
-        n_nodes + starts_of(np.concatenate(n_surrogates)),
-    )
-
-
-def _plain_cuts(splits: Splits) -> Floats:
-    cuts = np.full(len(splits.column), np.nan)
-    is_plain = (np.diff(splits.start) == 1) & (splits.other_branch == 1) & ~splits.is_nominal
-    is_plain[is_plain] = splits.point_branch[splits.start[:-1][is_plain]] == 0
-    points = splits.points[splits.start[:-1][is_plain]]
-    with np.errstate(over="ignore"):
-        cuts[is_plain] = np.where(splits.is_strict[is_plain], np.nextafter(points, -np.inf), points)
-    return cuts
+def _questions(trees: Sequence[Tree], splits: Splits) -> Questions:
+    """Return the nodes' splits, followed by the surrogates, which a pile leaves out."""
+    n_nodes, counts = len(splits.column), []
+    for tree in trees:
+        own = tree.surrogates
+        splits = splits.joined(own.splits) if own else splits
+        counts.append(np.diff(own.start) if own else np.zeros(tree.n_nodes, np.int64))
+    return Questions(splits, n_nodes + starts_of(np.concatenate(counts)))
 
 
 @kernel
