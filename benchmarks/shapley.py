@@ -8,11 +8,14 @@ import lightgbm
 import numpy as np
 import shap
 import xgboost
+from sklearn import inspection
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from threadpoolctl import threadpool_limits
 
 import branchwise as bw
 from benchmarks import tables
 from benchmarks.harness import duration, header, main, race, ratio, row
+from branchwise.errors import counted
 
 PEERS = ("XGBoost", "LightGBM", "shap")
 
@@ -59,7 +62,7 @@ def _race_boosted(title, X, y, sizes, n_rounds=100, thread_counts=(1,)):
             }
             if n > 1:
                 del jobs["shap"]
-            _report(f"{title}, {n_rows:,} rows", jobs, n)
+            _report(f"{title}, {counted(n_rows, 'row')}", jobs, n)
 
 
 def standard():
@@ -118,5 +121,28 @@ def background():
         _report(f"{title}, 200 rows against 100", jobs, 1)
 
 
+def importance():
+    header("Job", "Ours", "scikit-learn", "Faster by")
+    X, y, held_X, held_y = tables.classes(20_000)
+    source = HistGradientBoostingClassifier(early_stopping=False).fit(X, y)
+    ours, rows, truths = bw.from_sklearn(source), held_X[:2000], held_y[:2000]
+    races = {
+        "Permutation importance, 100 boosted trees, 2,000 rows": (
+            lambda: bw.importance(ours, rows, truths, scoring="accuracy", n_jobs=1),
+            lambda: inspection.permutation_importance(source, rows, truths),
+        ),
+        "Partial dependence of the same, 50 values": (
+            lambda: bw.partial_dependence(ours, rows, 0, n_jobs=1),
+            lambda: inspection.partial_dependence(
+                source, rows, 0, grid_resolution=50, method="brute"
+            ),
+        ),
+    }
+    for title, jobs in races.items():
+        with threadpool_limits(1):
+            own, theirs = race(dict(enumerate(jobs)), seconds=2)[0].values()
+        row(title, duration(own), duration(theirs), ratio(theirs, own))
+
+
 if __name__ == "__main__":
-    main(standard, others, forest, background)
+    main(standard, others, forest, background, importance)

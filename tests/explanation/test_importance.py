@@ -165,3 +165,14 @@ def test_a_forest_is_scored_out_of_bag_even_when_saved_or_reordered(tmp_path):
         assert abs(by_column(found)["noise"]) < 0.05
     grouped = bw.importance(forest, X, y, groups=np.arange(600) // 20, cv=3)
     assert "out-of-bag" not in grouped["measure"][0]
+
+
+def test_dstump_is_not_taken_in_by_many_labels():
+    X, y = noisy(2000)
+    codes = np.random.default_rng(1).integers(600, size=2000).astype(str)
+    bands = (X["signal"] * 10).round().cast(pl.String)
+    found = by_column(
+        bw.importance(bw.CARTRegressor(), X.with_columns(code=codes, band=bands), y, "dstump")
+    )
+    assert found["code"] < 0.01 < found["weak"]
+    assert found["band"] == pytest.approx(found["signal"], rel=0.2)

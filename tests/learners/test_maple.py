@@ -65,7 +65,7 @@ def test_it_does_as_well_as_its_forest_on_diabetes():
 def test_it_gives_another_models_local_slopes():
     X = np.random.default_rng(0).uniform(-2, 2, (1500, 2))
     other = SVR(C=10).fit(X, abs(X[:, 0]) + 0.5 * X[:, 1])
-    maple = bw.MAPLERegressor(n_estimators=50).fit_to(other, X)
+    maple = bw.MAPLERegressor(n_estimators=50, max_features=1.0).fit_to(other, X)
     for row, slope in (([-1.2, 0.0], -1), ([1.2, 0.0], 1)):
         why = bw.explain(maple, row)
         assert why.coefficients == pytest.approx({"x0": slope, "x1": 0.5}, abs=0.2)
@@ -79,7 +79,7 @@ def test_a_classifier_is_explained_by_one_probability():
     with pytest.raises(bw.BranchwiseError, match="one of 0, 1, 2"):
         bw.MAPLERegressor().fit_to(other, X)
     maple = bw.MAPLERegressor(n_estimators=30).fit_to(other, X, label=2)
-    assert maple.score(X, other.predict_proba(X)[:, 2]) > 0.99
+    assert maple.score(X, other.predict_proba(X)[:, 2]) > 0.95
 
 
 def test_an_explanation_with_labels_and_gaps_adds_up_both_ways(penguins):

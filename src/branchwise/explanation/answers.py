@@ -36,6 +36,8 @@ class Answers:
         slack = 0.5 + 1e-9 if tree.shares_rows else 0.0
         self._is_weighted = bool((abs(tree.weight - tree.n_rows) > slack)[tree.n_rows > 0].any())
         self._answers, self._digits = node_answers(model, tree), 4
+        if model.offset:  # A root's score is often 0 but for rounding.
+            self._answers = self._answers * (abs(self._answers) > 1e-10 * abs(self._answers).max())
         # Enough digits to tell the leaves apart, however large an offset they share.
         if not self._labels and (spread := np.ptp(self._answers)):
             needed = 3 + int(np.ceil(np.log10(abs(self._answers).max() / spread)))

@@ -1,5 +1,6 @@
 """Which columns matter to a model, by several measures."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 from branchwise.data.dataset import Dataset
 from branchwise.data.labelled import labelled_rows
 from branchwise.data.matrix import DenseMatrix
-from branchwise.data.schema import Schema
+from branchwise.data.schema import Column, Schema
 from branchwise.data.tables import as_table
 from branchwise.errors import BranchwiseError, repeating
 from branchwise.explanation.cells import cells_of
@@ -19,9 +20,12 @@ from branchwise.learners import parameters
 from branchwise.learners.base import Learner
 from branchwise.learners.cart import CARTClassifier, CARTRegressor
 from branchwise.model.model import as_model
+from branchwise.model.routing import Router
 from branchwise.runtime.arrays import Floats
+from branchwise.runtime.threads import Team
 
-METHODS = ("impurity", "permutation", "oob", "dstump", "shap")
+_METHODS = ("impurity", "permutation", "oob", "dstump", "shap")
+_MANY_LABELS = 32
 
 
 def importance(
@@ -66,7 +70,7 @@ def importance(
         The mean size of the column's SHAP values in X.
     """
     default = "impurity" if X is None else "shap" if y is None else "permutation"
-    method = parameters.choice("method", default if method is None else method, METHODS)
+    method = parameters.choice("method", default if method is None else method, _METHODS)
     if method != "impurity" and (X is None or (y is None and method != "shap")):
         needs = "X" if method == "shap" else "X and y"
         raise BranchwiseError(f"Importance by {method} needs a table: give {needs}.")
@@ -124,6 +128,13 @@ def _stump_gains(dataset: Dataset, cut: str) -> Floats:
             values[known] = own > median if median < own.max() else own == median
         with repeating():
             alone = dataset.with_predictors(values[:, None], [column])
+            if len(column.labels) > _MANY_LABELS and column.is_nominal and len(known) > 1:
+                # Some set of so many labels fits anything, so other rows must judge the choice.
+                halves = np.array_split(np.random.default_rng(0).permutation(alone.members), 2)
+                choosing, judging = (replace(alone, members=np.sort(half)) for half in halves)
+                tree = stump._fit_dataset(choosing, None, None).model_.tree
+                sides = Router.of(tree).leaves(alone.matrix, Team(1)).astype(np.float64)
+                alone = judging.with_predictors(sides[:, None], [Column(column.name)])
             fitted = stump._fit_dataset(alone, None, None).model_
         gains[index] = fitted.importances[0] / fitted.tree.weight[0]
     return gains

@@ -1,5 +1,6 @@
 """MAPLE's account of one row: its own equation, and the training rows that made it."""
 
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from branchwise.errors import counted
 from branchwise.explanation.cells import as_given
 from branchwise.explanation.tracing import cell_text
 from branchwise.model.model import Model
+from branchwise.model.neighbours import NUMBER
 from branchwise.runtime.arrays import Floats
 from branchwise.runtime.threads import Team
 from branchwise.runtime.wording import amount, columns_text, percent, quoted
@@ -60,9 +62,11 @@ class LocalFit(NamedTuple):
                     *facts,
                 ]
             )
+        applies = (terms.code == NUMBER) | (terms.design(cells[None])[0, 1:] != 0)
+        own_terms = dict(compress(coefficients.items(), applies))
         n_half = int(shares.cumsum().searchsorted(0.5)) + 1
         lines = [
-            *_equation_lines(schema.target.name, intercept, coefficients),
+            *_equation_lines(schema.target.name, intercept, own_terms, len(coefficients)),
             "",
             f"It is fitted to {counted(len(near), 'training row')}, of which {n_half:,} hold half"
             " the weight. The heaviest, counted from 1:",
@@ -79,11 +83,13 @@ class LocalFit(NamedTuple):
         return {"intercept": self.intercept, "coefficients": self.coefficients, "rows": rows}
 
 
-def _equation_lines(target: str, intercept: float, coefficients: dict[str, float]) -> list[str]:
+def _equation_lines(
+    target: str, intercept: float, coefficients: dict[str, float], n_terms: int
+) -> list[str]:
     lines = [f"Near this row, {quoted(target)} = {amount(intercept, 6)}"]
     for term, slope in list(coefficients.items())[:_MOST_TERMS_PRINTED]:
         name = term if term.isprintable() else repr(term)
         name = f"({name})" if " " in name else name
         lines.append(f"    {'-' if slope < 0 else '+'} {amount(abs(slope))} × {name}")
-    n_left = len(coefficients) - _MOST_TERMS_PRINTED
+    n_left = n_terms - (len(lines) - 1)
     return lines + [f"    and {counted(n_left, 'more term')}"] * (n_left > 0)

@@ -37,10 +37,10 @@ class MAPLERegressor(Regressor):
     """Answers each row with its own linear equation, fitted to the training rows most like it.
 
     >>> import branchwise as bw
-    >>> X = np.random.default_rng(0).normal(size=(200, 3))
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
     >>> maple = bw.MAPLERegressor().fit(X, 5 + 2 * X[:, 0] - X[:, 1])
-    >>> {term: round(c, 3) for term, c in bw.explain(maple, X[0]).coefficients.items()}
-    {'x0': 2.0, 'x1': -1.0}
+    >>> sorted((term, round(c, 3)) for term, c in bw.explain(maple, X[0]).coefficients.items())
+    [('x0', 2.0), ('x1', -1.0)]
 
     The model keeps its training rows, and so does a saved file. `fit_to` explains another model.
 
