@@ -169,8 +169,8 @@ def test_a_forest_is_scored_out_of_bag_even_when_saved_or_reordered(tmp_path):
 
 def test_dstump_is_not_taken_in_by_many_labels():
     X, y = noisy(2000)
-    codes = np.random.default_rng(1).integers(600, size=2000).astype(str)
-    bands = (X["signal"] * 10).round().cast(pl.String)
+    codes = pl.Series(f"c{code}" for code in np.random.default_rng(1).integers(600, size=2000))
+    bands = (X["signal"] * 10).round().cast(pl.String) + "b"
     found = by_column(
         bw.importance(bw.CARTRegressor(), X.with_columns(code=codes, band=bands), y, "dstump")
     )
