@@ -20,6 +20,7 @@ from branchwise.model.links import Link, values_of
 from branchwise.model.neighbours import LocalRegression, Neighbours
 from branchwise.model.routing import Router
 from branchwise.model.soft import SoftRouter
+from branchwise.model.stakes import Stakes
 from branchwise.model.tree import Tree
 from branchwise.runtime.arrays import Array, Floats, Ints
 from branchwise.runtime.threads import Team, count_threads
@@ -67,6 +68,7 @@ class Model:
     With `neighbours`, the trees only find the training rows that a row's equation is fitted to.
 
     With `costs[true, predicted]`, the class of least expected cost is chosen, not the likeliest.
+    With `stakes`, it is a policy: its classes are actions, and a node's value is its mix of them.
     """
 
     schema: Schema
@@ -78,6 +80,7 @@ class Model:
     default: Floats | None = None
     offset: tuple[float, ...] = ()
     link: Link = "identity"
+    stakes: Stakes | None = None
     neighbours: Neighbours | None = None
 
     def __repr__(self) -> str:
