@@ -109,25 +109,49 @@ def integrate(
                 walk.product[0, point, lane] = walk.weights[n_points, point]
         for first in range(start, stop if n_points else start, walk.o.shape[1]):
             n_lanes = unsigned(min(stop - first, walk.o.shape[1]))
-            level, walk.node[0], walk.n_done[0] = 0, grove.root[tree], 0
-            while True:
-                node, branch = walk.node[level], walk.n_done[level]
-                if branch == 0 and grove.n_children[node]:
-                    _ask(grove, walk, level, rows, first, n_lanes, is_soft)
-                    if reference == TRAINING:
-                        walk.reference_branch[level] = SHARED
-                    elif is_soft:
-                        walk.reference_branch[level] = value_at(background, reference, node)
-                    else:
-                        walk.reference_branch[level] = branch_at(grove, node, background, reference)
-                if branch < grove.n_children[node]:
-                    walk.n_done[level] += 1
-                    level += _descend(grove, walk, level, branch, n_points, n_lanes)
-                elif level:
-                    _ascend(grove, walk, level, tree, n_points, first, n_lanes, totals)
-                    level -= 1
-                else:
-                    break
+            task = (
+                grove,
+                walk,
+                tree,
+                n_points,
+                rows,
+                first,
+                background,
+                reference,
+                is_soft,
+                totals,
+            )
+            if n_lanes == 1:  # Compiled apart, without the cost of starting vector loops.
+                _walk(task, unsigned(1))
+            else:
+                _walk(task, n_lanes)
+
+
+@inlined
+def _walk(
+    task: tuple[Grove, Walk, int, int, DenseMatrix, int, DenseMatrix, int, bool, Floats],
+    n_lanes: int,
+) -> None:
+    grove, walk, tree, n_points, rows, first, background, reference, is_soft, totals = task
+    level, walk.node[0], walk.n_done[0] = 0, grove.root[tree], 0
+    while True:
+        node, branch = walk.node[level], walk.n_done[level]
+        if branch == 0 and grove.n_children[node]:
+            _ask(grove, walk, level, rows, first, n_lanes, is_soft)
+            if reference == TRAINING:
+                walk.reference_branch[level] = SHARED
+            elif is_soft:
+                walk.reference_branch[level] = value_at(background, reference, node)
+            else:
+                walk.reference_branch[level] = branch_at(grove, node, background, reference)
+        if branch < grove.n_children[node]:
+            walk.n_done[level] += 1
+            level += _descend(grove, walk, level, branch, n_points, n_lanes)
+        elif level:
+            _ascend(grove, walk, level, tree, n_points, first, n_lanes, totals)
+            level -= 1
+        else:
+            break
 
 
 @inlined
