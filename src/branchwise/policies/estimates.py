@@ -38,7 +38,7 @@ class Sample(NamedTuple):
         do for a share. Without them, a rare loss that these rows lack would leave it too narrow.
         """
         weights, total = self.weights, self.weights.sum()
-        mean = float(weights @ amounts / total)
+        mean = float((weights * amounts).sum() / total)
         is_counted = self.groups is None and bool((weights == weights.round()).all())
         n_rows = total if is_counted else len(weights)
         ends, end_weight = np.array([least, most]), total / n_rows
@@ -46,7 +46,7 @@ class Sample(NamedTuple):
         errors = weights * (amounts - centre)
         if self.groups is not None:
             errors = np.bincount(np.unique(self.groups, return_inverse=True)[1], errors)
-        squares = errors @ (amounts - centre if is_counted else errors)
+        squares = (errors * (amounts - centre if is_counted else errors)).sum()
         squares += end_weight**2 * ((ends - centre) ** 2).sum()
         n_units = n_rows if is_counted else len(errors)
         error = np.sqrt(squares * (n_units + 2) / (n_units + 1)) / (total + 2 * end_weight)

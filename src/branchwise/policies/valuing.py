@@ -156,8 +156,8 @@ def valuation(trials: Sequence[Trial], method: str, schema: Schema, final: Choic
     asked = {*final.tree.splits.column[~final.tree.is_leaf].tolist()}
     for column in sorted(asked | {c for t in trials for c in _priced(t.choice)}):
         alone = np.arange(len(costs)) == column
-        share = float(weights @ np.concatenate([run.paid(alone * 1.0) for run in runs]))
-        share /= float(weights.sum())
+        is_asked = np.concatenate([run.paid(alone * 1.0) for run in runs])
+        share = float(np.average(is_asked, weights=weights))
         without = np.concatenate([run.actions_without(column) for run in runs])
         worth = sample.estimate(earned - gains[without, truths], -spread, spread)
         questions.append(Question(schema.names[column], share, share * float(costs[column]), worth))

@@ -192,7 +192,8 @@ class _Reader:
         if kind not in ("decision", "chance") or not is_list:
             self._faults.add(
                 self._file.at(None, f"node {name!r}"),
-                "expected a decision or a chance with a list of edges, or a terminal with none.",
+                "expected a decision or a chance with a list of edges, or a terminal with none."
+                f" Its type is {str(kind)[:40]!r}.",
             )
             return
         draft.name, place = name, self._file.at(None, f"{kind} {name!r}")
