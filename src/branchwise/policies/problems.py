@@ -153,7 +153,7 @@ def with_test(
 
     >>> import branchwise as bw
     >>> from branchwise.decide import Chance, Decision, Event, Problem
-    >>> loan = Decision("Lend?", {"No": 0, "Yes": Chance("Loan", {"good": 1, "bad": -2})})
+    >>> loan = Decision("Lend?", {"No": 0, "Yes": Chance("Loan", {"good": 1, "bad": -1.5})})
     >>> problem = Problem(loan, events={"Loan": Event({"good": 0.6, "bad": 0.4})})
     >>> loans = bw.read("example:credit")
     >>> X, y = loans.drop("outcome"), loans["outcome"]
