@@ -6,7 +6,7 @@ from typer import Option
 
 from branchwise.cli import studying
 from branchwise.cli.gathering import gathers
-from branchwise.cli.options import AsJson, reads_tables
+from branchwise.cli.options import AsJson, Cluster, connection, reads_tables
 from branchwise.cli.terminal import check_output, print_json, showing_progress, tell
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ def fit(
         str | None, Option(metavar="FILE", help="Score on this table, not by folds.")
     ] = None,
     folds: studying.Folds = None,
+    cluster: Cluster = None,
     as_json: AsJson = False,
     *,
     reading: "ReadOptions",
@@ -32,12 +33,13 @@ def fit(
     from branchwise.cli.fit_report import FitReport
 
     check_output(out, subject.data, test)
-    study = subject.study(reading, is_density=method.name.lower() == "density")
-    learner, cv = study.learner(*method), study.cv(folds)
-    with showing_progress("Learning"):
-        model = study.learn(learner)
-    with showing_progress("Scoring"):
-        scores = study.test(model, test) if test else study.cross_validate(learner, cv)
+    with connection(cluster) as client:
+        study = subject.study(reading, method.name.lower() == "density", client)
+        learner, cv = study.learner(*method), study.cv(folds)
+        with showing_progress("Learning"):
+            model = study.learn(learner)
+        with showing_progress("Scoring"):
+            scores = study.test(model, test) if test else study.cross_validate(learner, cv)
     if out is not None:
         bw.save(model, out)
     report = FitReport(study, model, scores, out)

@@ -26,7 +26,7 @@ class FitReport(NamedTuple):
     def as_dict(self) -> dict[str, Any]:
         model = self.model
         return {
-            "n_rows": self.study.X.height,
+            "n_rows": self.study.n_rows,
             "target": None if model.is_density else model.schema.target.name,
             "task": "density" if model.is_density else self.study.task,
             "columns": self._columns(),
@@ -45,19 +45,20 @@ class FitReport(NamedTuple):
 
     def _columns(self) -> list[dict[str, Any]]:
         described = zip(
-            self.model.schema.columns, self.study.X, self.model.feature_importances_, strict=True
+            self.model.schema.columns,
+            self.study.n_missing,
+            self.model.feature_importances_,
+            strict=True,
         )
         return [
             {
                 "name": column.name,
                 "kind": column.kind,
                 "n_categories": len(column.labels),
-                "n_missing": (
-                    values.fill_nan(None) if values.dtype.is_float() else values
-                ).null_count(),
+                "n_missing": n_missing,
                 "importance": float(importance),
             }
-            for column, values, importance in described
+            for column, n_missing, importance in described
         ]
 
     def _table_text(self) -> str:
@@ -78,7 +79,7 @@ class FitReport(NamedTuple):
             [quoted(name), f"left out: {role}", "", ""] for name, role in study.left_out.items()
         ]
         aim = "their density" if study.is_density else f"{study.task} of {quoted(study.y.name)}"
-        return f"Read {counted(study.X.height, 'row')}, for {aim}\n{columns_text(rows, n_left=2)}"
+        return f"Read {counted(study.n_rows, 'row')}, for {aim}\n{columns_text(rows, n_left=2)}"
 
     def _tree_text(self) -> str:
         model, pruning = self.model, self.model.training.pruning

@@ -1,7 +1,8 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
-from typing import Annotated
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -10,7 +11,23 @@ from branchwise.data.read_options import ReadOptions
 from branchwise.errors import BranchwiseError
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Cluster = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="A Dask scheduler, or local. DATA may then be many files."),
+]
 Jobs = Annotated[int | None, Option(metavar="N", help="Threads. By default, all that repay it.")]
+
+
+@contextmanager
+def connection(cluster: str | None) -> Iterator[Any]:
+    """Yield a client of the cluster, or None if none is asked for."""
+    if cluster is None:
+        yield None
+        return
+    from branchwise.cluster.connecting import connected
+
+    with connected(cluster) as client:
+        yield client
 
 
 def pairs(

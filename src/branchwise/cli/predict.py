@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from branchwise.cli.options import AsJson, Jobs, reads_tables
-from branchwise.cli.terminal import announce_compiling, check_output, tell
+from branchwise.cli.options import AsJson, Cluster, Jobs, connection, reads_tables
+from branchwise.cli.terminal import announce_compiling, check_output, showing_progress, tell
 
 if TYPE_CHECKING:
     from branchwise.data.read_options import ReadOptions
@@ -20,6 +20,7 @@ def predict(
         Option(metavar="FILE", help="Write .csv, .tsv, .xlsx or .parquet, not to the screen."),
     ] = None,
     jobs: Jobs = None,
+    cluster: Cluster = None,
     as_json: AsJson = False,
     *,
     reading: "ReadOptions",
@@ -28,9 +29,19 @@ def predict(
     import branchwise as bw
     from branchwise.data.reading import TableFile
     from branchwise.data.writing import delimited_text, table_format, write_table
-    from branchwise.errors import counted
+    from branchwise.errors import BranchwiseError, counted
     from branchwise.explanation.predictions import with_predictions
 
+    if cluster is not None:
+        from branchwise.explanation.predicting_files import predict_files
+
+        if out is None or as_json:
+            raise BranchwiseError("With --cluster, predictions go to the folder that --out names.")
+        loaded = bw.load(model)
+        with connection(cluster) as client, showing_progress("Predicting"):
+            n_rows = predict_files(client, loaded, data, reading, out)
+        tell(f"Wrote {counted(n_rows, 'row')} to the folder {out}.")
+        return
     check_output(out, model, data)
     if out is not None:
         table_format(out)

@@ -35,7 +35,9 @@ class Subject(NamedTuple):
     settings: dict[str, Any]
     seed: int
 
-    def study(self, reading: "ReadOptions", is_density: bool = False) -> "Study":
+    def study(
+        self, reading: "ReadOptions", is_density: bool = False, client: Any = None
+    ) -> "Study":
         roles, target = self.roles, self.roles["target"]
         if target is None and not is_density:
             raise BranchwiseError("Say which column to predict, with --target COLUMN.")
@@ -46,7 +48,12 @@ class Subject(NamedTuple):
 
         announce_compiling()
         task: Any = self.task.value if self.task and not is_density else None
-        return Study(self.data, reading, Roles(**roles), task, self.settings, self.seed)
+        arguments = (self.data, reading, Roles(**roles), task, self.settings, self.seed)
+        if client is None:
+            return Study(*arguments)
+        from branchwise.learners.from_files import SpreadStudy
+
+        return SpreadStudy(client, *arguments)
 
 
 def subject(
@@ -96,7 +103,7 @@ def method(
         Option(
             metavar="NAME",
             help="cart, oner, id3, c45, c50, chaid, m5, optimal, kernel, density, forest,"
-            " boosting or maple.",
+            " extra, boosting or maple.",
         ),
     ] = "cart",
     criterion: Annotated[

@@ -49,11 +49,15 @@ class Kept:
     def opened(self, log: Log) -> Iterator[Shard]:
         with self.lock:
             mapped: dict[int, tuple[Array, str]] = {}
-            shard = self._shard if isinstance(self._shard, Shard) else self._map(self._shard, mapped)
-            n_before = self.n_changes
-            for task, arguments in log.steps[self.n_changes - log.first :]:
+            shard = (
+                self._shard if isinstance(self._shard, Shard) else self._map(self._shard, mapped)
+            )
+            n_before, n_after = self.n_changes, log.first + len(log.steps)
+            if n_before > n_after:  # This pass was given up, and its nodes are no more.
+                raise Lost
+            for task, arguments in log.steps[max(n_before - log.first, 0) :]:
                 self.last_result = task(shard, *arguments)
-                self.n_changes += 1
+            self.n_changes = n_after
             yield shard
             if self.folder and (self.n_changes > n_before or shard is self._shard):
                 self._shard = self._unmap(shard, mapped, self.folder)

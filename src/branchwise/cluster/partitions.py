@@ -1,17 +1,18 @@
 """A table in parts, each of which is read on a worker whenever it is needed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from dask import delayed
+from dask.delayed import Delayed, delayed
 from distributed import KilledWorker
 
 from branchwise.cluster.waiting import await_all
 from branchwise.data.series import is_instance
 from branchwise.data.tables import as_table
-from branchwise.errors import BranchwiseError, collecting, notice
+from branchwise.errors import BranchwiseError, at_command_line, audience, notice, option
 from branchwise.growth.samples import Sample
 from branchwise.runtime.progress import Progress
 
@@ -24,6 +25,10 @@ class Piece(NamedTuple):
     content: Any  # A Dask `Delayed` of a frame, or a function that returns one.
     kept: tuple[Sample, int] | None = None  # Only the rows in a sample, given the first's position.
 
+    @property
+    def argument(self) -> Any:
+        return self.content if isinstance(self.content, Delayed) else _Opaque(self.content)
+
 
 class Rows(NamedTuple):
     """One piece, once it is read. Each is of pandas, or each of polars."""
@@ -34,14 +39,15 @@ class Rows(NamedTuple):
 
 
 class Roles(NamedTuple):
-    predictors: list[Any]
+    predictors: list[Any] | None  # None for every column.
     target: str | None = None
     weight: str | None = None
     target_name: str | None = None
 
     def of(self, frame: Any) -> Rows:
         y = None if self.target is None else frame[self.target].rename(self.target_name)
-        return Rows(frame[self.predictors], y, None if self.weight is None else frame[self.weight])
+        X = frame if self.predictors is None else frame[self.predictors]
+        return Rows(X, y, None if self.weight is None else frame[self.weight])
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,10 @@ class Partitions:
             raise BranchwiseError("Learning requires y to be passed, but the target y is None.")
         sides = {_TARGET: y} | ({} if sample_weight is None else {_WEIGHT: sample_weight})
         for name, side in zip(("y", "sample_weight"), sides.values(), strict=False):
-            if not is_instance(side, "dask.dataframe", "Series") or side.npartitions != X.npartitions:
+            if (
+                not is_instance(side, "dask.dataframe", "Series")
+                or side.npartitions != X.npartitions
+            ):
                 raise BranchwiseError(
                     f"With a Dask frame, {name} must be a Dask series with the same partitions,"
                     " such as a column of the frame that X was taken from."
@@ -86,12 +95,10 @@ class Partitions:
     def submit(self, client: Any, task: Callable[[int, Rows], Any], indices: Sequence[int]) -> Any:
         """Return futures of `task(index, rows)`, each with the notices that it gave."""
         pieces = {index: self.pieces[index] for index in indices}
-        run, task = delayed(_run, pure=False), delayed(_Opaque(task), traverse=False)
+        shared = delayed(_Opaque((task, self.roles, at_command_line.get())), traverse=False)
+        run = delayed(_run, pure=False)
         return client.compute(
-            [
-                run(task, self.roles.of, index, piece.content, _Opaque(piece.kept))
-                for index, piece in pieces.items()
-            ]
+            [run(shared, index, own.argument, _Opaque(own.kept)) for index, own in pieces.items()]
         )
 
     def finish(self, client: Any, futures: Any, indices: Sequence[int], progress: Progress) -> None:
@@ -136,6 +143,30 @@ def tell(notices: list[str]) -> None:
         notice(f"The other partitions gave {len(distinct) - _MOST_NOTICES:,} more notices.")
 
 
+class _Collector(list[str]):
+    def notice(self, message: str) -> None:
+        self.append(message)
+
+    def option(self, name: str, value: object) -> str:
+        token = audience.set(None)
+        try:
+            return option(name, value)
+        finally:
+            audience.reset(token)
+
+
+@contextmanager
+def collecting(is_at_command_line: bool) -> Iterator[list[str]]:
+    """Keep a worker's notices, worded for the client's user."""
+    notices = _Collector()
+    listening, wording = audience.set(notices), at_command_line.set(is_at_command_line)
+    try:
+        yield notices
+    finally:
+        audience.reset(listening)
+        at_command_line.reset(wording)
+
+
 class _Opaque:
     """Keeps Dask from looking inside a value for tasks, which would also rebuild its tuples."""
 
@@ -143,16 +174,15 @@ class _Opaque:
         self.value = value
 
 
-def _run(
-    task: _Opaque, part_by_role: Callable[[Any], Rows], index: int, content: Any, kept: _Opaque
-) -> tuple[Any, list[str]]:
-    with collecting() as notices:
-        frame = content() if callable(content) else content
+def _run(shared: _Opaque, index: int, content: Any, kept: _Opaque) -> tuple[Any, list[str]]:
+    task, roles, is_at_command_line = shared.value
+    with collecting(is_at_command_line) as notices:
+        frame = content.value() if isinstance(content, _Opaque) else content
         if kept.value:
             sample, first = kept.value
             is_kept = sample.times(np.arange(first, first + len(frame)))
             frame = as_table(frame).take(np.flatnonzero(is_kept))
-        return task.value(index, part_by_role(frame)), notices
+        return task(index, roles.of(frame)), list(notices)
 
 
 def _count_rows(_: int, rows: Rows) -> int:

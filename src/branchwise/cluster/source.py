@@ -52,7 +52,9 @@ class ClusterSource(Source):
     def load(self, indices: Sequence[int]) -> list[Any]:
         """Have workers keep some pieces. Return what else making each one's part gave."""
         task = partial(keeping.load, self._fit, self._make, Log(self._n_forgotten, self._log))
-        homes, extras = zip(*self._partitions.run(self._client, task, Progress(), indices), strict=True)
+        homes, extras = zip(
+            *self._partitions.run(self._client, task, Progress(), indices), strict=True
+        )
         self._home |= zip(indices, homes, strict=True)
         self._threads = live_workers(self._client)
         return list(extras)
@@ -75,8 +77,6 @@ class ClusterSource(Source):
         return self._by_shard(None)
 
     def begin(self, task: Callable[..., Result], *arguments: Any) -> list[Result]:
-        if self._n_made < len(self._log):
-            self._by_shard(None)
         self._n_forgotten += len(self._log)
         self._log, self._n_made = [], 0
         return self.change(task, *arguments)
@@ -118,7 +118,10 @@ class ClusterSource(Source):
     def finish(
         self, sizes: dict[int, int], task: Callable[[int, Part, Team], Result], progress: Progress
     ) -> list[Result]:
-        nodes, n_bytes = np.array(list(sizes)), np.array(list(sizes.values())) * (len(self.schema.columns) + 24)
+        nodes, n_bytes = (
+            np.array(list(sizes)),
+            np.array(list(sizes.values())) * (len(self.schema.columns) + 24),
+        )
         n_threads = max(sum(self._threads.values()), 1)
         batch = (n_bytes.cumsum() - n_bytes) // min(_BATCH_BYTES, -(-n_bytes.sum() // n_threads))
         batches = np.split(nodes, np.flatnonzero(np.diff(batch)) + 1)

@@ -20,7 +20,7 @@ from branchwise.data.preparing import class_factors
 from branchwise.data.schema import Schema
 from branchwise.data.tables import as_table
 from branchwise.data.targets import Target
-from branchwise.errors import BranchwiseError, counted, notice
+from branchwise.errors import BranchwiseError, at_command_line, counted, notice
 from branchwise.growth.binned.bins import sample_for_bins
 from branchwise.growth.binned.shards import Part
 from branchwise.growth.binned.sources import Facts
@@ -44,7 +44,9 @@ class Encoding(NamedTuple):
         own, weights, is_member = survey.labelled(rows, schema.is_classification)
         target = own.values
         if own.column.labels:
-            classes = np.array(match_labels(list(own.column.labels), schema.target.labels), np.uint32)
+            classes = np.array(
+                match_labels(list(own.column.labels), schema.target.labels), np.uint32
+            )
             target = np.where(own.is_missing, np.uint32(0), classes[target])
         used = [place for place, column in enumerate(schema.columns) if column.kind != "unused"]
         array = np.empty((0, len(schema.columns)))
@@ -70,15 +72,19 @@ class SpreadDataset:
     counts: Ints  # These two are of the members, by class; they have one number if there are none.
     totals: Floats
     number_range: tuple[float, float]
-    n_missing: Ints  # By column.
     checksums: list[Any] = field(default_factory=list)  # By piece, once they have been encoded.
 
     @staticmethod
     def of(
         client: Any, partitions: Partitions, reading: Reading, class_weight: Any, progress: Progress
     ) -> "SpreadDataset":
-        surveys = partitions.run(client, partial(survey.survey, reading), progress.part(0, 2), tells=True)
-        firsts, filled = np.cumsum([0, *(own.n_rows for own in surveys)]), [s for s in surveys if s.n_rows]
+        surveys = partitions.run(
+            client, partial(survey.survey, reading), progress.part(0, 2), tells=True
+        )
+        firsts, filled = (
+            np.cumsum([0, *(own.n_rows for own in surveys)]),
+            [s for s in surveys if s.n_rows],
+        )
         n_members = _check(partitions, surveys)
         sample = sample_for_bins(n_members)
         task = partial(survey.extract, reading, sample, firsts, survey.witnesses(surveys))
@@ -87,7 +93,9 @@ class SpreadDataset:
         partitions.finish(client, extracts, every, progress.part(1, 2))
         # A sample of a column that counts the rows no longer counts them.
         counting = filled[0].counting_columns if sample.high < 1 else frozenset[int]()
-        future = client.submit(partial(survey.digest, reading, counting), *extracts, pure=False)
+        future = client.submit(
+            partial(survey.digest, reading, counting, at_command_line.get()), *extracts, pure=False
+        )
         await_all(client, [future], Progress())
         digest: Digest = future.result()
         tell(digest.notices)
@@ -99,9 +107,8 @@ class SpreadDataset:
             totals[places] += own.weights
         lowest, highest = zip(*(own.target_range for own in filled), strict=True)
         encoding = Encoding(digest, firsts, any(own.is_weighted for own in filled))
-        n_missing = np.sum([own.n_missing[:-1] for own in filled], axis=0)
         dataset = SpreadDataset(
-            client, partitions, encoding, counts, totals, (min(lowest), max(highest)), n_missing
+            client, partitions, encoding, counts, totals, (min(lowest), max(highest))
         )
         if class_weight is None:
             return dataset
@@ -146,9 +153,13 @@ class SpreadDataset:
     def source(self, growth_factors: Floats | None) -> Iterator[ClusterSource]:
         """Have the workers hold their parts for as long as the block lasts."""
         encoding = self.encoding
-        facts = Facts(self.n_members, *self.target_range, encoding.is_weighted or bool(encoding.factors))
+        facts = Facts(
+            self.n_members, *self.target_range, encoding.is_weighted or bool(encoding.factors)
+        )
         make = partial(encoding.part, growth_factors)
-        source = ClusterSource(self.schema, encoding.digest.bins, facts, self.client, self.partitions, make)
+        source = ClusterSource(
+            self.schema, encoding.digest.bins, facts, self.client, self.partitions, make
+        )
         try:
             self.checksums[:] = source.load(range(len(self.partitions.pieces)))
             yield source
@@ -164,7 +175,9 @@ def _check(partitions: Partitions, surveys: list[Survey]) -> int:
     if n_rows > MOST_ROWS:
         raise BranchwiseError(f"X has {n_rows:,} rows, and the limit is {MOST_ROWS:,}.")
     name = roles.target_name or "y"
-    survey.check_kinds(surveys, [piece.name for piece in partitions.pieces], [*roles.predictors, name])
+    survey.check_kinds(
+        surveys, [piece.name for piece in partitions.pieces], [*(roles.predictors or ()), name]
+    )
     if (n_unlabelled := sum(own.n_unlabelled for own in surveys)) == n_rows:
         raise BranchwiseError(f"The target {name!r} is missing in every row.")
     if n_unlabelled:

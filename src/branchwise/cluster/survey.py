@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from branchwise.cluster.partitions import Rows
+from branchwise.cluster.partitions import Rows, collecting
 from branchwise.data.identifiers import identifies_rows
 from branchwise.data.preparing import describe_predictors, select_columns
 from branchwise.data.schema import Column, Label, Schema
 from branchwise.data.series import Labels, Numbers, Series, as_labels, as_series
 from branchwise.data.tables import as_table, take_rows
 from branchwise.data.targets import Target, read_target, read_weights
-from branchwise.errors import BranchwiseError, collecting
+from branchwise.errors import BranchwiseError
 from branchwise.growth.binned.bins import Bins
 from branchwise.growth.samples import Sample
 from branchwise.runtime.arrays import Bools, Floats, Ints
@@ -43,7 +43,6 @@ class Survey(NamedTuple):
     n_rows: int
     n_unlabelled: int = 0
     kinds: Sequence[str | None] = ()  # By column, then the target's. None if it has only gaps.
-    n_missing: Sequence[int] = ()
     first_rows: Sequence[dict[Label, int]] = ()  # By column, then the target's: of each label.
     extreme_rows: Sequence[int] = ()
     counting_columns: frozenset[int] = frozenset()
@@ -73,12 +72,11 @@ def survey(reading: Reading, _: int, rows: Rows) -> Survey:
     marked = select_columns(reading.categorical_features, table, "categorical_features")
     marked |= {table.n_columns} if reading.is_classification else set()
     target, weights, is_member = labelled(rows, reading.is_classification)
-    kinds, n_missing, first_rows, extremes, counting = [], [], [], [], set()
+    kinds, first_rows, extremes, counting = [], [], [], set()
     for index in range(table.n_columns + 1):
         series = table.series(index) if index < table.n_columns else as_series(rows.y, "y")
         gaps = series.gaps()
-        n_missing.append(int(np.count_nonzero(gaps)))
-        kinds.append(None if n_missing[-1] == table.n_rows else _kind(series))
+        kinds.append(None if gaps.all() else _kind(series))
         has_labels = index in marked or isinstance(series, Labels)
         first_rows.append(_first_rows(as_labels(series)) if has_labels else {})
         if kinds[-1] and not isinstance(series, Labels):
@@ -92,7 +90,6 @@ def survey(reading: Reading, _: int, rows: Rows) -> Survey:
         table.n_rows,
         int(target.is_missing.sum()),
         kinds,
-        n_missing,
         first_rows,
         extremes,
         frozenset(counting - {table.n_columns}),
@@ -129,7 +126,9 @@ def _extreme_rows(series: Any, gaps: Bools) -> list[int]:
 
 def check_kinds(surveys: list[Survey], pieces: Sequence[str], columns: Sequence[Any]) -> None:
     for place, column in enumerate(columns):
-        where = {own.kinds[place]: name for own, name in zip(surveys, pieces, strict=True) if own.n_rows}
+        where = {
+            own.kinds[place]: name for own, name in zip(surveys, pieces, strict=True) if own.n_rows
+        }
         where.pop(None, None)
         if len(where) > 1:
             found = " and ".join(f"{kind} in {name}" for kind, name in where.items())
@@ -168,10 +167,12 @@ class Digest(NamedTuple):
     notices: list[str]
 
 
-def digest(reading: Reading, identifiers: frozenset[int], *extracts: Any) -> Digest:
+def digest(
+    reading: Reading, identifiers: frozenset[int], is_at_command_line: bool, *extracts: Any
+) -> Digest:
     parts = [part for part, _ in extracts if len(part[2])]
     X, y = (_stacked([part[side] for part in parts]) for side in range(2))
-    with collecting() as notices:
+    with collecting(is_at_command_line) as notices:
         table = as_table(X)
         target = read_target(y, table.n_rows, reading.is_classification).column
         marked = select_columns(reading.categorical_features, table, "categorical_features")
@@ -181,7 +182,7 @@ def digest(reading: Reading, identifiers: frozenset[int], *extracts: Any) -> Dig
         schema = Schema(columns, target, table.names is not None)
         sampled = matrix.array()[np.concatenate([part[2] for part in parts])]
         bins = Bins.of(sampled, schema, reading.max_bins, Team(1))
-    return Digest(schema, bins, sampled.dtype, notices)
+    return Digest(schema, bins, sampled.dtype, list(notices))
 
 
 def _stacked(parts: list[Any]) -> Any:
@@ -190,7 +191,11 @@ def _stacked(parts: list[Any]) -> Any:
     if isinstance(parts[0], pl.DataFrame):
         # A column of nothing but gaps may have any type.
         typed = (
-            part.with_columns(pl.Series(c.name, dtype=pl.Null).extend_constant(None, len(c)) for c in part if c.null_count() == len(c))
+            part.with_columns(
+                pl.Series(c.name, dtype=pl.Null).extend_constant(None, len(c))
+                for c in part
+                if c.null_count() == len(c)
+            )
             for part in parts
         )
         return pl.concat(typed, how="vertical_relaxed")

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -107,9 +107,16 @@ class Dataset:
 
     def fingerprint(self) -> str:
         """Return a checksum that recognises this table, in any order of rows, and reveals none."""
-        sums = [
-            int(array.view(f"u{array.itemsize}").sum(dtype=f"u{array.itemsize}"))
+        return fingerprint_of(self.matrix.n_rows, self.matrix.n_columns, self.checksums())
+
+    def checksums(self) -> list[Any]:
+        """Return sums of the bits, which wrap around."""
+        return [
+            array.view(f"u{array.itemsize}").sum(dtype=f"u{array.itemsize}")
             for array in (self.matrix.values, self.target)
         ]
-        facts = (self.matrix.n_rows, self.matrix.n_columns, *sums)
-        return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def fingerprint_of(n_rows: int, n_columns: int, checksums: list[Any]) -> str:
+    facts = (n_rows, n_columns, *map(int, checksums))
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]

@@ -64,7 +64,7 @@ def prepare(
         notice(f"X has a column named as the target, {target.column.name!r}. Is it the answer?")
     weights = read_weights(sample_weight, table.n_rows)
     if class_weight is not None:
-        by_class = _class_weights(class_weight, target, weights)
+        by_class = class_factors(class_weight, target, weights)
         weights = read_weights(
             by_class[target.values] * (1 if weights is None else weights), shape[0]
         )
@@ -72,7 +72,7 @@ def prepare(
     if weights is not None and (weights[members] == 1).all():
         weights = None
     marked = select_columns(categorical_features, table, "categorical_features")
-    columns, matrix = _predictors(table, marked, drops_identifiers, unused)
+    columns, matrix = describe_predictors(table, marked, drops_identifiers, unused)
     schema = Schema(columns, target.column, table.names is not None)
     return Dataset(schema, matrix, target.values, weights, members)
 
@@ -87,8 +87,12 @@ def find_members(target: Target, weights: Floats | None) -> Ints:
     return np.flatnonzero(is_member)
 
 
-def _predictors(
-    table: Table, marked: set[int], drops_identifiers: bool, unused: frozenset[int]
+def describe_predictors(
+    table: Table,
+    marked: set[int],
+    drops_identifiers: bool,
+    unused: frozenset[int],
+    known_identifiers: frozenset[int] = frozenset(),
 ) -> tuple[tuple[Column, ...], Matrix]:
     numbers, indices = table.numbers, range(table.n_columns)
     is_plain = numbers is not None and not marked and not unused
@@ -108,7 +112,11 @@ def _predictors(
         series = Numbers(numbers[:, index]) if is_plain else table.series(index)
         if isinstance(series, Labels) and index not in marked:
             series = _retyped(series, name, table.is_all_text)
-        if drops_identifiers and table.names and identifies_rows(series, name):
+        if (
+            drops_identifiers
+            and table.names
+            and (index in known_identifiers or identifies_rows(series, name))
+        ):
             identifiers.append(index)
         if index in marked:
             series = as_labels(series)
@@ -225,7 +233,7 @@ def named_classes(by_label: Mapping[Any, Any], target: Column, parameter: str) -
     return {index: value for index, value in pairs if index is not None}
 
 
-def _class_weights(class_weight: Any, target: Target, weights: Floats | None) -> Floats:
+def class_factors(class_weight: Any, target: Target, weights: Floats | None) -> Floats:
     n_classes = len(target.column.labels)
     if isinstance(class_weight, str) and class_weight == "balanced":
         counted_weights = ~target.is_missing * (1.0 if weights is None else weights)

@@ -1,7 +1,9 @@
 """Any table that a user passes, seen the same way."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +59,26 @@ def as_table(X: Any) -> Table:
         if isinstance(frame, narwhals.DataFrame):
             return as_table(frame.to_polars())
     return _from_array(as_array(X))
+
+
+def is_spread(X: Any) -> bool:
+    """Whether a table is in partitions, which are never to be brought together."""
+    return is_instance(X, "dask.dataframe", "DataFrame") or is_instance(
+        X, "branchwise.cluster.partitions", "Partitions"
+    )
+
+
+def by_partition(frame: Any, answer: Callable[[Any], Array], names: list[Any] | None) -> Any:
+    """Return a lazy Dask series of each row's answer, or with `names` a frame of them."""
+    task = partial(_indexed, answer, names)
+    return frame.map_partitions(task, meta=task(frame._meta))
+
+
+def _indexed(answer: Callable[[Any], Array], names: list[Any] | None, part: Any) -> Any:
+    pandas, answers = sys.modules["pandas"], answer(part)
+    if names is None:
+        return pandas.Series(answers, part.index, answers.dtype, "prediction")
+    return pandas.DataFrame(answers, part.index, names)
 
 
 def _distinct(names: list[Any]) -> list[str]:

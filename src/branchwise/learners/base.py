@@ -3,8 +3,9 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -13,9 +14,10 @@ from sklearn.exceptions import DataConversionWarning, NotFittedError
 from branchwise.data.counts import as_cases
 from branchwise.data.dataset import Dataset, Learnable
 from branchwise.data.preparing import prepare
-from branchwise.data.tables import Table, as_table
+from branchwise.data.tables import Table, as_table, is_spread
 from branchwise.errors import BranchwiseError, notice
 from branchwise.growth.binned.sources import Source
+from branchwise.growth.codes import MOST_BINS
 from branchwise.growth.forcing import Forcing
 from branchwise.growth.grower import Grower
 from branchwise.growth.guide import Trace
@@ -27,6 +29,9 @@ from branchwise.model.model import Model, Parameter, Training
 from branchwise.model.tree import Tree
 from branchwise.runtime.arrays import Array, Floats, Ints
 from branchwise.runtime.threads import Team, count_threads
+
+if TYPE_CHECKING:
+    from branchwise.cluster.spread import SpreadDataset
 
 
 class NotFitted(BranchwiseError, NotFittedError):  # type: ignore[misc]
@@ -53,8 +58,13 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         """Learn from a table, which may have text, times and gaps.
 
         `sample_weight` is read as frequencies. Rows that share a value of `groups` are held out
-        together; with `cv="time"`, `groups` is each row's time.
+        together; with `cv="time"`, `groups` is each row's time. A Dask frame is learned on a cluster.
         """
+        if is_spread(X):
+            from branchwise.learners.on_cluster import spread_rows
+
+            with spread_rows(self, X, y, sample_weight, groups) as (spread, sampling):
+                return self._fit_rows(spread, spread, sampling, y)
         table = as_table(X)
         if len(getattr(y, "shape", ())) == 2 and y.shape[1] == 1:
             message = "A column-vector y was passed when a 1d array was expected."
@@ -65,7 +75,6 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         self, table: Table, y: Any, sample_weight: Any, unused: frozenset[int] | None = None
     ) -> Dataset:
         """Encode a table. `unused` settles which columns are left out, for a part of a table."""
-        identifiers = parameters.choice("identifiers", self.identifiers, ("drop", "keep"))
         return prepare(
             table,
             y,
@@ -73,14 +82,15 @@ class Learner(BaseEstimator):  # type: ignore[misc]
             is_classification=isinstance(self, ClassifierMixin),
             class_weight=getattr(self, "class_weight", None),
             categorical_features=self.categorical_features,
-            drops_identifiers=identifiers == "drop" and unused is None,
+            drops_identifiers=self._drops_identifiers() and unused is None,
             unused=unused or frozenset(),
         )
 
-    def _fit_dataset(self, dataset: Dataset, y: Any, groups: Any) -> Self:
-        self._fingerprint, self._has_groups = dataset.fingerprint(), groups is not None
-        if groups is None and self._shuffles_rows():
-            dataset = as_cases(dataset)
+    def _drops_identifiers(self) -> bool:
+        return bool(parameters.choice("identifiers", self.identifiers, ("drop", "keep")) == "drop")
+
+    def _fit_dataset(self, given: Dataset, y: Any, groups: Any) -> Self:
+        dataset = as_cases(given) if groups is None and self._shuffles_rows() else given
         schema, n_rows = dataset.schema, dataset.matrix.n_rows
         sampling = Sampling(
             dataset.members,
@@ -89,7 +99,14 @@ class Learner(BaseEstimator):  # type: ignore[misc]
             read_groups(groups, n_rows, is_time(getattr(self, "cv", None))),
             parameters.seed(getattr(self, "random_state", 0)),
         )
-        self.model_ = self._learn(dataset, sampling)
+        return self._fit_rows(given, dataset, sampling, y)
+
+    def _fit_rows(self, given: Learnable, dataset: Any, sampling: Sampling, y: Any) -> Self:
+        """`dataset` is the given one, unless its rows had to be parted into cases."""
+        model, schema = self._learn(dataset, sampling), dataset.schema
+        has_groups = sampling.groups is not None
+        training = replace(model.training, fingerprint=given.fingerprint(), has_groups=has_groups)
+        self.model_ = replace(model, training=training)
         self.n_features_in_ = len(schema.columns)
         self.__dict__.pop("feature_names_in_", None)
         if schema.has_names:
@@ -123,14 +140,19 @@ class Learner(BaseEstimator):  # type: ignore[misc]
     def _most_bins(self, dataset: Learnable) -> int | None:
         """Return how many bins a column may have, or None to split exactly."""
         given = getattr(self, "max_bins", None)
-        return None if given is None else parameters.bins(given)
+        if given is None:
+            return None if isinstance(dataset, Dataset) else MOST_BINS
+        return parameters.bins(given)
 
     @contextmanager
     def _binning(
         self, dataset: Learnable, team: Team, growth_factors: Floats | None = None
     ) -> Iterator[Source]:
-        assert isinstance(dataset, Dataset)
-        yield Source.of(dataset, self._most_bins(dataset) or 0, team, growth_factors)
+        if isinstance(dataset, Dataset):
+            yield Source.of(dataset, self._most_bins(dataset) or 0, team, growth_factors)
+        else:
+            with cast("SpreadDataset", dataset).source(growth_factors) as source:
+                yield source
 
     def _notice_no_splits(self, dataset: Learnable, model: Model) -> None:
         if model.n_leaves == len(model.trees) and getattr(self, "max_depth", None) != 0:
@@ -157,10 +179,7 @@ class Learner(BaseEstimator):  # type: ignore[misc]
             for name, value in vars(self).items()
             if not name.endswith("_") and not name.startswith("_") and name != "n_jobs"
         }
-        name, has_groups = type(self).__name__, self._has_groups
-        return Training(
-            name, impurity, recorded, self._fingerprint, has_groups=has_groups, **pruning
-        )
+        return Training(type(self).__name__, impurity, recorded, **pruning)
 
     @property
     def _fitted(self) -> Model:
@@ -189,6 +208,8 @@ class Classifier(ClassifierMixin, Learner):  # type: ignore[misc]
     def predict(self, X: Any) -> Array:
         """Return each row's class: the likeliest, or with `costs` the cheapest."""
         model = self._fitted
+        if is_spread(X):
+            return model.predict(X)
         return model.answers(model.encode(X), self.n_jobs, self.classes_)
 
     def predict_proba(self, X: Any) -> Floats:

@@ -50,12 +50,10 @@ class _Boosting(Learner):
     def _objective(self, dataset: Learnable) -> Objective:
         raise NotImplementedError
 
-    def _most_bins(self, dataset: Learnable) -> int:
-        return parameters.bins(self.max_bins)
-
     def _learn(self, dataset: Learnable, sampling: Sampling) -> Model:
         objective, recipe = self._objective(dataset), self._recipe(dataset, sampling.seed)
         n_rounds = parameters.whole("n_estimators", self.n_estimators, 1)
+        parameters.bins(self.max_bins)
         costs = parameters.cost_matrix(getattr(self, "costs", None), dataset.schema.target)
         pace = Pace(
             parameters.positive("learning_rate", self.learning_rate),

@@ -14,7 +14,7 @@ from branchwise.data.encoding import match_labels
 from branchwise.data.preparing import find_members
 from branchwise.data.schema import Column
 from branchwise.data.series import as_labels, as_series
-from branchwise.data.tables import as_table, take_rows
+from branchwise.data.tables import as_table, is_spread, take_rows
 from branchwise.data.targets import read_target, read_weights
 from branchwise.errors import BranchwiseError, repeating
 from branchwise.learners import parameters
@@ -67,6 +67,10 @@ def evaluate(
     it is each row's time. Any scikit-learn classifier or regressor can be evaluated, and so can a
     `DensityTree`, which needs no `y`.
     """
+    if is_spread(X):
+        from branchwise.learners.on_cluster import evaluate_spread
+
+        return evaluate_spread(estimator, X, y, cv, groups, sample_weight, random_state)
     return Trial(estimator, X, y, cv, groups, sample_weight, random_state).evaluate(estimator)
 
 

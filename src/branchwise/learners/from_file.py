@@ -30,19 +30,23 @@ class Roles(NamedTuple):
     time: str | None = None
 
 
+def count_missing(X: pl.DataFrame) -> list[int]:
+    return [(c.fill_nan(None) if c.dtype.is_float() else c).null_count() for c in X]
+
+
 class Study:
     """One file and its target, if any. `settings` are for every learner of them."""
 
     def __init__(
         self,
-        path: str,
+        path: str | TableFile,
         options: ReadOptions,
         roles: Roles,
         task: Task | None,
         settings: Mapping[str, Any],
         seed: int,
     ) -> None:
-        file = self._file = TableFile(path, options)
+        file = self._file = path if isinstance(path, TableFile) else TableFile(path, options)
         self._options, self._seed = options, seed
         target = None if roles.target is None else file.column(roles.target)
         self.is_density = target is None
@@ -65,6 +69,8 @@ class Study:
             raise file.source.error(f"there is no column {besides} to learn from.")
         self.y = pl.zeros(frame.height, eager=True) if target is None else frame[target]
         self._weights = frame[weight] if weight else None
+        self._learned: Any = self.X
+        self.n_rows, self.n_missing = self.X.height, count_missing(self.X)
         self._is_timed, groups = bool(time), frame[name] if (name := group or time) else None
         self.by_row = {"sample_weight": self._weights, "groups": groups}
         self.task = task or ("regression" if target is None else choose_task(self.y, target))
@@ -125,7 +131,7 @@ class Study:
 
     def learn(self, learner: Learner) -> Model:
         """Return the model, which remembers how this file spelled its numbers and dates."""
-        model: Model = learner.fit(self.X, self.y, **self.by_row).model_
+        model: Model = learner.fit(self._learned, self.y, **self.by_row).model_
 
         def spelled(column: Column) -> Column:
             name = column.name
@@ -140,7 +146,7 @@ class Study:
         try:
             with repeating():
                 result = evaluate(
-                    learner, self.X, self.y, cv=cv, random_state=self._seed, **self.by_row
+                    learner, self._learned, self.y, cv=cv, random_state=self._seed, **self.by_row
                 )
         except TooFewToHoldOut as error:
             notice(f"There is no score. {error}")
@@ -162,7 +168,7 @@ class Study:
         others = [schema.target] * (not self.is_density) + ([Column(weight)] if weight else [])
         _, rows = file.read_for(schema, model.used_columns, others)
         with repeating():
-            training = score_model(model, self.X, self.y, self._weights, "the training rows")
+            training = score_model(model, self._learned, self.y, self._weights, "the training rows")
         weights = rows[weight] if weight else None
         y = None if self.is_density else rows[schema.target.name]
         return {"training": training, "test": score_model(model, rows, y, weights, path)}

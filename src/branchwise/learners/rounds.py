@@ -148,7 +148,7 @@ class Booster:
 
     def _fill(self, output: int, scales: Scales) -> None:
         task = (self._objective, output, self._top.layout, scales, self._has_squares)
-        self._source.change(gradients.fill, *task)
+        self._source.tell(gradients.fill, *task)
 
     def _quantiles(self, leaves: Array) -> Floats:
         scale = Scales.of(self._n_rows, self._heaviest, 1.0, 1.0).value

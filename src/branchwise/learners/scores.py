@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from branchwise.data.labelled import labelled_rows
 from branchwise.data.schema import Column, Label
-from branchwise.data.tables import as_table
+from branchwise.data.tables import as_table, is_spread
 from branchwise.data.targets import read_weights
 from branchwise.errors import counted
 from branchwise.model.links import values_of
@@ -148,37 +149,89 @@ def score_table(evaluations: dict[str, Evaluation], with_baseline: Evaluation) -
     return columns_text(rows)
 
 
+class Tally(NamedTuple):
+    """An outcome's sums, which can be pooled. Pairs are of the model, then of the baseline."""
+
+    n_rows: int
+    weight: float
+    classes: tuple[Label, ...]
+    counts: Floats  # (2, true, predicted)
+    squared: Floats  # (2,): of the errors, or of the probabilities'. NaN if there are none.
+    absolute: Floats  # (2,)
+    mean: float  # Of the truths.
+    spread: float  # Their squared distances from it.
+
+    @staticmethod
+    def of(outcome: Outcome, target: Column, costs: Floats | None) -> "Tally":
+        truths, weights, answers, probabilities, baseline = outcome
+        sizes, n_classes = (len(truths), float(weights.sum()), target.labels), len(target.labels)
+        if not n_classes:
+            errors, mean = (
+                truths - [answers, np.full(len(truths), baseline[0])],
+                np.average(truths, weights=weights),
+            )
+            squared, absolute = (
+                (errors**2 * weights).sum(axis=1),
+                (abs(errors) * weights).sum(axis=1),
+            )
+            spread = (weights * (truths - mean) ** 2).sum()
+            return Tally(*sizes, np.empty((2, 0, 0)), squared, absolute, float(mean), float(spread))
+        known = replace(target, labels=target.labels[: len(baseline)])
+        counts = [
+            np.bincount(truths.astype(np.int64) * n_classes + said, weights, n_classes**2)
+            for said in (answers, choose_classes(baseline[None], known, costs))
+        ]
+        briers = [np.nan, np.nan]
+        if probabilities is not None:
+            briers = [_brier_sum(outcome, probabilities), _brier_sum(outcome, baseline[None])]
+        by_pair = np.array(counts, float).reshape(2, n_classes, n_classes)
+        return Tally(*sizes, by_pair, np.array(briers), np.zeros(2), 0.0, 0.0)
+
+    def plus(self, other: "Tally") -> "Tally":
+        classes = tuple(dict.fromkeys(self.classes + other.classes))
+        counts = np.pad(self.counts, [(0, 0), *[(0, len(classes) - len(self.classes))] * 2])
+        place_of = {label: place for place, label in enumerate(classes)}
+        places = np.array([place_of[label] for label in other.classes], np.int64)
+        counts[:, places[:, None], places] += other.counts
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        return Tally(
+            self.n_rows + other.n_rows,
+            weight,
+            classes,
+            counts,
+            self.squared + other.squared,
+            self.absolute + other.absolute,
+            self.mean + gap * other.weight / weight,
+            self.spread + other.spread + gap**2 * self.weight * (other.weight / weight),
+        )
+
+    def scores(self, side: int, costs: Floats | None) -> dict[str, float]:
+        squared = float(self.squared[side])
+        if self.classes:
+            brier = {} if np.isnan(squared) else {"brier": squared / self.weight}
+            return _class_scores(self.counts[side], costs) | brier
+        return {
+            "rmse": (squared / self.weight) ** 0.5,
+            "mae": float(self.absolute[side] / self.weight),
+            "r2": 1 - squared / self.spread if self.spread else float(squared == 0),
+        }
+
+
 def summarise(
     method: str, outcomes: Sequence[Outcome], target: Column, costs: Floats | None
 ) -> Evaluation:
     """Pool the outcomes of all the folds."""
-    truths, weights, answers = (np.concatenate([o[index] for o in outcomes]) for index in range(3))
-    classes = target.labels
-    sizes = [len(outcome.truths) for outcome in outcomes]
-    baselines = np.array([outcome.baseline for outcome in outcomes])
-    if not classes:
-        fold_scores = [_number_scores(*outcome[:3])["rmse"] for outcome in outcomes]
-        scores = _number_scores(truths, weights, answers)
-        baseline = _number_scores(truths, weights, baselines[:, 0].repeat(sizes))
-        return Evaluation(method, len(truths), scores, baseline, tuple(fold_scores))
+    return pooled(method, [[Tally.of(outcome, target, costs)] for outcome in outcomes], costs)
 
-    def count(said: Array) -> Floats:
-        pairs = truths.astype(np.int64) * len(classes) + said
-        counts = np.bincount(pairs, weights, len(classes) ** 2)
-        return np.asarray(counts, float).reshape(len(classes), -1)
 
-    counts = count(answers)
-    known = replace(target, labels=classes[: baselines.shape[1]])
-    scores = _class_scores(counts, costs)
-    baseline = _class_scores(count(choose_classes(baselines, known, costs).repeat(sizes)), costs)
-    if all(outcome.probabilities is not None for outcome in outcomes):
-        scores["brier"] = sum(_brier_sum(o, o.probabilities) for o in outcomes) / weights.sum()
-        baseline["brier"] = sum(_brier_sum(o, o.baseline[None]) for o in outcomes) / weights.sum()
-    fold_scores = [float(np.average(o.answers == o.truths, weights=o.weights)) for o in outcomes]
-    scores, baseline = (
-        {name: float(value) for name, value in each.items()} for each in (scores, baseline)
+def pooled(method: str, by_fold: Sequence[Sequence[Tally]], costs: Floats | None) -> Evaluation:
+    folds = [reduce(Tally.plus, tallies) for tallies in by_fold]
+    whole = reduce(Tally.plus, folds)
+    fold_scores = tuple(next(iter(fold.scores(0, None).values())) for fold in folds)
+    scores, baseline = whole.scores(0, costs), whole.scores(1, costs)
+    return Evaluation(
+        method, whole.n_rows, scores, baseline, fold_scores, whole.classes, whole.counts[0]
     )
-    return Evaluation(method, len(truths), scores, baseline, tuple(fold_scores), classes, counts)
 
 
 def density_outcome(model: Model, X: Any, weights: Floats | None) -> Floats:
@@ -196,13 +249,17 @@ def summarise_densities(method: str, outcomes: Sequence[Floats]) -> Evaluation:
         mean = weights[is_inside] @ outcome[is_inside, column] / inside if inside else -np.inf
         return {"log_density": float(mean), "outside": float(1 - inside / weights.sum())}
 
-    pooled = np.concatenate(outcomes)
+    whole = np.concatenate(outcomes)
     fold_scores = tuple(scores(outcome, 1)["log_density"] for outcome in outcomes)
-    return Evaluation(method, len(pooled), scores(pooled, 1), scores(pooled, 2), fold_scores)
+    return Evaluation(method, len(whole), scores(whole, 1), scores(whole, 2), fold_scores)
 
 
 def score_model(model: Model, X: Any, y: Any, sample_weight: Any, method: str) -> Evaluation:
     """Score a fitted model on the given rows. A density needs no `y`."""
+    if is_spread(X) and not model.is_density:
+        from branchwise.learners.on_cluster import score_spread
+
+        return score_spread(model, X, y, sample_weight, method)
     if model.is_density:
         weights = read_weights(sample_weight, as_table(X).n_rows)
         return summarise_densities(method, [density_outcome(model, X, weights)])
@@ -213,25 +270,15 @@ def score_model(model: Model, X: Any, y: Any, sample_weight: Any, method: str) -
         rows.weights_of(members),
         model.decide(values),
         values,
-        _before_any_split(model) if model.trees else values[0],
+        before_any_split(model) if model.trees else values[0],
     )
     return summarise(method, [outcome], rows.schema.target, model.costs)
 
 
-def _before_any_split(model: Model) -> Floats:
+def before_any_split(model: Model) -> Floats:
     if model.combination == "boost":
         return np.asarray(values_of(np.array([model.offset]), model.link)[0])
     return np.asarray(model.trees[0].value[0])
-
-
-def _number_scores(truths: Floats, weights: Floats, answers: Floats) -> dict[str, float]:
-    squared = np.average((truths - answers) ** 2, weights=weights)
-    variance = np.average((truths - np.average(truths, weights=weights)) ** 2, weights=weights)
-    return {
-        "rmse": float(np.sqrt(squared)),
-        "mae": float(np.average(abs(truths - answers), weights=weights)),
-        "r2": float(1 - squared / variance if variance else squared == 0),
-    }
 
 
 def _class_scores(counts: Floats, costs: Floats | None) -> dict[str, float]:
@@ -243,7 +290,7 @@ def _class_scores(counts: Floats, costs: Floats | None) -> dict[str, float]:
     }
     if costs is not None:
         padded = np.pad(costs, (0, len(counts) - len(costs)), constant_values=1)
-        scores["cost"] = (counts * padded).sum() / by_class.sum()
+        scores["cost"] = float((counts * padded).sum() / by_class.sum())
     return scores
 
 

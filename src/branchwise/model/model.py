@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from branchwise.data.decoding import decode
 from branchwise.data.encoding import encode
 from branchwise.data.matrix import Matrix
 from branchwise.data.schema import Column, Schema
-from branchwise.data.tables import as_table
+from branchwise.data.tables import as_table, by_partition, is_spread
 from branchwise.errors import BranchwiseError
 from branchwise.model.density import draw_rows, log_densities
 from branchwise.model.ensembles import Ensemble
@@ -169,15 +169,22 @@ class Model:
             used += [tree.equations.column] if tree.equations else []
         return list(np.flatnonzero(np.bincount(np.concatenate(used))).tolist())
 
-    def predict(self, X: Any, n_jobs: int | None = None) -> Array:
-        """Return each row's class or number. Columns match by name and categories by label."""
+    def predict(self, X: Any, n_jobs: int | None = None) -> Any:
+        """Return each row's class or number. Columns match by name and categories by label.
+
+        A Dask frame gives a Dask series.
+        """
+        if is_spread(X):
+            return by_partition(X, partial(self.predict, n_jobs=1), None)
         classes = self.classes_ if self.schema.is_classification else None
         return self.answers(self.encode(X), n_jobs, classes)
 
-    def predict_proba(self, X: Any, n_jobs: int | None = None) -> Floats:
+    def predict_proba(self, X: Any, n_jobs: int | None = None) -> Any:
         """Return each row's probability of each of `classes_`."""
         if not self.schema.is_classification:
             raise BranchwiseError("A regression model has no probabilities.")
+        if is_spread(X):
+            return by_partition(X, partial(self.predict_proba, n_jobs=1), self.classes_.tolist())
         return self.values(self.encode(X), n_jobs)
 
     def score_samples(self, X: Any, n_jobs: int | None = None) -> Floats:

@@ -7,7 +7,8 @@ each column is typed (`columns`). Parquet and ARFF declare their own types.
 import io
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -83,13 +84,20 @@ def read(
 class TableFile:
     """An opened file, whose columns have names but perhaps no types yet."""
 
-    def __init__(self, path: FilePath, options: ReadOptions) -> None:
+    def __init__(self, path: FilePath, options: ReadOptions, rows: range | None = None) -> None:
+        """Given `rows`, it is a Parquet file, and only those are read."""
         self.source = Source(str(path), options)
         self.delimiter: str | None = None
-        content = self._unzipped(read_bytes(path))
+        content = self._unzipped(read_bytes(path)) if rows is None else b""
         self._is_typed = True
-        if content.startswith(b"PAR1"):
-            frame = self._read_parquet(content)
+        if rows is not None:
+            with _parquet_errors(self.source):
+                frame = (
+                    pl.scan_parquet(str(path), glob=False).slice(rows.start, len(rows)).collect()
+                )
+        elif content.startswith(b"PAR1"):
+            with _parquet_errors(self.source):
+                frame = pl.read_parquet(io.BytesIO(content))
         elif content.startswith((b"PK\x03\x04", _OLD_EXCEL_SIGNATURE)):
             self.table, self._is_typed = (
                 find_table(read_workbook(content, self.source), self.source),
@@ -105,7 +113,8 @@ class TableFile:
                 return
             frame = read_arff(text, self.source)
         self.source.line_word = "row"
-        self.table = Grid(frame, pl.int_range(1, frame.height + 1, eager=True))
+        first = rows.start + 1 if rows else 1
+        self.table = Grid(frame, pl.int_range(first, first + frame.height, eager=True))
 
     @property
     def names(self) -> list[str]:
@@ -219,14 +228,21 @@ class TableFile:
             raise self.source.error(f"this is damaged, unfinished or locked ({error}).") from error
         return self._unzipped(inner) if names[0].lower().endswith(".xlsx") else inner
 
-    def _read_parquet(self, content: bytes) -> pl.DataFrame:
-        try:
-            return pl.read_parquet(io.BytesIO(content))
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
-            reason = str(error).partition("\n")[0]
-            raise self.source.error(
-                f"this Parquet file is damaged or unfinished ({reason})."
-            ) from error
+
+def count_parquet(path: str) -> tuple[int, int]:
+    """Return a Parquet file's rows and columns, without reading them."""
+    with _parquet_errors(Source(path, ReadOptions())):
+        table = pl.scan_parquet(path, glob=False)
+        return table.select(pl.len()).collect().item(), len(table.collect_schema())
+
+
+@contextmanager
+def _parquet_errors(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        reason = str(error).partition("\n")[0]
+        raise source.error(f"this Parquet file is damaged or unfinished ({reason}).") from error
 
 
 def _name_key(name: str) -> str:

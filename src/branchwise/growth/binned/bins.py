@@ -197,7 +197,8 @@ def _encode(
                 if values[index] != values[index]:
                     code = np.uint8(MISSING_CODE)
                 else:
-                    code = (
-                        levels[unsigned(values[index])] if len(levels) else np.uint8(found[index])
-                    )
+                    code = np.uint8(found[index])
+                    if len(levels):  # A level that a cluster's digest missed is one of the rare.
+                        is_known, last = values[index] >= 0, np.uint8(bins.n_codes[column] - 1)
+                        code = levels[unsigned(values[index])] if is_known else last
                 own[index] = across[index] = code

@@ -50,13 +50,13 @@ class BinnedGrower:
         limits = limits_of(self.recipe, self._top.codes, root)
         small_rows = 0 if stopping.max_leaves else SMALL_ROWS
         if n_rows <= small_rows and limits.max_depth > FEW_LEVELS:
-            return self._finish({0: root}, progress)[0]
+            return self._finish({0: root}, [n_rows], progress)[0]
 
         lowest, highest = source.facts.lowest, source.facts.highest
         origin = lowest if min(abs(lowest), abs(highest)) > highest - lowest else 0.0
         reach, most = max(highest - origin, origin - lowest), 1.001 * max(heaviest)
         scales = Scales.of(n_rows, most * reach, most, most * reach**2)
-        source.change(_fill_amounts, self._top.layout, origin, scales)
+        source.tell(_fill_amounts, self._top.layout, origin, scales)
         plan = Plan(limits, scales, origin, np.inf, small_rows, FEW_LEVELS)
         nodes = self._top.grow(plan, progress.part(0, 2))
         numbers = in_order(nodes)
@@ -67,14 +67,14 @@ class BinnedGrower:
             )
             for number in numbers[small].tolist()
         }
-        return _grafted(top, small, self._finish(roots, progress.part(1, 2))) if roots else top
+        if not roots:
+            return top
+        subtrees = self._finish(roots, top.n_rows[small].tolist(), progress.part(1, 2))
+        return _grafted(top, small, subtrees)
 
-    def _finish(self, roots: dict[int, Root], progress: Progress) -> list[Tree]:
-        is_watched = len(roots) == 1 and bool(self.source.shards)
-        task = partial(
-            _finish, self.source.schema, self.recipe, roots, progress if is_watched else Progress()
-        )
-        return self.source.finish(np.array(list(roots)), task)
+    def _finish(self, roots: dict[int, Root], sizes: list[int], progress: Progress) -> list[Tree]:
+        task = partial(_finish, self.source.schema, self.recipe, roots)
+        return self.source.finish(dict(zip(roots, sizes, strict=True)), task, progress)
 
     def _tree(self, nodes: Array, numbers: Ints) -> Tree:
         """Summarise the nodes from their rows, since a histogram's sums are rounded."""
@@ -174,14 +174,13 @@ def _finish(
     schema: Schema,
     recipe: Recipe,
     roots: dict[int, Root],
-    progress: Progress,
     node: int,
     part: Part,
     team: Team,
 ) -> Tree:
     dataset = part.dataset(schema)
     return Grower(dataset, recipe, team).grow(
-        dataset.members, progress, weights=part.growth_weights, root=roots[node], is_last=True
+        dataset.members, Progress(), weights=part.growth_weights, root=roots[node], is_last=True
     )
 
 

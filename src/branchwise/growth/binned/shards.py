@@ -103,12 +103,15 @@ class Shard:
         self.spans = np.array([[0, len(self.chosen)]])
         return self.passes
 
-    def follow(self, layout: Layout, divided: Ints, nodes: Array, tallied: Ints) -> Ints:
-        """Divide some nodes, whose records are given, and return the histograms of others."""
-        n_more = int(nodes["first_child"].max(initial=0)) + 2 - len(self.spans)
+    def divide(self, numbers: Ints, nodes: Array) -> None:
+        """Divide the rows of some nodes, whose records are given, among their children."""
+        n_more = int(nodes["first_child"].max()) + 2 - len(self.spans)
         self.spans = np.pad(self.spans, ((0, max(n_more, 0)), (0, 0)))
-        histograms = np.empty((len(tallied), layout.size), np.int64)
-        _follow(self.passes, layout, divided, nodes, tallied, self.spans, histograms)
+        _divide_each(self.passes, numbers, nodes, self.spans)
+
+    def histograms(self, layout: Layout, numbers: Ints) -> Ints:
+        histograms = np.empty((len(numbers), layout.size), np.int64)
+        _tally_each(self.passes, layout, self.spans[numbers], histograms)
         return histograms
 
     def rows_in(self, leaves: Ints) -> tuple[Indices, Ints]:
@@ -129,17 +132,12 @@ class Shard:
 
 
 @kernel
-def _follow(
-    passes: Passes,
-    layout: Layout,
-    divided: Ints,
-    nodes: Array,
-    tallied: Ints,
-    spans: Ints,
-    histograms: Ints,
-) -> None:
-    for index in range(len(divided)):
-        divide_node(passes, passes.order, nodes[index], divided[index], spans)
-    for index in range(len(tallied)):
-        start, end = spans[tallied[index], 0], spans[tallied[index], 1]
-        tally(passes, layout, passes.order[start:end], histograms[index])
+def _divide_each(passes: Passes, numbers: Ints, nodes: Array, spans: Ints) -> None:
+    for index in range(len(numbers)):
+        divide_node(passes, passes.order, nodes[index], numbers[index], spans)
+
+
+@kernel
+def _tally_each(passes: Passes, layout: Layout, spans: Ints, histograms: Ints) -> None:
+    for index in range(len(spans)):
+        tally(passes, layout, passes.order[spans[index, 0] : spans[index, 1]], histograms[index])

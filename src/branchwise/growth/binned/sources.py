@@ -12,6 +12,7 @@ from branchwise.growth.binned.bins import Bins, sample_for_bins
 from branchwise.growth.binned.passes import Layout
 from branchwise.growth.binned.shards import Part, Shard
 from branchwise.runtime.arrays import Array, Floats, Ints
+from branchwise.runtime.progress import Progress
 from branchwise.runtime.threads import Team
 
 Result = TypeVar("Result")
@@ -75,6 +76,10 @@ class Source:
         """As `ask`, for a task that changes the shard."""
         return self.ask(task, *arguments)
 
+    def tell(self, task: Callable[..., Any], *arguments: Any) -> None:
+        """As `change`, but with no result, so that it may wait for the next pass."""
+        self.change(task, *arguments)
+
     def begin(self, task: Callable[..., Result], *arguments: Any) -> list[Result]:
         """As `change`, for a task that makes all the earlier changes irrelevant."""
         return self.change(task, *arguments)
@@ -102,19 +107,23 @@ class Source:
         """
         raise NotImplementedError
 
-    def finish(self, nodes: Ints, task: Callable[[int, Part, Team], Result]) -> list[Result]:
-        """Return `task(node, its rows, a team)` for each of the nodes."""
-        results = {}
+    def finish(
+        self, sizes: dict[int, int], task: Callable[[int, Part, Team], Result], progress: Progress
+    ) -> list[Result]:
+        """Return `task(node, its rows, a team)` for each node. `sizes` counts their rows."""
+        results: dict[int, Result] = {}
 
-        def run(_: int, node: int) -> None:
+        def run(member: int, node: int) -> None:
             part = Part.joined([shard.gathered(node) for shard in self.shards])
-            results[node] = task(node, part, self.team if len(nodes) == 1 else Team(1))
+            results[node] = task(node, part, self.team if len(sizes) == 1 else Team(1))
+            if member == 0:
+                progress.report(len(results) / len(sizes))
 
-        if len(nodes) == 1:
-            run(0, int(nodes[0]))
+        if len(sizes) == 1:
+            run(0, *sizes)
         else:
-            self.team.share(run, nodes.tolist())
-        return [results[node] for node in nodes.tolist()]
+            self.team.share(run, sorted(sizes, key=sizes.__getitem__, reverse=True))
+        return [results[node] for node in sizes]
 
 
 def on_grid(slots: Ints, terms: Floats, n_slots: int, grids: Floats | None) -> Floats:
