@@ -101,7 +101,8 @@ def in_node(jobs, folder):
         script.append(
             f"""{{ const model = await import("./{index}.mjs"), keys = {keys};
             const rows = [{rows}].map(row => Object.fromEntries(row.map((v, i) => [keys[i], v])));
-            results.push([rows.map(model.predict), model.CLASSES && rows.map(model.predictProba)]) }}"""
+            const shares = model.CLASSES && rows.map(model.predictProba);
+            results.push([rows.map(model.predict), shares]) }}"""
         )
     script.append("console.log(JSON.stringify(results, kept));")
     (folder / "main.mjs").write_text("\n".join(script))
@@ -109,8 +110,8 @@ def in_node(jobs, folder):
 
 
 def in_c(jobs, folder, number):
-    """Each job's export must be called m0, m1 and so on. One program includes them all."""
-    for index, job in enumerate(jobs):
+    """Each export is a name and its source. One program includes them all."""
+    for job in jobs:
         (folder / f"{job.exported[0]}.h").write_text(job.exported[1])
     (folder / "all.c").write_text("".join(f'#include "{job.exported[0]}.h"\n' for job in jobs))
     run(program("gcc"), *STRICT_C, "-shared", "-fPIC", "all.c", "-o", "all.so", "-lm", cwd=folder)
@@ -182,8 +183,8 @@ def in_postgresql(jobs, folder, database):
     for job in jobs:
         rows = job.rows.with_columns(place=pl.int_range(pl.len()))
         declared = [
-            f"{quoted(name)} {types[dtype.base_type()]}{'tz' * bool(getattr(dtype, 'time_zone', 0))}"
-            for name, dtype in rows.schema.items()
+            f"{quoted(name)} {types[kind.base_type()]}{'tz' * bool(getattr(kind, 'time_zone', 0))}"
+            for name, kind in rows.schema.items()
         ]
         database.execute(f"DROP TABLE IF EXISTS t; CREATE TABLE t ({', '.join(declared)})")
         with database.cursor().copy("COPY t FROM STDIN") as copy:
@@ -281,7 +282,11 @@ def in_pypmml(jobs, folder):
     try:
         for job in jobs:
             table = {"columns": job.rows.columns, "data": listed(job, cells)}
-            result = json.loads(Model.fromBytes(job.exported.encode()).predict(json.dumps(table)))
+            model = Model.fromBytes(job.exported.encode())
+            result = json.loads(model.predict(json.dumps(table)))
+            if job.model.is_density:  # JSON has no infinity, so these go a row at a time.
+                rows = keyed(job, table["data"])
+                result["data"] = [[model.predict(row)["prediction"]] for row in rows]
             places = [
                 i for i, name in enumerate(result["columns"]) if name.startswith(("pred", "prob"))
             ]

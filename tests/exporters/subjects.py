@@ -11,7 +11,7 @@ from branchwise.data.matrix import DenseMatrix
 from branchwise.data.schema import Column, Schema
 from branchwise.model.building import Fork, Leaf, Split, build_model, build_tree
 from branchwise.model.routing import Router
-from branchwise.model.tree import AS_MISSING, SHARED, Kernel, Splits, Surrogates
+from branchwise.model.tree import AS_MISSING, SHARED, Box, Kernel, Splits, Surrogates
 from branchwise.runtime.threads import Team
 from tests.pictured import HOSTILE, LEARNERS, fitted, mixed_table, quietly
 
@@ -170,18 +170,14 @@ def bushy(depth):
     return build_model(nodes[0], Schema(PLAIN[:1], NUMBER), "by hand")
 
 
-def hostile(may_share):
-    labels = tuple(sorted(NAMES))
-    columns = (*map(Column, NAMES), Column("label", "categorical", labels))
-    schema = Schema(
-        columns, Column(HOSTILE[2] + "\n", "categorical", labels[:: 9 if may_share else 1])
-    )
-    leaves = [Leaf(index % len(schema.target.labels)) for index in range(len(labels))]
-    places = range(len(labels))
-    node = Fork(Split(len(NAMES), places, places, AS_MISSING, SHARED if may_share else 1), leaves)
-    for index in places:
-        node = Fork(Split(index, [0.0], [0], 1, 1), [leaves[index], node])
-    return build_model(node, schema, "by hand")
+def hostile(names, missing):
+    """Return a tree in which each name is a column, a category and a class."""
+    labels, places = tuple(sorted(names)), range(len(names))
+    columns = (*(Column(name[:40]) for name in names), Column("label", "categorical", labels))
+    nodes = [Fork(Split(i, [0.0], [0], 1, 1), [Leaf(i), Leaf(len(names) - 1 - i)]) for i in places]
+    root = Fork(Split(len(names), places, places, AS_MISSING, missing), nodes)
+    target = Column(HOSTILE[2] + "\n", "categorical", labels)
+    return build_model(root, Schema(columns, target), "by hand")
 
 
 def learned(learner, is_classification=True, columns=None):
@@ -203,11 +199,20 @@ def models():
     cart = learned(bw.CARTClassifier(prune=None, max_depth=4))
     stump = learned(bw.CARTRegressor(prune=None, max_depth=2), False)
     cloud = Kernel(np.array([1.0, 9, 0.3, 0.8, 7]), np.array([1.0, 2.0]), np.array([0.7, 0.3]))
+    box = Box(np.array([-1e7, 0, 1.0]), np.array([1e7, 4, 3.0]))
     return {
         **{name: fitted(name)[0].model_ for name in LEARNERS},
         "small c45": learned(bw.C45Classifier(min_cases=90)),
         "small m5": learned(bw.M5Regressor(), False, ["colour", "grade", "day"]),
         "kernel": with_tree(cart, kernel=cloud),
+        "forest": learned(bw.RandomForestClassifier(n_estimators=9, max_depth=3)),
+        "forest of numbers": learned(bw.RandomForestRegressor(n_estimators=3, max_depth=3), False),
+        "boosting": learned(bw.GradientBoostingClassifier(n_estimators=3, max_leaf_nodes=4)),
+        "boosted number": learned(
+            bw.GradientBoostingRegressor(n_estimators=5, max_leaf_nodes=6), False
+        ),
+        "small rules": learned(bw.C50Classifier(rules=True), columns=["colour", "grade"]),
+        "density": with_tree(random_model(29, PLAIN[:3], NUMBER, may_share=True), box=box),
         "small kernel": with_tree(stump, kernel=cloud),
         "array": bw.CARTClassifier(prune=None).fit(array, (array[:, 2] > array[:, 0]) * 1.0).model_,
         **{f"plain {seed}": random_model(seed) for seed in range(4)},
@@ -242,8 +247,9 @@ def models():
         "deep": chain(300, 0),
         "deep and shared": chain(36, SHARED),
         "bushy": bushy(10),
-        "hostile": hostile(False),
-        "hostile and shared": hostile(True),
+        "hostile": hostile(NAMES, 1),
+        "hostile and shared": hostile(NAMES[:5], SHARED),
+        "long label": hostile(["😀" * 300, "tab\t", "?" * 300], 0),
     }
 
 

@@ -118,10 +118,15 @@ def test_postgresql(postgresql, tmp_path):
 
 
 def test_excel(tmp_path):
-    too_large = []
+    too_large = ["c45", "rules", "boosted", "kernel", "forest", "long forest", "shared votes"]
+    too_large += ["deep", "deep and shared", "bushy", "boosting", "hostile and shared"]
     rows_of = partial(probes, finest=10**6, is_finite=True)
     check(
-        running.formulas, running.in_libreoffice, tmp_path, ["zoned", "large", *too_large], rows_of
+        running.formulas,
+        running.in_libreoffice,
+        tmp_path,
+        ["zoned", "large", "density", *too_large],
+        rows_of,
     )
 
 

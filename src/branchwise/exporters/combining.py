@@ -142,7 +142,7 @@ class Plan:
             gains = (-model.costs / (abs(model.costs).max() or 1)).T.tolist()
             merits = bind_each(syntax, "merit", [_weighed(syntax, row, values) for row in gains])
         elif model.link != "identity":
-            # Near a tie, probabilities differ by half as much as their scores, so no power is needed.
+            # Near a tie, probabilities differ by half as much as their scores do.
             merits = [zero] * (model.link == "logit") + [syntax.scaled(0.5, s) for s in totals]
         elif self._has_votes:
             merits = self._votes(syntax, totals)

@@ -298,12 +298,18 @@ def _is_plain(addend: Addend) -> bool:
 
 
 def _types(column: Column, is_target: bool = False) -> str:
-    """Readers match the categories 3 and 3.0 in different ways, but not the numbers."""
+    """An input is a number or text: readers may tell 3 from 3.0, or take a gap for false."""
     kind = reading(column)
     if not column.labels or (kind == "number" and not is_target):
         return _NUMBER
-    is_whole = all(isinstance(label, int) and abs(label) < 2**31 for label in column.labels)
-    kind = {"text": "string", "flag": "boolean"}.get(kind, "integer" if is_whole else "double")
+    if kind == "number":
+        kind = (
+            "integer"
+            if all(isinstance(v, int) and abs(v) < 2**31 for v in column.labels)
+            else "double"
+        )
+    else:
+        kind = "boolean" if kind == "flag" and is_target else "string"
     return f'optype="categorical" dataType="{kind}"'
 
 
