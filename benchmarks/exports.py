@@ -32,7 +32,7 @@ void run(const {number} *rows, int n, double *answers) {{
 
 
 def compiled(source, number, statement, folder, flags=()):
-    """Return a job that predicts the new rows, one call for each."""
+    """Return a job that predicts the new rows."""
     stem = Path(folder) / str(len(list(Path(folder).iterdir())))
     stem.with_suffix(".c").write_text(source + _LOOP.format(number=number, statement=statement))
     options = ["-O2", "-fPIC", "-shared", "-fno-semantic-interposition", *flags]
@@ -60,6 +60,13 @@ def programs(peer, folder):
         )
         for style in ("branches", "tables")
     }
+    # This statement does all the rows at once, so it ends the loop.
+    kind = "double" if is_number else "int"
+    batch = f"""static {kind} all[{len(X[NEW])}]; model_predict_rows(x, n, all);
+        for (; i < n; i++) answers[i] = all[i];"""
+    jobs["tables, in a batch"] = compiled(
+        bw.export(model, "c", style="tables"), "double", batch, folder
+    )
     choosing = "double p[2]; score(x, p); answers[i] = p[1] > p[0];"
     statement = "answers[i] = score(x);" if is_number else choosing
     jobs["m2cgen"] = compiled(m2cgen.export_to_c(peer), "double", statement, folder)
@@ -76,7 +83,7 @@ def c():
         "Forest, 32 trees of depth 8": RandomForestClassifier(32, max_depth=8),
         "Regression forest, 32 of depth 6": RandomForestRegressor(32, max_depth=6, max_features=4),
     }
-    names = ("branches", "tables", "m2cgen", "emlearn")
+    names = ("branches", "tables", "tables, in a batch", "m2cgen", "emlearn")
     header("Model", "Leaves", *names, "Best against best", "Rows that differ")
     for title, peer in peers.items():
         peer.set_params(random_state=0).fit(X[TRAINING], y[TRAINING])
@@ -86,7 +93,7 @@ def c():
         wrong = [int((abs(answers[name] - expected) > 1e-9).sum()) for name in names]
         each = [times[name] / len(expected) for name in names]
         leaves = f"{bw.from_sklearn(peer).n_leaves:,}"
-        row(title, leaves, *map(duration, each), ratio(min(each[2:]), min(each[:2])), wrong)
+        row(title, leaves, *map(duration, each), ratio(min(each[3:]), min(each[:3])), wrong)
 
 
 def scaling():

@@ -135,15 +135,17 @@ def in_c(jobs, folder, number):
 
     for job in jobs:
         rows = [(number * len(row))(*row) for row in listed(job, partial(cells, job))]
+        kind = ctypes.c_int if job.labels else ctypes.c_double
+        answers, together = list(map(function(job, "predict", kind), rows)), (kind * len(rows))()
+        table = b"".join(map(bytes, rows))
+        function(job, "predict_rows", None)(table, ctypes.c_size_t(len(rows)), together)
+        assert list(together) == answers
         if not job.labels:
-            yield list(map(function(job, "predict", ctypes.c_double), rows)), None
+            yield answers, None
             continue
         shares = [(ctypes.c_double * len(job.labels))() for _ in rows]
         list(map(function(job, "predict_proba", None), rows, shares))
-        names = map(
-            function(job, "class_name", ctypes.c_char_p),
-            map(function(job, "predict", ctypes.c_int), rows),
-        )
+        names = map(function(job, "class_name", ctypes.c_char_p), answers)
         label_of = {label_text(label).encode(): label for label in job.labels}
         yield [label_of[name] for name in names], [list(row) for row in shares]
 

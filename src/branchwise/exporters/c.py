@@ -14,7 +14,10 @@ from branchwise.exporters.programs import Program
 from branchwise.exporters.syntax import Names, counting, reading
 from branchwise.runtime.wording import label_text
 
-_OWN_NAMES = ("api", "h", "lanes", "n_classes", "n_columns", "n_leaves", "n_trees", "unseen")
+_OWN_NAMES = (
+    *("api", "h", "unseen", "n_classes", "n_columns", "n_leaves", "n_trees"),
+    *("lanes", "each_lane", "step", "check"),
+)
 
 
 class C(Program):
@@ -30,9 +33,9 @@ class C(Program):
 
     def __init__(self, plan: Plan, name: str, input_type: str) -> None:
         super().__init__(plan)
-        if not re.fullmatch("[A-Za-z][A-Za-z0-9_]*", name):
+        if not re.fullmatch("[a-z][a-z0-9_]*", name):
             raise BranchwiseError(
-                f"{option('name', name)} must be a letter, then letters, digits or underscores."
+                f"{option('name', name)} must be a small letter, then small letters, digits or _."
             )
         self.name, self.input_type = name, input_type
         names, used = Names(_OWN_NAMES), plan.model.used_columns
@@ -105,6 +108,7 @@ class C(Program):
                 name=self.name,
                 NAME=self.name.upper(),
                 number=self.input_type,
+                result="int" if plan.n_classes else "double",
                 plan=plan,
                 places=[(place, self._about(i)) for i, place in enumerate(self._places)],
                 column_names=list(map(self.text, schema.names)),

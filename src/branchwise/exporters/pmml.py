@@ -1,5 +1,6 @@
 """PMML 4.4: a TreeModel for one tree, and for any other model a chain that ends in its answer."""
 
+import math
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -135,7 +136,9 @@ class Pmml(_Xml, Expression):
         return text
 
     def number(self, value: float) -> str:
-        return f'<Constant dataType="double">{repr(value).replace("inf", "INF")}</Constant>'
+        if value == -math.inf:  # Not every reader takes it as a constant.
+            return self.log(self.number(0.0))
+        return f'<Constant dataType="double">{value!r}</Constant>'
 
     def clamp(self, value: str) -> str:
         return _apply("min", self.largest([value, self.number(0.0)]), self.number(1.0))

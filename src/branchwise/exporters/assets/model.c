@@ -71,13 +71,19 @@ static double {{ name }}_largest(const double *values, int n) {
 {% block trees %}{% endblock %}
 
 /* Return the {{ "class" if classes else "number" }} that is predicted for a row. */
-{{ NAME }}_API {{ "int" if classes else "double" }} {{ name }}_predict(const {{ number }} *x) {
+{{ NAME }}_API {{ result }} {{ name }}_predict(const {{ number }} *x) {
 {% if plan.is_direct %}
 {% block direct %}{% endblock %}
 {% else %}
 {{ totals() }}
 {{ answer }}
 {% endif %}
+}
+
+/* Fill answers[n_rows], for rows that follow one another in x. */
+{{ NAME }}_API void {{ name }}_predict_rows(const {{ number }} *x, size_t n_rows, {{ result }} *answers) {
+{% block several_rows %}{% endblock %}
+    for (; n_rows > 0; n_rows--, x += {{ NAME }}_N_COLUMNS) *answers++ = {{ name }}_predict(x);
 }
 {% if classes %}
 

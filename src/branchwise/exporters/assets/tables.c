@@ -1,6 +1,6 @@
 {% extends "model.c" %}
 {% block trees %}
-{% set n_lanes = 1 if shares or roots|length == 1 else 8 %}
+{% set is_one_walk = roots|length == 1 and not shares %}
 {% if roots %}
 
 /* A step leads on by whether x[column] is at most the cut, above it, or missing.
@@ -18,7 +18,35 @@ static inline size_t {{ name }}_next(const {{ number }} *x, size_t at) {
     const {{ number }} value = x[step->column];
     return step->next[(size_t)(value > step->cut) + 2 * (size_t)(value != value)];
 }
-{% if n_lanes == 1 and not shares %}
+{% if not shares and (plan.is_direct or not is_one_walk) %}
+
+/* A large processor overlaps the steps of several walks. A small one would only waste them. */
+#if UINTPTR_MAX > UINT32_MAX
+#define {{ NAME }}_LANES 16
+#define {{ NAME }}_EACH_LANE(DO) \
+   {% for lane in range(16) %} DO({{ lane }}){{ " \\\n   " if lane == 7 }}{% endfor %}
+
+#else
+#define {{ NAME }}_LANES 1
+#define {{ NAME }}_EACH_LANE(DO) DO(0)
+#endif
+#define {{ NAME }}_STEP(lane) at[lane] = {{ name }}_next(x + lane * stride, at[lane]);
+#define {{ NAME }}_CHECK(lane) furthest = at[lane] > furthest ? at[lane] : furthest;
+
+/* Take each lane to its leaf. Their rows are `stride` numbers apart. */
+static inline void {{ name }}_walk(const {{ number }} *x, size_t stride, size_t *places) {
+    size_t at[{{ NAME }}_LANES], furthest;
+    memcpy(at, places, sizeof at);
+    do {
+        {{ NAME }}_EACH_LANE({{ NAME }}_STEP)
+        if ({{ NAME }}_LANES > 1) { {{ NAME }}_EACH_LANE({{ NAME }}_STEP) }
+        furthest = 0;
+        {{ NAME }}_EACH_LANE({{ NAME }}_CHECK)
+    } while (furthest >= {{ NAME }}_N_LEAVES);
+    memcpy(places, at, sizeof at);
+}
+{% endif %}
+{% if is_one_walk %}
 
 static size_t {{ name }}_leaf(const {{ number }} *x) {
     size_t at = {{ name }}_roots[0];
@@ -54,11 +82,6 @@ for (size_t slot = 0; slot < {{ width }}; slot++) {
 }
 {%- endmacro %}
 
-{% if n_lanes > 1 and roots %}
-/* A large processor overlaps the steps of several trees. A small one would only waste them. */
-#define {{ NAME }}_LANES (UINTPTR_MAX > UINT32_MAX ? {{ n_lanes }} : 1)
-
-{% endif %}
 static void {{ name }}_add_trees(const {{ number }} *x, double *totals) {
 {% if not roots %}
     (void)x, (void)totals;
@@ -87,22 +110,16 @@ static void {{ name }}_add_trees(const {{ number }} *x, double *totals) {
             {{ add("tree", "at", "share * ")|indent(12) }}
         }
     }
-{% elif n_lanes == 1 %}
+{% elif is_one_walk %}
     const size_t leaf = {{ name }}_leaf(x);
     {{ add("0", "leaf")|indent(4) }}
 {% else %}
     for (size_t first = 0; first < {{ NAME }}_N_TREES; first += {{ NAME }}_LANES) {
-        size_t at[{{ NAME }}_LANES], furthest;
+        size_t at[{{ NAME }}_LANES];
         for (size_t lane = 0; lane < {{ NAME }}_LANES; lane++) {
             at[lane] = first + lane < {{ NAME }}_N_TREES ? {{ name }}_roots[first + lane] : 0;
         }
-        do {
-            furthest = 0;
-            for (size_t lane = 0; lane < {{ NAME }}_LANES; lane++) {
-                at[lane] = {{ name }}_next(x, at[lane]);
-                furthest = at[lane] > furthest ? at[lane] : furthest;
-            }
-        } while (furthest >= {{ NAME }}_N_LEAVES);
+        {{ name }}_walk(x, 0, at);
         for (size_t lane = 0; lane < {{ NAME }}_LANES && first + lane < {{ NAME }}_N_TREES; lane++) {
             {{ add("(first + lane)", "at[lane]")|indent(12) }}
         }
@@ -110,12 +127,31 @@ static void {{ name }}_add_trees(const {{ number }} *x, double *totals) {
 {% endif %}
 }
 {% endif %}
-{% endblock %}
-{% block direct %}
+{% if plan.is_direct %}
+
+static inline {{ result }} {{ name }}_answer(const {{ number }} *x, size_t leaf) {
 {% if classes %}
     static const {{ class_type }} classes[] = { {{- leaf_classes|join(", ") -}} };
-    return classes[{{ name }}_leaf(x)];
+    (void)x;
+    return classes[leaf];
 {% else %}
-    return {{ name }}_value(x, {{ name }}_leaf(x), 0);
+    return {{ name }}_value(x, leaf, 0);
+{% endif %}
+}
+{% endif %}
+{% endblock %}
+{% block direct %}
+    return {{ name }}_answer(x, {{ name }}_leaf(x));
+{% endblock %}
+{% block several_rows %}
+{% if plan.is_direct %}
+    for (; n_rows >= {{ NAME }}_LANES; n_rows -= {{ NAME }}_LANES) {
+        size_t at[{{ NAME }}_LANES];
+        for (size_t lane = 0; lane < {{ NAME }}_LANES; lane++) at[lane] = {{ name }}_roots[0];
+        {{ name }}_walk(x, {{ NAME }}_N_COLUMNS, at);
+        for (size_t lane = 0; lane < {{ NAME }}_LANES; lane++, x += {{ NAME }}_N_COLUMNS) {
+            *answers++ = {{ name }}_answer(x, at[lane]);
+        }
+    }
 {% endif %}
 {% endblock %}
