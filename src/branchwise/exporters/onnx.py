@@ -1,24 +1,23 @@
-"""An ONNX graph in doubles. The standard's own tree operators lack surrogates and shared rows."""
+"""A model as an ONNX graph that works in doubles."""
 
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
-from itertools import count
-from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
 from branchwise.data.schema import UNSEEN_CODE
 from branchwise.exporters.combining import Addend, Plan
 from branchwise.exporters.jumps import Jumps
+from branchwise.exporters.onnx_graph import ML, Graph, leaves_of
 from branchwise.exporters.syntax import Joint, Syntax, counting, reading, unlike
 from branchwise.exporters.walking import portions
 from branchwise.runtime.wording import label_text
 
-_OPSETS, _IR_VERSION = {"": 17, "ai.onnx.ml": 2}, 8
+_OPSETS, _IR_VERSION = {"": 17, ML: 3}, 8
 _NO_TIME = np.iinfo(np.int64).min  # NumPy's NaT.
 _OPERATORS = {
     "-": "Sub",
@@ -41,18 +40,15 @@ class Onnx(Syntax):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan.model)
         self.plan, schema = plan, plan.model.schema
-        self._prefix = "_" * (1 + max(len(n) - len(n.lstrip("_")) for n in schema.names))
-        self._numbers = count()
-        self._nodes: list[onnx.NodeProto] = []
-        self._constants: list[onnx.TensorProto] = []
+        self._graph = graph = Graph(schema.names)
+        self.op, self.constant, self.whole = graph.op, graph.constant, graph.whole
         self._feeds: list[onnx.ValueInfoProto] = []
-        self._made: dict[object, str] = {}
         # A model that reads nothing still needs to be told how many rows there are.
         read = plan.model.used_columns or [0]
         if schema.has_names or not schema.is_plain:
             self.inputs = {column: self._read(column) for column in read}
         else:
-            shape = ["rows", len(self.columns)]
+            shape: list[str | int] = ["rows", len(self.columns)]
             self._feeds = [helper.make_tensor_value_info("X", TensorProto.DOUBLE, shape)]
             self.inputs = {i: self.op("Gather", "X", self.whole([i]), axis=1) for i in read}
         self._shape = self.op("Shape", self.inputs[read[0]])
@@ -73,7 +69,9 @@ class Onnx(Syntax):
                 self._output("probabilities", shares, TensorProto.DOUBLE, plan.n_classes)
             )
         outputs.insert(0, self._output("prediction", answer, kind))
-        graph = helper.make_graph(self._nodes, "model", self._feeds, outputs, self._constants)
+        graph = helper.make_graph(
+            self._graph.nodes, "model", self._feeds, outputs, self._graph.used_constants()
+        )
         opsets = [helper.make_opsetid(*pair) for pair in _OPSETS.items()]
         model = helper.make_model(
             graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="branchwise"
@@ -81,25 +79,6 @@ class Onnx(Syntax):
         about = {"target": json.dumps(target.name), "classes": json.dumps(target.labels)}
         helper.set_model_props(model, about)
         return bytes(model.SerializeToString())
-
-    def op(self, operator: str, *inputs: str, **attributes: Any) -> str:
-        """Add an operator, unless the same one is there already."""
-        key = (operator, inputs, repr(attributes))
-        if key not in self._made:
-            self._made[key] = name = self._new_name()
-            self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
-        return self._made[key]
-
-    def constant(self, values: Any, dtype: Any = None) -> str:
-        array = np.asarray(values, dtype)
-        key = (array.dtype.str, array.shape, array.tobytes())
-        if key not in self._made:
-            self._made[key] = name = self._new_name()
-            self._constants.append(numpy_helper.from_array(array, name))
-        return self._made[key]
-
-    def whole(self, values: Any) -> str:
-        return self.constant(values, np.int64)
 
     def number(self, value: float) -> str:
         return self.constant(value, np.float64)
@@ -144,24 +123,21 @@ class Onnx(Syntax):
         is_listed = np.isin(np.arange(len(self.columns[column].labels) + 1), codes)
         unseen = [(self.missing(column), self.number(UNSEEN_CODE))]
         codes_read = self.choice(unseen, self.inputs[column])
-        places = self._as(TensorProto.INT64, codes_read)
+        places = self._graph.cast(codes_read, TensorProto.INT64)
         return self.op("Gather", self.constant(is_listed), places)
 
     def outside(self, column: int, codes: Sequence[int]) -> str:
         return self.op("Not", self.among(column, codes))
 
-    def _new_name(self) -> str:
-        return f"{self._prefix}{next(self._numbers)}"
-
-    def _as(self, kind: int, values: str) -> str:
-        return self.op("Cast", values, to=kind)
+    def _doubles(self, values: str) -> str:
+        return self._graph.cast(values, TensorProto.DOUBLE)
 
     def _side_by_side(self, columns: Sequence[str]) -> str:
         return self.op("Concat", *(self.op("Expand", c, self._shape) for c in columns), axis=1)
 
     def _output(self, name: str, values: str, kind: int, *widths: int) -> onnx.ValueInfoProto:
         name = unlike(name, self.model.schema.names)
-        self._nodes.append(helper.make_node("Identity", [values], [name]))
+        self._graph.nodes.append(helper.make_node("Identity", [values], [name]))
         return helper.make_tensor_value_info(name, kind, ["rows", *widths])
 
     def _read(self, index: int) -> str:
@@ -180,7 +156,7 @@ class Onnx(Syntax):
         if is_double:
             matches = self.op("Equal", given, self.constant(column.labels, np.float64))
             ordinals = self.constant(np.arange(1.0, len(column.labels) + 1)[:, None])
-            ordinal = self.op("MatMul", self._as(TensorProto.DOUBLE, matches), ordinals)
+            ordinal = self.op("MatMul", self._doubles(matches), ordinals)
             value, is_missing = self.op("Sub", ordinal, self.number(1.0)), self.op("IsNaN", given)
         elif kind == "text":
             if "" in column.labels:
@@ -188,12 +164,12 @@ class Onnx(Syntax):
             codes = self.op(
                 "LabelEncoder",
                 given,
-                domain="ai.onnx.ml",
+                domain=ML,
                 keys_strings=["", *map(label_text, column.labels)],
                 values_int64s=[-2, *range(len(column.labels))],
                 default_int64=int(UNSEEN_CODE),
             )
-            value = self._as(TensorProto.DOUBLE, codes)
+            value = self._doubles(codes)
             is_missing = self.op("Equal", codes, self.whole(-2))
         else:
             if column.origin >= 2**63:
@@ -202,7 +178,7 @@ class Onnx(Syntax):
             high = self.op("Div", given, self.whole(2**32))
             low = self.op("Sub", given, self.op("Mul", high, self.whole(2**32)))
             high, low = (
-                self._as(TensorProto.DOUBLE, self.op("Sub", half, self.whole(own)))
+                self._doubles(self.op("Sub", half, self.whole(own)))
                 for half, own in zip((high, low), divmod(column.origin, 2**32), strict=True)
             )
             value = self.op("Add", self.op("Mul", high, self.number(2.0**32)), low)
@@ -231,7 +207,10 @@ class Onnx(Syntax):
     def _added(self, addends: list[Addend]) -> Iterator[tuple[range, str]]:
         """Yield each range of totals, with the sum of the trees that add to it."""
         jumps = Jumps(addends)
-        leaves = self._leaves(jumps)
+        cells = self._side_by_side(list(self.inputs.values()))
+        place_of = {column: place for place, column in enumerate(self.inputs)}
+        n_nodes = sum(len(addend.values) for addend in addends)
+        leaves = leaves_of(self._graph, jumps, cells, place_of, n_nodes)
         by_slots: dict[range, list[int]] = {}
         for index, addend in enumerate(addends):
             by_slots.setdefault(addend.slots, []).append(index)
@@ -253,50 +232,3 @@ class Onnx(Syntax):
                 coefficients[leaf, place_of[term]] += coefficient
         row = self.op("Unsqueeze", self._side_by_side(terms), self.whole([2]))
         return self.op("MatMul", self.op("Gather", self.constant(coefficients), leaves), row)
-
-    def _leaves(self, jumps: Jumps) -> str:
-        """Return (rows, trees): the leaves. Every row takes a step down every tree at once."""
-        cuts, columns, *targets = zip(*jumps.steps, strict=True)
-        place_of = dict(zip(self.inputs, count()))
-        tables = [
-            self.constant(cuts, np.float64),
-            self.whole([place_of.get(column, 0) for column in columns]),
-            self.whole(np.concatenate(targets)),
-        ]
-        cells = self._side_by_side(list(self.inputs.values()))
-        roots = self.op(
-            "Add", self.op("Expand", self.whole(0), self._shape), self.whole(jumps.roots)
-        )
-        shape, flat = self.op("Shape", roots), self.whole([-1])
-        outer_nodes, self._nodes = self._nodes, []
-        turn, going, at = (self._new_name() for _ in range(3))
-        place = self.op("GatherElements", tables[1], at)
-        value = self.op(
-            "GatherElements", cells, self.op("Reshape", place, shape, allowzero=1), axis=1
-        )
-        value = self.op("Reshape", value, flat)
-        is_high = self.op("Greater", value, self.op("GatherElements", tables[0], at))
-        way = self.op("Mul", self._as(TensorProto.INT64, is_high), self.whole(len(cuts)))
-        way = self.op("Where", self.op("IsNaN", value), self.whole(2 * len(cuts)), way)
-        following = self.op("GatherElements", tables[2], self.op("Add", at, way))
-        furthest = self.op(
-            "ReduceMax", self.op("Concat", following, self.whole([0]), axis=0), keepdims=0
-        )
-        goes_on = self.op("GreaterOrEqual", furthest, self.whole(len(jumps.leaves)))
-        declared = helper.make_tensor_value_info
-        body = helper.make_graph(
-            self._nodes,
-            "step",
-            [
-                declared(turn, TensorProto.INT64, []),
-                declared(going, TensorProto.BOOL, []),
-                declared(at, TensorProto.INT64, [None]),
-            ],
-            [
-                declared(goes_on, TensorProto.BOOL, []),
-                declared(following, TensorProto.INT64, [None]),
-            ],
-        )
-        self._nodes = outer_nodes
-        ends = self.op("Loop", "", self.constant(True), self.op("Reshape", roots, flat), body=body)
-        return self.op("Reshape", ends, shape, allowzero=1)

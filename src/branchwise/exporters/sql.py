@@ -2,9 +2,11 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from types import MappingProxyType
+from typing import NamedTuple
 
 from branchwise.data.schema import TICKS_PER_SECOND, Column, Label
 from branchwise.errors import option
@@ -15,13 +17,19 @@ from branchwise.exporters.walking import Case
 
 _MOST_COLUMNS = 1600  # PostgreSQL allows 1,664 in a query, and SQLite 2,000.
 _UNWRITABLE = re.compile("[\0\ud800-\udfff]")
+_MENTION = re.compile(r"\0(\d+)\0")  # Stands for a bound value. Users' text cannot hold a NUL.
+
+
+class _Bound(NamedTuple):
+    stage: int
+    name: str
+    value: str
 
 
 class _Sql(Expression):
     """Values that are used twice are worked out once, in the stages of a subquery."""
 
     QUOTE = '"'
-    READINGS: Mapping[str, str]
     FENCE: str  # Stops the planner from copying a stage into each place that uses it.
     ALL, ANY, LARGEST = ("", " AND ", ""), ("", " OR ", ""), ("greatest(", ", ", ")")
     SIGNS = MappingProxyType({"==": "="})
@@ -35,7 +43,8 @@ class _Sql(Expression):
     def __init__(self, plan: Plan, renamed: Mapping[int, str]) -> None:
         super().__init__(plan.model)
         self.plan = plan
-        self._stages: list[dict[str, str]] = []
+        self._bound: list[_Bound] = []
+        self._first_stage: list[str] = []
         self._in_table = [renamed.get(i, column.name) for i, column in enumerate(self.columns)]
         self._names = Names(self._in_table)
         self._check_names()
@@ -66,11 +75,11 @@ class _Sql(Expression):
             per_second=TICKS_PER_SECOND[column.unit],
             per_microsecond=TICKS_PER_SECOND[column.unit] // 10**6,
             less=f" - {column.origin}" if column.origin else "",
-            stamp="timestamp" if column.zone is None else "timestamptz",
         )
 
     def form_of(self, column: Column) -> str:
-        return self.READINGS[reading(column)]
+        """Return how a column is read, as a template for `read`."""
+        raise NotImplementedError
 
     def text(self, text: str) -> str:
         if _UNWRITABLE.search(text):
@@ -78,8 +87,9 @@ class _Sql(Expression):
         return "'" + text.replace("'", "''") + "'"
 
     def bind(self, values: Mapping[str, str]) -> list[str]:
-        self._stages.append({self._names.new(name): value for name, value in values.items()})
-        return list(self._stages[-1])
+        first = len(self._bound)
+        self._bound += (_Bound(first, self._names.new(n), value) for n, value in values.items())
+        return [f"\0{index}\0" for index in range(first, len(self._bound))]
 
     def choice(self, cases: Sequence[tuple[str, str]], otherwise: str) -> str:
         whens = "".join(f"WHEN {condition} THEN {value} " for condition, value in cases)
@@ -98,22 +108,30 @@ class _Sql(Expression):
 
     def source(self, of_class: int | None) -> str:
         result = self.result(self.plan, of_class)
-        stages: list[dict[str, str]] = []
-        for stage in reversed(self._stages):
-            later = " ".join([result, *(value for kept in stages for value in kept.values())])
-            if result in stage:
-                result = stage[result]
-            elif kept := {name: value for name, value in stage.items() if name in later}:
-                stages.insert(0, kept)
+        n_uses = Counter(map(int, _MENTION.findall(result)))
+        for index in reversed(range(len(self._bound))):
+            n_uses.update(
+                map(int, _MENTION.findall(self._bound[index].value) if n_uses[index] else ())
+            )
+
+        def resolved(mention: re.Match[str]) -> str:
+            _, name, value = self._bound[index := int(mention[1])]
+            return name if n_uses[index] > 1 else _MENTION.sub(resolved, tight(value))
+
+        by_stage = {-1: self._first_stage} if self._first_stage else {}
+        for index, (stage, name, value) in enumerate(self._bound):
+            if n_uses[index] > 1:
+                by_stage.setdefault(stage, []).append(f"{_MENTION.sub(resolved, value)} AS {name}")
+        stages, result = list(by_stage.values()), _MENTION.sub(resolved, tight(result))
         if not stages:
-            return tight(result)
+            return result
         if (n_columns := sum(map(len, stages))) > _MOST_COLUMNS:
             raise self.refusal(
                 f"it needs {n_columns:,} columns, and the limit is {_MOST_COLUMNS:,}"
             )
         queries = []
-        for number, stage in enumerate(stages, 1):
-            values = ",\n".join(f"{value} AS {name}" for name, value in stage.items())
+        for number, items in enumerate(stages, 1):
+            values = ",\n".join(items)
             query = f" *,\n{values}\nFROM step_{number - 1}" if number > 1 else f"\n{values}\n"
             queries.append(f"step_{number} AS (SELECT{query}{self.FENCE})")
         return "(WITH " + ",\n".join(queries) + f"\nSELECT {result}\nFROM step_{len(stages)})"
@@ -149,11 +167,11 @@ class Sqlite(_Sql):
 
     def __init__(self, plan: Plan, renamed: Mapping[int, str]) -> None:
         super().__init__(plan, renamed)
-        self._stages.append({self.quoted(i): value for i, value in self.inputs.items()})
+        self._first_stage = [f"{value} AS {self.quoted(i)}" for i, value in self.inputs.items()]
         self.inputs = {column: self.quoted(column) for column in self.inputs}
 
     def form_of(self, column: Column) -> str:
-        return "CAST({x} AS TEXT)" if "" in column.labels else super().form_of(column)
+        return "CAST({x} AS TEXT)" if "" in column.labels else self.READINGS[reading(column)]
 
     def exact(self, value: float) -> str:
         """SQLite can misread a decimal that is nearly halfway between two floats, or far from 1."""
@@ -169,26 +187,40 @@ class Sqlite(_Sql):
         return repr(value) if error <= 0.49 * math.ulp(value * 0.9999) else f"{value:.17e}"
 
 
-class DuckDb(_Sql):
-    TITLE = "DuckDB"
-    _COUNT = "(epoch_us({{x}}::{0})::hugeint * {{per_microsecond}}{{less}})::double"
-    READINGS = MappingProxyType(
-        {
-            "number": "nullif({x}::double, 'NaN')",
-            "whole": "({x}::hugeint{less})::double",
+class _Typed(_Sql):
+    """A database whose columns have types, and in which NaN is above every number."""
+
+    COUNT: str  # Of a time's units, less its origin, for a given type.
+    WHOLE: str
+
+    def form_of(self, column: Column) -> str:
+        stamp = "timestamp" if column.zone is None else "timestamptz"
+        kind = reading(column)
+        if time_type := {"datetime": stamp, "duration": "interval", "clock": "time"}.get(kind):
+            return self.COUNT.replace("{type}", time_type)
+        return {
+            "number": "nullif({x}::float8, 'NaN')",
+            "whole": self.WHOLE,
             "text": "{x}::text",
             "flag": "{x}::boolean::integer",
             "date": "({x}::date - DATE '1970-01-01')",
-            "datetime": _COUNT.format("{stamp}"),
-            "duration": _COUNT.format("interval"),
-            "clock": _COUNT.format("time"),
-        }
-    )
+        }[kind]
+
+    def cut(self, column: int, sign: str, value: float) -> str:
+        if "<" in sign and reading(self.columns[column]) == "number":
+            return self.comparison(f"{self.quoted(column)}::float8", sign, self.exact(value))
+        return super().cut(column, sign, value)
+
+
+class DuckDb(_Typed):
+    TITLE = "DuckDB"
+    COUNT = "(epoch_us({x}::{type})::hugeint * {per_microsecond}{less})::float8"
+    WHOLE = "({x}::hugeint{less})::float8"
     FENCE = ""
 
     def form_of(self, column: Column) -> str:
         if (column.kind, column.unit, column.zone) == ("datetime", "ns", None):
-            return "(epoch_ns({x}::timestamp_ns)::hugeint{less})::double"
+            return "(epoch_ns({x}::timestamp_ns)::hugeint{less})::float8"
         return super().form_of(column)
 
     def digits(self, value: float) -> str:
@@ -196,21 +228,10 @@ class DuckDb(_Sql):
         return repr(value) if "e" in repr(value) else f"{value!r}e0"
 
 
-class PostgreSql(_Sql):
+class PostgreSql(_Typed):
     TITLE = "PostgreSQL"
-    _COUNT = "(extract(epoch FROM {{x}}::{0}) * {{per_second}}{{less}})::float8"
-    READINGS = MappingProxyType(
-        {
-            "number": "nullif({x}::float8, 'NaN')",
-            "whole": "({x}::numeric{less})::float8",
-            "text": "{x}::text",
-            "flag": "{x}::boolean::integer",
-            "date": "({x}::date - DATE '1970-01-01')",
-            "datetime": _COUNT.format("{stamp}"),
-            "duration": _COUNT.format("interval"),
-            "clock": _COUNT.format("time"),
-        }
-    )
+    COUNT = "(extract(epoch FROM {x}::{type}) * {per_second}{less})::float8"
+    WHOLE = "({x}::numeric{less})::float8"
     FENCE = " OFFSET 0"
     EXP = "exp(least(greatest({0}, -600), 600))"  # Underflow is an error here.
 

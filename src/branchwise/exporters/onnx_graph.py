@@ -1,0 +1,134 @@
+"""Building an ONNX graph, and finding in it the leaves that rows reach."""
+
+from collections.abc import Mapping, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, TensorProto, helper, numpy_helper
+
+from branchwise.exporters.jumps import Jumps
+
+ML = "ai.onnx.ml"
+_MOST_COPIES = 8
+_MOST_LEAVES = 2**24  # The tree operator answers in 32-bit floats.
+
+
+class Graph:
+    """Tensors go by their names. An operator or constant that is asked for twice is added once."""
+
+    def __init__(self, taken: Sequence[str]) -> None:
+        prefix = "_" * (1 + max(len(name) - len(name.lstrip("_")) for name in taken))
+        self.names = (f"{prefix}{number}" for number in count())
+        self.nodes: list[NodeProto] = []
+        self._constants: list[TensorProto] = []
+        self._made: dict[object, str] = {}
+        self._read: set[str] = set()
+
+    def op(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        # The larger attributes follow from the inputs.
+        key = (operator, inputs, *(pair for pair in attributes.items() if isinstance(pair[1], int)))
+        if key not in self._made:
+            self._made[key] = next(self.names)
+            self.nodes.append(helper.make_node(operator, inputs, [self._made[key]], **attributes))
+            self._read.update(inputs)
+        return self._made[key]
+
+    def constant(self, values: Any, dtype: Any = None) -> str:
+        array = np.asarray(values, dtype)
+        key = (array.dtype.str, array.shape, array.tobytes())
+        if key not in self._made:
+            self._made[key] = next(self.names)
+            self._constants.append(numpy_helper.from_array(array, self._made[key]))
+        return self._made[key]
+
+    def whole(self, values: Any) -> str:
+        return self.constant(values, np.int64)
+
+    def cast(self, values: str, kind: int) -> str:
+        return self.op("Cast", values, to=kind)
+
+    def used_constants(self) -> list[TensorProto]:
+        return [constant for constant in self._constants if constant.name in self._read]
+
+
+def leaves_of(
+    graph: Graph, jumps: Jumps, cells: str, place_of: Mapping[int, int], n_nodes: int
+) -> str:
+    """Return (rows, trees): the leaves. `place_of` says where each column is in `cells`.
+
+    The standard's tree operator is far faster than a loop, but none of its branches may join again,
+    as those of label sets and surrogates do. It is used unless that takes too many copies.
+    """
+    sizes = [1] * len(jumps.leaves)
+    for _, _, low, high, missing in jumps.steps[len(sizes) :]:
+        sizes.append(1 + sizes[low] + sizes[high] + sizes[missing] * (missing not in (low, high)))
+    is_small = sum(sizes[root] for root in jumps.roots) <= _MOST_COPIES * n_nodes
+    find = _by_operator if is_small and len(jumps.leaves) <= _MOST_LEAVES else _by_loop
+    return find(graph, jumps, cells, place_of)
+
+
+def _by_operator(graph: Graph, jumps: Jumps, cells: str, place_of: Mapping[int, int]) -> str:
+    nodes, ends = [], []
+    for tree, root in enumerate(jumps.roots):
+        # A step with a third way for gaps is two nodes. The second is listed as its complement.
+        listed = [root]
+        for node, at in enumerate(listed):
+            if 0 <= at < len(jumps.leaves):
+                nodes.append((tree, node, "LEAF", 0, 0.0, 0, 0, 0))
+                ends.append((tree, node, float(at)))
+                continue
+            cut, column, low, high, missing = jumps.steps[max(at, ~at)]
+            mode, ways = ("BRANCH_LEQ", [low, high]) if at >= 0 else ("BRANCH_GT", [high, missing])
+            if at >= 0 and missing not in ways:
+                ways[1] = ~at
+            first, takes_gaps = len(listed), int(ways[0] == missing)
+            nodes.append((tree, node, mode, place_of[column], cut, first, first + 1, takes_gaps))
+            listed += ways
+    trees, numbers, modes, places, cuts, if_true, if_false, gaps = zip(*nodes, strict=True)
+    end_trees, end_numbers, leaves = zip(*ends, strict=True)
+    found = graph.op(
+        "TreeEnsembleRegressor",
+        cells,
+        domain=ML,
+        n_targets=len(jumps.roots),
+        nodes_treeids=trees,
+        nodes_nodeids=numbers,
+        nodes_modes=modes,
+        nodes_featureids=places,
+        nodes_values_as_tensor=numpy_helper.from_array(np.array(cuts, np.float64)),
+        nodes_truenodeids=if_true,
+        nodes_falsenodeids=if_false,
+        nodes_missing_value_tracks_true=gaps,
+        target_treeids=end_trees,
+        target_nodeids=end_numbers,
+        target_ids=end_trees,
+        target_weights=leaves,
+    )
+    return graph.cast(found, TensorProto.INT64)
+
+
+def _by_loop(graph: Graph, jumps: Jumps, cells: str, place_of: Mapping[int, int]) -> str:
+    """Every row takes a step down every tree at once."""
+    op, whole = graph.op, graph.whole
+    cuts, columns, *targets = zip(*jumps.steps, strict=True)
+    shape = op("Concat", op("Shape", cells, end=1), whole([len(jumps.roots)]), axis=0)
+    roots = op("Reshape", op("Expand", whole(jumps.roots), shape), whole([-1]))
+
+    outer_nodes, graph.nodes = graph.nodes, []
+    turn, going, at = (next(graph.names) for _ in range(3))
+    places = op("GatherElements", whole([place_of.get(column, 0) for column in columns]), at)
+    values = op("GatherElements", cells, op("Reshape", places, shape, allowzero=1), axis=1)
+    values = op("Reshape", values, whole([-1]))
+    is_high = op("Greater", values, op("GatherElements", graph.constant(cuts, np.float64), at))
+    way = op("Mul", graph.cast(is_high, TensorProto.INT64), whole(len(cuts)))
+    way = op("Where", op("IsNaN", values), whole(2 * len(cuts)), way)
+    following = op("GatherElements", whole(np.concatenate(targets)), op("Add", at, way))
+    furthest = op("ReduceMax", op("Concat", following, whole([0]), axis=0), keepdims=0)
+    goes_on = op("GreaterOrEqual", furthest, whole(len(jumps.leaves)))
+    declared, flag, index = helper.make_tensor_value_info, TensorProto.BOOL, TensorProto.INT64
+    inputs = [declared(turn, index, []), declared(going, flag, []), declared(at, index, [None])]
+    outputs = [declared(goes_on, flag, []), declared(following, index, [None])]
+    body, graph.nodes = helper.make_graph(graph.nodes, "step", inputs, outputs), outer_nodes
+
+    return op("Reshape", op("Loop", "", graph.constant(True), roots, body=body), shape, allowzero=1)
