@@ -62,6 +62,8 @@ def prune(
     model, reasons = as_model(model), []
     if (X is None) != (y is None):
         raise BranchwiseError("Pruning on held-out rows needs both X and y.")
+    if model.stakes is not None:
+        raise BranchwiseError("A policy is not pruned. Prune its classifier, and derive it again.")
     if model.combination == "rules":
         raise BranchwiseError("A set of rules has no branches to prune.")
     by_risk = any(given is not None for given in (X, alpha, max_leaf_nodes))
