@@ -13,7 +13,7 @@ from branchwise.growth.boxes.state import BETTER, Box, Cases, Groups, Limits, fi
 from branchwise.growth.state import Record
 from branchwise.model.soft import share_below
 from branchwise.runtime.arrays import Array, Bools, Floats, Indices, Ints
-from branchwise.runtime.compiling import inlined, subroutine, unsigned
+from branchwise.runtime.compiling import inlined, signed, subroutine, unsigned
 
 _MOST_ORDERINGS = 6  # Labels are ordered by their share of each of so many commonest classes.
 _EDGE = np.dtype(
@@ -93,18 +93,8 @@ class Clouds(NamedTuple):
             if gain > node["gain"] * BETTER:
                 node["gain"], node["column"], node["first_gets_gaps"] = gain, column, 0.0
                 node["cut"], node["n_points"], node["other_branch"] = high, 0, 0
-        _sweep(
-            self.edges,
-            self.pieces[: n_known + 1],
-            self.sums,
-            node,
-            column,
-            self.is_crisp[column],
-            low,
-            high,
-            gap_weight,
-            least,
-        )
+        line = _Line(column, self.is_crisp[column], low, high, gap_weight, least)
+        _sweep_any(self.edges, self.pieces[: n_known + 1], self.sums, node, line)
 
     def label_key(self, groups: Groups, group: int, ordering: int) -> float:
         weight = groups.weights[group]
@@ -134,51 +124,87 @@ def _gain(means: Floats, sums: Floats, weight: float, total: float) -> float:
     return squares * total / (weight * (total - weight))
 
 
+class _Line(NamedTuple):
+    """One column in one node."""
+
+    column: int
+    is_crisp: bool
+    low: float
+    high: float
+    gap_weight: float
+    least: float
+
+
 @subroutine
+def _sweep_any(edges: Array, pieces: Array, room: Floats, node: Record, line: _Line) -> None:
+    """The usual case is compiled with its sizes known, which removes the inner loops."""
+    if len(edges) == 2 and room.shape[1] == 1 and not line.gap_weight and not line.is_crisp:
+        _sweep(edges, pieces, room, node, line, 2, 1, 1)
+    else:
+        n_sides = 1 + (line.gap_weight > 0)
+        _sweep(edges, pieces, room, node, line, len(edges), room.shape[1], n_sides)
+
+
+@inlined
 def _sweep(
     edges: Array,
     pieces: Array,
     room: Floats,
     node: Record,
-    column: int,
-    is_crisp: bool,
-    low: float,
-    high: float,
-    gap_weight: float,
-    least: float,
+    line: _Line,
+    n_edges: int,
+    width: int,
+    n_sides: int,
 ) -> None:
-    """Move a cut from edge to edge, keeping the sums below it and how fast they change."""
+    """Move a cut from edge to edge, keeping the sums below it and how fast they change.
+
+    The first slot has variables of its own, so that they stay in registers.
+    """
     means, sums, slopes, gaps = room[0], room[1], room[2], room[3]
-    total, n_boxes = node["weight"], len(edges) // 2
+    column, is_crisp, cut, high, gap_weight, least = line
+    total, mean = node["weight"], means[0]
     fill(sums, 0.0)
     fill(slopes, 0.0)
     for edge in edges:
         edge["head"], edge["next"] = 0, pieces[0]["value"] + edge["offset"]
-    cut, weight, slope, n_open, is_best = low, 0.0, 0.0, 0, False
+    weight = slope = sum_0 = slope_0 = 0.0
+    n_open, is_best, reach = 0, False, edges[-1]["offset"]
+    n_opened = n_closed = unsigned(
+        0
+    )  # A single box needs only these, in place of the edges' heads.
     most_known, to_beat = (total - gap_weight) / BETTER, node["gain"] * BETTER / total
-    for _ in range((len(pieces) - 1) * len(edges)):
-        kind = 0
-        for other in range(1, len(edges)):
-            kind = other if edges[other]["next"] < edges[unsigned(kind)]["next"] else kind
-        edge = edges[unsigned(kind)]
-        reached = min(edge["next"], high)
+    for _ in range((len(pieces) - 1) * n_edges):
+        if n_edges == 2:
+            opens, closes = pieces[n_opened]["value"] - reach, pieces[n_closed]["value"] + reach
+            kind, nearest = signed(closes < opens), min(opens, closes)
+            head = n_opened - (n_opened - n_closed) * unsigned(kind)
+            n_opened, n_closed = n_opened + unsigned(1 - kind), n_closed + unsigned(kind)
+        else:
+            kind, nearest = 0, edges[0]["next"]
+            for other in range(1, n_edges):
+                kind = other if edges[other]["next"] < nearest else kind
+                nearest = min(nearest, edges[other]["next"])
+            edge = edges[unsigned(kind)]
+            head, edge["head"] = edge["head"], edge["head"] + unsigned(1)
+            edge["next"] = pieces[edge["head"]]["value"] + edge["offset"]
+        reached = min(nearest, high)
         if not n_open:
             # Nothing lies between here and the last edge, so a cut there belongs in the middle.
             if is_best:
                 node["above"], node["cut"], is_best = reached, (cut + reached) / 2, False
-            cut, slope = max(cut, reached), 0.0
+            cut, slope, slope_0 = max(cut, reached), 0.0, 0.0
             fill(slopes, 0.0)
         elif reached > cut:
             distance, cut, is_best = reached - cut, reached, False
-            weight += slope * distance
-            for slot in range(len(sums)):
+            weight, sum_0 = weight + slope * distance, sum_0 + slope_0 * distance
+            for slot in range(1, width):
                 sums[slot] += slopes[slot] * distance
             if weight >= most_known:
                 return
-            is_clear = not is_crisp or (kind >= n_boxes and edge["offset"] == edges[-1]["offset"])
-            for with_gaps in range((1 + (gap_weight > 0)) * is_clear):
-                first, squares = weight + with_gaps * gap_weight, 0.0
-                for slot in range(len(sums)):
+            for with_gaps in range(n_sides if not is_crisp or kind == n_edges - 1 else 0):
+                first = weight + gap_weight if with_gaps else weight
+                squares = ((sum_0 + gaps[0] if with_gaps else sum_0) - first * mean) ** 2
+                for slot in range(1, width):
                     squares += (sums[slot] + with_gaps * gaps[slot] - first * means[slot]) ** 2
                 balance = first * (total - first)
                 if squares > to_beat * balance and min(first, total - first) >= least:
@@ -187,10 +213,12 @@ def _sweep(
                     node["first_gets_gaps"] = with_gaps if gap_weight else first >= total / 2
                     node["n_points"], node["other_branch"] = 1, 1
                     to_beat, is_best = squares / balance * BETTER, True
-        piece = pieces[edge["head"]]
-        change = piece["rate"] * edge["step"]
+        piece = pieces[head]
+        change = piece["rate"] * edges[unsigned(kind)]["step"]
         slope += change
-        slopes[piece["slot"]] += change * piece["target"]
-        n_open += 1 if kind < n_boxes else -1
-        edge["head"] += unsigned(1)
-        edge["next"] = pieces[edge["head"]]["value"] + edge["offset"]
+        if width == 1:
+            slope_0 += change * piece["target"]
+        else:
+            slopes[piece["slot"]] += change * piece["target"]
+            slope_0 = slopes[0]
+        n_open += 1 if 2 * kind < n_edges else -1
