@@ -7,6 +7,7 @@ from itertools import combinations
 from statistics import NormalDist
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from sklearn import datasets
@@ -206,6 +207,15 @@ def test_a_cut_is_centred_where_nothing_lies():
     X, y = [[0.0], [1.0], [9.0], [10.0]], [0, 0, 1, 1]
     tree = bw.KernelTreeClassifier(bandwidth={0: 1}, prune=None).fit(X, y).model_.tree
     assert tree.splits.points.tolist() == [5.0]
+
+
+def test_ordered_labels_are_spread_but_cut_only_between_labels():
+    sizes = ["S", "M", "L", "XL"]
+    X = pd.DataFrame({"size": pd.Categorical(sizes * 30, sizes, True)})
+    fitted = bw.KernelTreeRegressor(bandwidth=2, prune=None).fit(X, [9, 0, 1, 2] * 30)
+    tree, shares = fitted.model_.tree, memberships(fitted, X)
+    assert sorted(tree.splits.points) == [0, 1, 2]
+    assert fitted.predict(X) == pytest.approx(shares[tree.is_leaf].T @ tree.value[tree.is_leaf, 0])
 
 
 @pytest.mark.parametrize("wild", [1e9, -1e300, np.inf])

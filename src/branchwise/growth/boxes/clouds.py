@@ -12,6 +12,7 @@ import numpy as np
 from branchwise.growth.boxes.state import BETTER, Box, Cases, Groups, Limits, fill
 from branchwise.growth.state import Record
 from branchwise.model.soft import share_below
+from branchwise.model.tree import Kernel
 from branchwise.runtime.arrays import Array, Bools, Floats, Indices, Ints
 from branchwise.runtime.compiling import inlined, signed, subroutine, unsigned
 
@@ -30,17 +31,19 @@ class Clouds(NamedTuple):
     reaches: Floats
     shares: Floats
     is_crisp: Bools  # By column: whether a cut must stay clear of the kernels.
+    limits: Floats  # (2, n_columns): a cut must lie between these.
     edges: Array
     pieces: Array  # One column's, in order.
     sums: Floats  # (4, slots)
     commonest: Ints
 
     @staticmethod
-    def of(reaches: Floats, shares: Floats, is_crisp: Bools, n_rows: int, width: int) -> "Clouds":
+    def of(kernel: Kernel, limits: Floats, n_rows: int, width: int) -> "Clouds":
+        bandwidths, reaches, shares = kernel
         edges, heights = np.zeros(2 * len(reaches), _EDGE), shares / (2 * reaches)
         edges["offset"], edges["step"] = np.append(-reaches, reaches), np.append(heights, -heights)
         room = np.zeros(n_rows + 1, _PIECE), np.zeros((4, width)), np.zeros(width, np.int64)
-        return Clouds(reaches, shares, is_crisp, edges, *room)
+        return Clouds(reaches, shares, bandwidths == 0, limits, edges, *room)
 
     def open_box(self, cases: Cases, box: Box, node: Record, limits: Limits) -> int:
         means, totals, risk, squared_masses = self.sums[0], self.sums[1], 0.0, 0.0
@@ -93,7 +96,8 @@ class Clouds(NamedTuple):
             if gain > node["gain"] * BETTER:
                 node["gain"], node["column"], node["first_gets_gaps"] = gain, column, 0.0
                 node["cut"], node["n_points"], node["other_branch"] = high, 0, 0
-        line = _Line(column, self.is_crisp[column], low, high, gap_weight, least)
+        limits = self.limits[0, column], self.limits[1, column]
+        line = _Line(column, self.is_crisp[column], low, high, gap_weight, least, limits)
         _sweep_any(self.edges, self.pieces[: n_known + 1], self.sums, node, line)
 
     def label_key(self, groups: Groups, group: int, ordering: int) -> float:
@@ -133,6 +137,7 @@ class _Line(NamedTuple):
     high: float
     gap_weight: float
     least: float
+    limits: tuple[float, float]
 
 
 @subroutine
@@ -161,7 +166,7 @@ def _sweep(
     The first slot has variables of its own, so that they stay in registers.
     """
     means, sums, slopes, gaps = room[0], room[1], room[2], room[3]
-    column, is_crisp, cut, high, gap_weight, least = line
+    column, is_crisp, cut, high, gap_weight, least, limits = line
     total, mean = node["weight"], means[0]
     fill(sums, 0.0)
     fill(slopes, 0.0)
@@ -207,7 +212,11 @@ def _sweep(
                 for slot in range(1, width):
                     squares += (sums[slot] + with_gaps * gaps[slot] - first * means[slot]) ** 2
                 balance = first * (total - first)
-                if squares > to_beat * balance and min(first, total - first) >= least:
+                if (
+                    squares > to_beat * balance
+                    and min(first, total - first) >= least
+                    and limits[0] < cut < limits[1]
+                ):
                     node["gain"], node["column"] = squares * total / balance, column
                     node["below"] = node["above"] = node["cut"] = cut
                     node["first_gets_gaps"] = with_gaps if gap_weight else first >= total / 2

@@ -37,10 +37,10 @@ def spreads_of(table: Sorted) -> Floats:
         values = table.values[column, order]
         is_finite = np.isfinite(values)
         values, weights = values[is_finite], table.dataset.weights_of(order[is_finite])
-        if len(values) and values[0] < values[-1]:
+        if len(values) and values[0] / 2 < values[-1] / 2:
             running = weights.cumsum()
             low, high = values[running.searchsorted(running[-1] * np.array([0.1, 0.9]))]
-            low, high = (low, high) if low < high else values[[0, -1]]
+            low, high = (low, high) if low / 2 < high / 2 else values[[0, -1]]
             # In units of this range, no square overflows.
             unit = high / 2 - low / 2
             values = ((values / 2 - low / 2) / unit).clip(-2, 3)
@@ -67,6 +67,10 @@ class Spreader:
             targets *= np.sqrt(n_classes or 1)
         blur = kernel.bandwidths * dataset.is_nominal
         cases = table.cases(self._places(), n_grains, slots, targets, blur)
+        # A kernel reaches past the last label or time of day, where a cut would have no name.
+        self._limits = np.array([[-np.inf], [np.inf]]).repeat(len(blur), axis=1)
+        for column in dataset.whole_columns:
+            self._limits[:, column] = 0, np.nan_to_num(cases.values[column, dataset.members]).max()
         self._grower = BoxGrower(
             table, cases, limits, n_classes if n_classes > 2 else 1, self._values_at
         )
@@ -100,7 +104,7 @@ class Spreader:
 
     def grow(self, members: Ints, team: Team) -> Tree:
         grower, kernel, dataset = self._grower, self.kernel, self._table.dataset
-        judge = Clouds.of(*kernel[1:], kernel.bandwidths == 0, len(members), grower.width)
+        judge = Clouds.of(kernel, self._limits, len(members), grower.width)
         n_labels = np.diff(grower.cases.label_start)
         sides = (
             np.where(dataset.is_nominal, 0, -np.inf),
