@@ -1,4 +1,4 @@
-"""Small trees' accuracy, and the speed of kernel and density trees: `python -m benchmarks.small_trees`.
+"""Small trees, and kernel and density trees: `python -m benchmarks.small_trees`.
 
 `accuracy` reads the tables in ../shared/data, and `densities` needs mlpack. All runs on one thread.
 """
@@ -19,7 +19,18 @@ from benchmarks.harness import duration, header, main, race, ratio, row
 
 _DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 # Every table of classes that has at least 50 rows.
-NAMES = "breast-cancer credit-g diabetes iris labor mushroom penguins soybean titanic vote".split()
+NAMES = [
+    "breast-cancer",
+    "credit-g",
+    "diabetes",
+    "iris",
+    "labor",
+    "mushroom",
+    "penguins",
+    "soybean",
+    "titanic",
+    "vote",
+]
 DEPTHS = {4: 3, 8: 4, 16: 5}  # The optimal tree's, by its leaves.
 TIME_LIMIT = 0.5
 SIZED = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
 from itertools import product
 from numbers import Real
 from typing import Any, NamedTuple
@@ -29,8 +30,9 @@ BANDWIDTHS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0, 1.4, 2.0)
 BLURS = (0.0, 0.05, 0.1, 0.2, 0.35, 0.5)
 MOST_LEAVES = 2048  # Unless a size is set. A row may visit them all.
 MOST_ROWS_FOR_FIVE_FOLDS, MOST_ROWS_FOR_FOLDS = 5_000, 20_000
-# The loss is flat near its least, so a much smaller tree costs only this many standard errors.
-_SLACK = 0.1
+# A kernel tames a large tree by itself, and pruning by a noisy estimate undoes that. So by default
+# it must lower the loss by this many standard errors.
+_CLEAR_GAIN = 0.5
 _ROWS_AT_ONCE = 4096
 _USUAL_TRIALS = 8
 
@@ -98,13 +100,14 @@ class _KernelTree(Boxed):
                     alphas = _prices(impurity, len(dataset.members), alphas[0])
                 folds = self._folds(sampling)
                 trials = _Trials(dataset, folds, alphas, is_soft, team, progress)
-                width, estimate = _descend(choices, width, lambda w: trials.run(spreader(w)))
+                run = cache(lambda width: trials.run(spreader(width)))
+                width = _descend(choices, width, lambda width: self._merit(run(width)))
+                estimate = run(width)
                 how = folds.description + ", one-standard-error rule" * (self.prune == "1se")
             tree = spreader(width).grow(dataset.members, team)
         steps: tuple[PruningStep, ...] = ()
         if estimate is not None and is_pruned:
-            chosen = estimate.choose(1.0 if self.prune == "1se" else _SLACK)
-            tree, steps = _pruned(_path(tree), alphas, chosen, estimate)
+            tree, steps = _pruned(_path(tree), alphas, self._chosen(estimate), estimate)
         elif alphas[0]:
             path, how = _path(tree), f"alpha {alphas[0]:g}"
             tree = path.subtree(int(path.steps_at(alphas[0])))
@@ -118,6 +121,17 @@ class _KernelTree(Boxed):
             tree = replace(tree, kernel=None)
         name = "gini" if is_classes else "squared_error"
         return self._single(dataset, tree, name, costs, pruning=how, pruning_path=steps)
+
+    def _losses(self, estimate: Estimate) -> Floats:
+        """Return the loss at each alpha, with the margin by which pruning must win."""
+        margin = _CLEAR_GAIN * estimate.standard_error[0] * (self.prune == "auto")
+        return np.append(estimate.loss[0], estimate.loss[1:] + margin)
+
+    def _merit(self, estimate: Estimate) -> float:
+        return float(self._losses(estimate).min())
+
+    def _chosen(self, estimate: Estimate) -> int:
+        return estimate._replace(loss=self._losses(estimate)).choose(1.0 * (self.prune == "1se"))
 
     def _choices(self, dataset: Dataset, spreads: Floats) -> list[tuple[float, ...]]:
         """Return the bandwidths and the blurs to choose among."""
@@ -212,23 +226,22 @@ def _nearest(choices: list[tuple[float, ...]], width: _Width) -> _Width:
 
 
 def _descend(
-    choices: list[tuple[float, ...]], width: _Width, run: Callable[[_Width], Estimate]
-) -> tuple[_Width, Estimate]:
+    choices: list[tuple[float, ...]], width: _Width, loss: Callable[[_Width], float]
+) -> _Width:
     """Step to a narrower or wider bandwidth or blur for as long as that lowers the loss."""
-    estimates, settled = {width: run(width)}, None
+    tried, settled = {width}, None
     while width != settled:
         settled = width
         for axis, step in product(range(2), (-1, 1)):
             while 0 <= (place := choices[axis].index(width[axis]) + step) < len(choices[axis]):
                 other = width._replace(**{width._fields[axis]: choices[axis][place]})
-                if other in estimates:
-                    break
-                estimates[other] = run(other)
+                is_new = other not in tried
+                tried.add(other)
                 # A narrower kernel is simpler, so it wins a tie.
-                if estimates[other].loss.min() > estimates[width].loss.min() * (1 - step * 1e-9):
+                if not is_new or loss(other) > loss(width) * (1 - step * 1e-9) - step * 1e-300:
                     break
                 width = other
-    return width, estimates[width]
+    return width
 
 
 class _Trials:
