@@ -214,7 +214,7 @@ def test_ordered_labels_are_spread_but_cut_only_between_labels():
     X = pd.DataFrame({"size": pd.Categorical(sizes * 30, sizes, True)})
     fitted = bw.KernelTreeRegressor(bandwidth=2, prune=None).fit(X, [9, 0, 1, 2] * 30)
     tree, shares = fitted.model_.tree, memberships(fitted, X)
-    assert sorted(tree.splits.points) == [0, 1, 2]
+    assert sorted(tree.splits.points) == [0, 2]  # Of the edges, only these part two labels.
     assert fitted.predict(X) == pytest.approx(shares[tree.is_leaf].T @ tree.value[tree.is_leaf, 0])
 
 
@@ -336,13 +336,11 @@ def test_what_follows_single_paths_needs_a_crisp_tree():
         bw.KernelTreeClassifier(bandwidth=0.5, prediction=kind).fit(X, y)
         for kind in ("soft", "crisp")
     )
-    for work in (
-        lambda model: bw.shap_values(model, X),
-        lambda model: bw.prune(model, X, y),
-    ):
-        assert work(crisp) is not None
-        with pytest.raises(bw.BranchwiseError, match="kernel"):
-            work(soft)
+    assert bw.prune(crisp, X, y) is not None
+    with pytest.raises(bw.BranchwiseError, match="kernel"):
+        bw.prune(soft, X, y)
+    parts = bw.shap_values(soft, X)
+    assert parts.values.sum(axis=1) + parts.base_values == pytest.approx(soft.predict_proba(X))
     assert bw.prune(soft, max_leaf_nodes=3).is_soft
 
 
