@@ -65,11 +65,11 @@ def _less(values: Array, origin: int) -> Floats:
     return np.asarray(high * 2.0**32 + low)
 
 
-def encode_into(target: Array, series: Series, column: Column) -> None:
+def encode_into(target: Array, series: Series, column: Column, is_written: bool = False) -> None:
     """Write a column's numbers, with a notice of labels that `column` lacks."""
     if column.kind == "categorical":
         labels = as_labels(series)
-        target[:] = _codes_of(labels, column)[labels.codes]
+        target[:] = _codes_of(labels, column, is_written)[labels.codes]
         return
     if isinstance(series, Labels):
         series = parse_labels(series, column)
@@ -87,7 +87,9 @@ def encode_into(target: Array, series: Series, column: Column) -> None:
 
 def _mismatch(column: Column, found: str) -> BranchwiseError:
     held = {"numeric": "numbers", "clock": "times of day"}.get(column.kind, f"{column.kind}s")
-    return BranchwiseError(f"Column {column.name!r} held {held} in training, but here has {found}.")
+    return BranchwiseError(
+        f"Column {column.name!r} holds {held} in the model, but here has {found}."
+    )
 
 
 def match_labels(given: list[Label], known: tuple[Label, ...]) -> list[int | None]:
@@ -107,7 +109,7 @@ def _loose_text(label: Label) -> str:
     return text.lower() if text.lower() in ("true", "false") else text
 
 
-def _codes_of(series: Labels, column: Column) -> Floats:
+def _codes_of(series: Labels, column: Column, is_written: bool) -> Floats:
     """Return the column's code for each of the series' labels, then NaN for a gap."""
     found = match_labels(series.labels, column.labels)
     if None in found:
@@ -115,10 +117,11 @@ def _codes_of(series: Labels, column: Column) -> Floats:
         unseen = [place for place, code in enumerate(found) if code is None and counts[place]]
         if unseen:
             fate = "are treated as missing" if column.is_ordered else "take the larger branch"
+            why = f"not seen in training. Unseen values {fate}"
             notice(
                 f"Column {column.name!r} has {listed([series.labels[place] for place in unseen])}"
-                f" in {counted(int(counts[unseen].sum()), 'row')}, not seen in training."
-                f" Unseen values {fate}."
+                f" in {counted(int(counts[unseen].sum()), 'row')},"
+                f" {'which the model does not list' if is_written else why}."
             )
     fallback = np.nan if column.is_ordered else UNSEEN_CODE
     return np.array([*(fallback if code is None else code for code in found), np.nan])
@@ -180,7 +183,9 @@ def as_matrix(numbers: object) -> Matrix:
     return DenseMatrix.of(numbers) if isinstance(numbers, np.ndarray) else SparseMatrix.of(numbers)
 
 
-def encode(table: Table, schema: Schema, needed: list[int], owner: str) -> Matrix:
+def encode(
+    table: Table, schema: Schema, needed: list[int], owner: str, is_written: bool = False
+) -> Matrix:
     """Return the matrix of new rows. Only the `needed` columns must be there, or may be read."""
     n_columns = len(schema.columns)
     by_name = schema.has_names and table.names is not None and table.names != schema.names
@@ -206,7 +211,7 @@ def encode(table: Table, schema: Schema, needed: list[int], owner: str) -> Matri
     places = find_columns(table.names or [], schema, needed) if by_name else needed
     encoded = np.empty((table.n_rows, n_columns), order="F")
     for index, place in zip(needed, places, strict=True):
-        encode_into(encoded[:, index], table.series(place), schema.columns[index])
+        encode_into(encoded[:, index], table.series(place), schema.columns[index], is_written)
     return DenseMatrix.of(encoded)
 
 

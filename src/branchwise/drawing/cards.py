@@ -16,7 +16,7 @@ Gauge = Callable[[float, float, float], list[Shape]]  # Draws a strip at x and y
 def card(
     title: str,
     terms: Sequence[str],
-    gauge: Gauge,
+    gauge: Gauge | None,
     facts: Sequence[str],
     fill: str,
     stroke: str,
@@ -30,7 +30,7 @@ def card(
         stack.shapes += equation.shapes
         stack.width, stack.y = max(stack.width, width), equation.y
     gauge_y = stack.y + 4
-    stack.y = gauge_y + _BAR_HEIGHT + 4
+    stack.y = gauge_y + _BAR_HEIGHT + 4 if gauge else stack.y + 1
     colour = MUTED if fill == PAPER else INK
     for fact in facts:
         stack.write(wrap(fact, 10.5, _TEXT_WIDTH + 14), 10.5, colour)
@@ -39,7 +39,8 @@ def card(
     box = Rect(
         -half, 0, 2 * half, height, fill, INK if is_marked else stroke, 7, 1 + 1.4 * is_marked
     )
-    return Block([box, *gauge(-inner / 2, gauge_y, inner), *stack.shapes], -half, 0, half, height)
+    strip = gauge(-inner / 2, gauge_y, inner) if gauge else []
+    return Block([box, *strip, *stack.shapes], -half, 0, half, height)
 
 
 @lru_cache(maxsize=1024)

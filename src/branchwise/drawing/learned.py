@@ -98,8 +98,11 @@ class TreeOutline:
         self._model, self._index, self._case = model, index, case
         self._answers, self._choices = Answers(model, tree), model.decide(tree.value).tolist()
         self._arrivals = {v.node: (v.column, v.condition) for v in walk(tree, model.schema)}
-        self._n_leaves = tree.totals_from_leaves(tree.is_leaf).astype(np.int64).tolist()
         self._marked = set(np.flatnonzero(case.shares[index]).tolist()) if case else set()
+        self._is_shown = ~tree.is_fallback
+        self._is_shown[list(self._marked)] = True
+        n_leaves = tree.totals_from_leaves(tree.is_leaf & self._is_shown)
+        self._n_leaves = n_leaves.astype(np.int64).tolist()
         shares = tree.weight / (tree.weight[0] or 1)
         earlier = shares.cumsum() - shares
         parents = np.maximum(tree.parent, 0)
@@ -120,7 +123,7 @@ class TreeOutline:
         self._bands = ((bands - centres.min()) / (np.ptp(centres) or 1)).clip(0, 1).tolist()
 
     def children(self, node: int) -> Sequence[int]:
-        return self._tree.children(node)
+        return [child for child in self._tree.children(node) if self._is_shown[child]]
 
     def n_leaves(self, node: int) -> int:
         return int(self._n_leaves[node])
@@ -146,7 +149,10 @@ class TreeOutline:
         line = tint(colour, 0.28 + strength) if not self._case else INK if is_marked else RULE
         width = max(self._shares[node] * _WIDEST_EDGE, _THINNEST_EDGE * (1 + is_marked))
         edge = Edge([w for w in (answer, aside) if w], line, width, self._offsets[node], is_marked)
-        body = card(title, terms, gauge, facts, fill, stroke, is_marked)
+        facts = [] if tree.is_written else facts
+        body = card(
+            title, terms, None if tree.is_written else gauge, facts, fill, stroke, is_marked
+        )
         label = answer_label((answer,), aside, is_marked)
         stand_ins = surrogate_words(tree, self._model.schema, node, _MOST_LABELS)
         lines = [title, *terms, *facts, *(f"first branch if {words}" for words in stand_ins)]
@@ -202,6 +208,10 @@ class TreeOutline:
 
     def heading(self) -> Heading:
         model, tree = self._model, self._tree
+        if tree.is_written:
+            made = f"{model.training.learner} · {counted(model.n_leaves, *self.leaf_nouns)}"
+            notes = [*_case_notes(self._case), *routing_notes([tree])]
+            return Heading(model.schema.target.name, made, (), notes)
         facts = [_learner(model), self._answers.size(0), counted(tree.n_leaves, *self.leaf_nouns)]
         if not model.is_single_tree:
             facts.insert(1, f"tree {self._index + 1} of {len(model.trees)}, which vote")

@@ -75,6 +75,8 @@ class Answers:
         return self._terms[key]
 
     def size(self, node: int) -> str:
+        if self._tree.is_written:
+            return ""
         n_rows, weight = self._tree.n_rows[node], self._tree.weight[node]
         if self._is_weighted and weight:
             return f"{counted(n_rows, 'row')}, weight {amount(weight)}"
@@ -84,6 +86,8 @@ class Answers:
     def evidence(self, node: int) -> str:
         """Return the node's size, and the share of its class or the spread of its target."""
         tree = self._tree
+        if tree.is_written:
+            return ""
         if not tree.weight[node]:
             return "no rows"
         if self._labels:
@@ -113,6 +117,8 @@ class Answers:
     def overview(self) -> str:
         """Return a line about the target as a whole."""
         name = quoted(self._model.schema.target.name)
+        if self._tree.is_written:
+            return f"{name}: {counted(self._model.n_leaves, 'leaf', 'leaves')}"
         if not self._labels:
             centre = "median" if self._model.training.impurity == "absolute_error" else "mean"
             return f"{name}: {self.size(0)}; {centre} {self.answer(0)}{self.grounds(0)}"
@@ -121,6 +127,11 @@ class Answers:
         mix = ", ".join(f"{quoted(self._labels[k])} {percent(shares[k])}" for k in order)
         rest = f" and {len(shares) - len(order):,} more" if len(shares) > len(order) else ""
         return f"{name}: {self.size(0)}; {mix}{rest}{self.grounds(0)}"
+
+
+def aside(facts: str) -> str:
+    """Return facts as they follow a line, if there are any."""
+    return f"  [{facts}]" if facts else ""
 
 
 def _variable(column: Column) -> str:

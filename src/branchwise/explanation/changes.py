@@ -99,7 +99,7 @@ def _spans(model: Model, cells: Floats) -> dict[int, float]:
 def _candidates(model: Model, cells: Floats) -> Iterator[tuple[_Move, ...]]:
     columns = model.schema.columns
     for tree in model.trees:
-        for visit in walk(tree, model.schema):
+        for visit in walk(tree, model.schema, fallbacks=False):
             if not tree.is_leaf[visit.node]:
                 continue
             unmet = [(i, c) for i, c in visit.path.items() if not holds(c, columns[i], cells[i])]

@@ -29,6 +29,7 @@ class Condition(NamedTuple):
     codes: frozenset[int] = frozenset()
     excludes_codes: bool = True  # Whether it takes all but `codes`, and so unseen labels too.
     takes_missing: bool = True
+    is_written: bool = False  # Rules have seen no labels, so they say "not in" for "or unseen".
 
     def intersection(self, other: "Condition") -> "Condition":
         a, b = sorted((self, other), key=lambda condition: condition.excludes_codes)
@@ -37,7 +38,8 @@ class Condition(NamedTuple):
         else:
             codes = a.codes - b.codes if b.excludes_codes else a.codes & b.codes
         missing = a.takes_missing and b.takes_missing
-        return Condition(max(a.low, b.low), min(a.high, b.high), codes, a.excludes_codes, missing)
+        low, high = max(a.low, b.low), min(a.high, b.high)
+        return Condition(low, high, codes, a.excludes_codes, missing, a.is_written or b.is_written)
 
     def words(self, column: Column, most_labels: int | None = None) -> str:
         name = quoted(column.name)
@@ -74,7 +76,9 @@ class Condition(NamedTuple):
             ]
         elif not self.excludes_codes:
             codes = sorted(self.codes)
-        elif n_labels - len(self.codes) > max(_LONGEST_PLAIN_LIST, len(self.codes)):
+        elif self.is_written or n_labels - len(self.codes) > max(
+            _LONGEST_PLAIN_LIST, len(self.codes)
+        ):
             return f"{name} not in {_label_set(column, sorted(self.codes), most_labels)}", False
         else:
             codes = [code for code in range(n_labels) if code not in self.codes]
@@ -110,20 +114,25 @@ def branch_conditions(
             )
     else:
         conditions = [Condition(_HIGHEST, _LOWEST)] * n_branches
-        bounds = [
-            _LOWEST,
-            *(Bound(point, not splits.is_strict[index]) for point in points),
-            _HIGHEST,
-        ]
+        bounds = [_LOWEST, *(_bound(point, splits.is_strict[index]) for point in points), _HIGHEST]
         for place, branch in enumerate([*branches, other]):
             conditions[branch] = Condition(bounds[place], bounds[place + 1])
     return [c._replace(takes_missing=branch == missing) for branch, c in enumerate(conditions)]
 
 
+def _bound(point: float, is_strict: bool) -> Bound:
+    """A split that mixes `<` with `<=` holds `< 18` as `<=` the float before 18."""
+    following = math.nextafter(point, math.inf) + 0.0
+    if not is_strict and math.isfinite(following) and len(repr(following)) + 3 < len(repr(point)):
+        return Bound(following, False)
+    return Bound(point, not is_strict)
+
+
 def node_conditions(tree: Tree, node: int) -> list[Condition]:
-    return branch_conditions(
+    conditions = branch_conditions(
         tree.splits, node, int(tree.n_children[node]), tree.surrogates is not None
     )
+    return [c._replace(is_written=True) for c in conditions] if tree.is_written else conditions
 
 
 def surrogate_words(
@@ -154,6 +163,8 @@ def routing_notes(trees: Iterable[Tree]) -> list[str]:
                 "A missing or unlisted value follows the first surrogate that it can,"
                 " and else '(or missing)'."
             ] = 0
+        if tree.is_fallback.any():
+            notes["A value that is missing, or that no branch lists, gets no answer."] = 0
         if tree.equations is not None:
             notes[
                 "In an equation, a missing value counts as its column's mean or commonest category."
@@ -177,8 +188,10 @@ class Visit(NamedTuple):
         )
 
 
-def walk(tree: Tree, schema: Schema, max_depth: int | None = None) -> Iterator[Visit]:
-    """Visit the nodes in reading order."""
+def walk(
+    tree: Tree, schema: Schema, max_depth: int | None = None, *, fallbacks: bool = True
+) -> Iterator[Visit]:
+    """Visit the nodes in reading order. A reader needs no `fallbacks`: one note tells of all."""
     waiting = [Visit(0, 0, True, None, Condition(), {})]
     while waiting:
         visit = waiting.pop()
@@ -188,12 +201,15 @@ def walk(tree: Tree, schema: Schema, max_depth: int | None = None) -> Iterator[V
         column, children = int(tree.splits.column[visit.node]), tree.children(visit.node)
         has_labels = schema.columns[column].kind == "categorical"
         before = visit.path.get(column, Condition())
-        for child, own in reversed(
-            list(zip(children, node_conditions(tree, visit.node), strict=True))
-        ):
+        branches = [
+            (child, own)
+            for child, own in zip(children, node_conditions(tree, visit.node), strict=True)
+            if fallbacks or not tree.is_fallback[child]
+        ]
+        for child, own in reversed(branches):
             merged = before.intersection(own)
             shown = merged if has_labels else own._replace(takes_missing=merged.takes_missing)
             path = {**visit.path, column: merged}
             waiting.append(
-                Visit(child, visit.depth + 1, child == children[-1], column, shown, path)
+                Visit(child, visit.depth + 1, child == branches[-1][0], column, shown, path)
             )

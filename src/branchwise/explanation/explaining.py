@@ -43,6 +43,7 @@ class Explanation:
     probabilities: dict[Label, float]  # Empty for a number.
     _answer: str
     _digits: int
+    _is_written: bool
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -57,18 +58,24 @@ class Explanation:
 
     def __repr__(self) -> str:
         lines = [f"{quoted(self.target)} is predicted to be {self._answer}."]
-        if self.probabilities:
+        if self._is_written:
+            lines = [f"{quoted(self.target)}: {self._answer}.", "", "Because:"][
+                : 3 if self.steps else 1
+            ]
+        elif self.probabilities:
             lines[0] = f"{lines[0][:-1]}, with probability {percent(self.value)}."
             if self.value < max(self.probabilities.values()) - 1e-9:
                 lines.append("Another class is likelier, but this one has the least expected cost.")
             start = f"the chance of {self._answer} is {percent(self.baseline)}"
         else:
             start = f"the prediction is {amount(self.baseline, self._digits)}"
-        lines += ["", f"Before any question, {start}."]
+        if not self._is_written:
+            lines += ["", f"Before any question, {start}."]
         running = self.baseline
         for number, step in enumerate(self.steps[:_MOST_STEPS_PRINTED], 1):
             running += step.contribution
-            lines.append(f"  {number}. {step.words}. {self._effect(step.contribution, running)}")
+            effect = "" if self._is_written else f" {self._effect(step.contribution, running)}"
+            lines.append(f"  {number}. {step.words}.{effect}")
         if len(self.steps) > _MOST_STEPS_PRINTED:
             lines.append(f"  And {len(self.steps) - _MOST_STEPS_PRINTED:,} more steps.")
         is_linear = not self.probabilities and any(not step.column for step in self.steps)
@@ -115,6 +122,7 @@ def explain(model: object, row: Any) -> Explanation:
         dict(zip(labels, case.values.tolist(), strict=False)),
         case.answer,
         digits_for(model),
+        model.is_written,
     )
 
 

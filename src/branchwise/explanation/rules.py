@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from branchwise.data.schema import Schema
-from branchwise.explanation.answers import Answers
+from branchwise.explanation.answers import Answers, aside
 from branchwise.explanation.conditions import routing_notes, walk
 from branchwise.model.model import Model, as_model
 from branchwise.model.tree import Tree
@@ -34,7 +34,7 @@ def rules(model: object) -> str:
                 when = f"IF {tests} THEN" if tests else "ALWAYS"
                 lines.append(
                     f"{when} {quoted(model.schema.target.name)}"
-                    f" = {answer}  [{answers.evidence(leaf)}]"
+                    f" = {answer}{aside(answers.evidence(leaf))}"
                 )
         lines += answers.sets
     return "\n".join(lines + closing_notes(model))
@@ -58,7 +58,7 @@ def closing_notes(model: Model) -> list[str]:
 
 def leaf_conditions(tree: Tree, schema: Schema) -> Iterator[tuple[int, str]]:
     """Yield each leaf, in reading order, with all that must hold to reach it."""
-    for visit in walk(tree, schema):
+    for visit in walk(tree, schema, fallbacks=False):
         if tree.is_leaf[visit.node]:
             tests = (
                 condition.words(schema.columns[index]) for index, condition in visit.path.items()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from branchwise.errors import BranchwiseError, counted
-from branchwise.explanation.answers import Answers
+from branchwise.explanation.answers import Answers, aside
 from branchwise.explanation.conditions import surrogate_words, walk
 from branchwise.explanation.rules import closing_notes, rules
 from branchwise.model.model import Model, as_model
@@ -39,10 +39,11 @@ def text(model: object, *, max_depth: int | None = None, most_labels: int | None
 
 
 def _lines(model: Model, tree: Tree, max_depth: int | None, most_labels: int | None) -> list[str]:
-    answers, n_leaves = Answers(model, tree), tree.totals_from_leaves(tree.is_leaf).astype(np.int64)
+    answers = Answers(model, tree)
+    n_leaves = tree.totals_from_leaves(tree.is_leaf & ~tree.is_fallback).astype(np.int64)
     lines, indents = [answers.overview()], [""]
     equations: list[str] = []
-    for visit in walk(tree, model.schema, max_depth):
+    for visit in walk(tree, model.schema, max_depth, fallbacks=False):
         node, depth = visit.node, visit.depth
         is_end = tree.is_leaf[node] or depth == max_depth
         line = indents[min(depth, _MOST_INDENTS) - 1] + ("└─ " if visit.is_last_child else "├─ ")
@@ -59,13 +60,13 @@ def _lines(model: Model, tree: Tree, max_depth: int | None, most_labels: int | N
                     "\n    ".join([f"Equation {len(equations) + 1}: {target}", *terms])
                 )
                 answer = f"equation {len(equations)}"
-            lines.append(f"{line} → {answer}  [{answers.evidence(node)}]")
+            lines.append(f"{line} → {answer}{aside(answers.evidence(node))}")
         elif is_end:
             lines.append(
-                f"{line} … {counted(n_leaves[node], 'leaf', 'leaves')}  [{answers.size(node)}]"
+                f"{line} … {counted(n_leaves[node], 'leaf', 'leaves')}{aside(answers.size(node))}"
             )
         else:
-            lines += [f"{line}  [{answers.size(node)}{answers.grounds(node)}]"] * (depth > 0)
+            lines += [line + aside(answers.size(node) + answers.grounds(node))] * (depth > 0)
             if surrogates := surrogate_words(tree, model.schema, node, most_labels):
                 indent = indents[min(depth, _MOST_INDENTS - 1)]
                 lines.append(f"{indent}│  surrogates for the first branch: {'; '.join(surrogates)}")

@@ -70,7 +70,9 @@ def value_text(column: Column, value: float) -> str:
         return "missing"
     if column.kind != "categorical":
         return cut_text(column, float(value)) if math.isfinite(value) else str(value)
-    return "a label not seen in training" if value < 0 else quoted(column.labels[int(value)])
+    return (
+        "a label that the model does not know" if value < 0 else quoted(column.labels[int(value)])
+    )
 
 
 def holds(condition: Condition, column: Column, value: float) -> bool:

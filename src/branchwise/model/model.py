@@ -93,9 +93,15 @@ class Model:
 
     @property
     def n_leaves(self) -> int:
-        """The leaves of all its trees, or the number of its rules."""
-        is_rules = self.combination == "rules"
-        return len(self.trees) if is_rules else sum(tree.n_leaves for tree in self.trees)
+        """The leaves of all its trees, fallbacks aside, or the number of its rules."""
+        if self.combination == "rules":
+            return len(self.trees)
+        return sum(tree.n_leaves - int(tree.is_fallback.sum()) for tree in self.trees)
+
+    @property
+    def is_written(self) -> bool:
+        """Whether it comes from rules, and so had no training rows."""
+        return self.is_single_tree and self.tree.is_written
 
     @property
     def depth(self) -> int:
@@ -172,7 +178,8 @@ class Model:
         )
 
     def encode(self, X: Any) -> Matrix:
-        return encode(as_table(X), self.schema, self.used_columns, self.training.learner)
+        learner = self.training.learner
+        return encode(as_table(X), self.schema, self.used_columns, learner, self.is_written)
 
     def values(self, matrix: Matrix, n_jobs: int | None) -> Floats:
         """Return a row of probabilities, or of one number, for each row."""

@@ -160,6 +160,16 @@ class Tree:
     def shares_rows(self) -> bool:
         return bool((self.splits.missing_branch == SHARED).any())
 
+    @property
+    def is_written(self) -> bool:
+        """Whether it comes from rules, not from rows. Its weights are then shares of all cases."""
+        return not self.n_rows[0]
+
+    @cached_property
+    def is_fallback(self) -> Bools:
+        """The leaves where a written tree gives no answer to a missing or unlisted value."""
+        return np.asarray(self.is_leaf & (self.weight == 0) & self.is_written)
+
     def children(self, node: int) -> range:
         return range(self.first_child[node], self.first_child[node] + self.n_children[node])
 

@@ -110,7 +110,8 @@ def _rules(model: Model) -> list[RuleRow]:
 
 
 def _charts(model: Model, held: HeldOut | None, rows: Rows) -> Iterator[Callable[[], Chart]]:
-    yield partial(charts.importance, model)
+    if not model.is_written:
+        yield partial(charts.importance, model)
     table = held and as_table(held.rows.X)
     is_small = table and table.n_rows * table.n_columns <= _MOST_CELLS_FOR_SIZES
     if held and held.learner and is_small and model.is_single_tree:
