@@ -63,6 +63,8 @@ class Condition(NamedTuple):
         low, high, name = self.low, self.high, quoted(column.name)
         if low >= high:
             return None
+        if low.value == high.value and math.isfinite(low.value):
+            return f"{name} = {cut_text(column, low.value)}"
         if high == _HIGHEST:
             return f"{name} {'>' if low.is_after else '>='} {cut_text(column, low.value)}"
         upper = f"{name} {'<=' if high.is_after else '<'} {cut_text(column, high.value)}"

@@ -200,6 +200,8 @@ def _reason(
     index, branch = tree.splits.column[node], reached[0] - tree.first_child[node]
     column, cell = model.schema.columns[index], cells[index]
     fact = f"{quoted(column.name)} is {value_text(column, cell)}"
+    if tree.is_fallback[reached[0]]:
+        return fact, f"{fact}, and there is no branch for that"
     if len(reached) > 1:
         return fact, f"{fact}, so the row is shared among {len(reached)} branches"
     condition = node_conditions(tree, node)[branch]
