@@ -1,0 +1,77 @@
+"""`branchwise ask`"""
+
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from branchwise.cli import ruling
+from branchwise.cli.options import AsJson, pairs, reads_tables
+from branchwise.cli.terminal import announce_compiling, print_json, tell
+from branchwise.data.read_options import ReadOptions
+from branchwise.errors import BranchwiseError, repeating, suggestion
+from branchwise.runtime.wording import label_text
+
+if TYPE_CHECKING:
+    from branchwise.logic import Questionnaire
+
+
+@reads_tables
+@ruling.reads_rules
+def ask(
+    model: Annotated[str, Argument(help=ruling.TABLE_HELP)],
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="An answer given in advance. Repeatable."),
+    ] = None,
+    as_json: AsJson = False,
+    *,
+    layout: dict[str, Any],
+    reading: ReadOptions,
+) -> None:
+    """Walk a tree or a table as a questionnaire, which asks only what the answer needs."""
+    import branchwise as bw
+
+    announce_compiling()
+    subject = ruling.open_rules(model, layout, reading)
+    is_table = isinstance(subject, bw.logic.Table)
+    form = bw.logic.Questionnaire(bw.logic.best_tree(subject, "cost") if is_table else subject)
+    for name, value in pairs(settings, "--set", str.partition).items():
+        form.answer(value, name)
+    if form.question:
+        tell("If you do not know a value, just press Enter.")
+    while column := form.question:
+        kind = (
+            ""
+            if column.labels
+            else f" ({column.symbol or column.kind.replace('numeric', 'a number')})"
+        )
+        question = f"\n{column.name.removesuffix('?')}?{kind}"
+        ruling.prompt(question, list(map(label_text, column.labels)), partial(_accept, form, set()))
+    if as_json:
+        answers = {
+            name: value if isinstance(value, str | int | None) or _is_finite(value) else str(value)
+            for name, value in form.answers.items()
+        }
+        target = form.model.schema.target.name
+        print_json({"target": target, "prediction": form.outcome, "answers": answers})
+    else:
+        with repeating():
+            print(bw.explain(form.model, form.row))
+
+
+def _is_finite(value: object) -> bool:
+    return isinstance(value, float) and abs(value) < float("inf")
+
+
+def _accept(form: "Questionnaire", refused: set[str], text: str) -> None:
+    """A label that is not listed may be a slip, so it must be typed twice."""
+    from branchwise.logic.asking import matching_label
+
+    column = form.question
+    is_new = column and column.labels and text and matching_label(text, column) is None
+    if column and is_new and text not in refused:
+        refused.add(text)
+        hint = suggestion(text, map(label_text, column.labels))
+        raise BranchwiseError(f"{text!r} is not listed. {hint} If you mean it, type it again.")
+    form.answer(text)

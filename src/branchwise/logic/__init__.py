@@ -1,0 +1,38 @@
+"""Trees from rules: decision tables, decision diagrams, SSVC and identification.
+
+A file, an expression or a tree becomes a `Table`, whose every cell is a mask of its input's values.
+Two forms serve the work on it: a `partition` into boxes, which suits many rules, and a reduced
+ordered diagram in a `store`, which is canonical and so suits exact searches.
+"""
+
+from branchwise.logic import ssvc
+from branchwise.logic.asking import Questionnaire
+from branchwise.logic.checking import Checkup, check
+from branchwise.logic.comparing import differences
+from branchwise.logic.conflicts import Finding
+from branchwise.logic.diagrams import Diagram, diagram
+from branchwise.logic.expressions import expression
+from branchwise.logic.identification.solving import Identification, identify
+from branchwise.logic.loading import load_table
+from branchwise.logic.tables import NO_ANSWER, Table
+from branchwise.logic.trees import Complexity, best_tree, complexity
+
+__all__ = [
+    "NO_ANSWER",
+    "Checkup",
+    "Complexity",
+    "Diagram",
+    "Finding",
+    "Identification",
+    "Questionnaire",
+    "Table",
+    "best_tree",
+    "check",
+    "complexity",
+    "diagram",
+    "differences",
+    "expression",
+    "identify",
+    "load_table",
+    "ssvc",
+]

@@ -1,0 +1,259 @@
+"""One column of a table: its input, and the values that each cell takes."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from branchwise.data.reading.labels import loose_key
+from branchwise.data.schema import Column, Label
+from branchwise.errors import BranchwiseError, listed, option, suggestion
+from branchwise.explanation.conditions import Bound
+from branchwise.logic.cells import (
+    ANY,
+    OTHERWISE,
+    RANGES,
+    Cell,
+    Range,
+    RangeReader,
+    is_comparison,
+    is_number,
+    number_range,
+    parse_cell,
+    unquoted,
+)
+from branchwise.logic.inputs import EVERY_NUMBER, Input, Span, spans_of
+from branchwise.logic.limits import MOST_VALUES
+from branchwise.logic.masks import between
+from branchwise.logic.sheets import Sheet, Texts
+from branchwise.runtime.wording import label_text
+
+_DIRECTIONS = {"rising": 1, "falling": -1}
+_PAIRS = (("no", "yes"), ("false", "true"), ("n", "y"), ("0", "1"))
+_LONGEST_CELL = 100_000
+
+
+class Declaration(NamedTuple):
+    """What a header says of its column between braces."""
+
+    labels: tuple[str, ...] = ()
+    extent: str | None = None
+    is_whole: bool = False
+    direction: int = 0
+
+
+def parse_declaration(text: str) -> Declaration:
+    items = parse_cell(f"{{{text}}}").items
+    words = {item.lower() for item in items}
+    ranges = [item for item in items if RANGES.parse(item)]
+    directions = [sign for word, sign in _DIRECTIONS.items() if word in words]
+    if max(len(ranges), len(directions)) < 2 and (
+        len(ranges) + len(directions) + ("whole" in words) == len(items)
+    ):
+        return Declaration((), next(iter(ranges), None), "whole" in words, sum(directions))
+    for sign, step in (("<", 1), (">", -1)):
+        if all(parts := [part.strip() for part in text.split(sign)]) and len(parts) > len(items):
+            return Declaration(tuple(map(unquoted, parts[::step])), direction=1)
+    is_digits = re.fullmatch(r"[\d,]+", text) is not None
+    return Declaration(tuple(text.split(",") if is_digits else map(unquoted, items)))
+
+
+class ColumnReader:
+    def __init__(
+        self,
+        sheet: Sheet,
+        name: str,
+        texts: Texts,
+        declared: Declaration,
+        kind: str | None,
+        ranks: Sequence[int],
+    ) -> None:
+        """A `kind` of "text" keeps each cell whole, as one label, unless it means any."""
+        self._sheet, self._name, self._declared, self._kind = sheet, name, declared, kind
+        self._lines: dict[str, int] = {}
+        for text, line in zip(texts, sheet.lines, strict=True):
+            self._lines.setdefault(text or "-", line)
+        plain = {text.lower() for text in (*self._lines, *declared.labels)}
+        self._cells = {text: self._parsed(text, plain) for text in self._lines}
+        self._items: dict[str, int] = {}  # With the first line of each.
+        for text, cell in self._cells.items():
+            for item in cell.items:
+                self._items.setdefault(item, self._lines[text])
+        named, unnamed = [], []
+        for text, rank in zip(texts, ranks, strict=True):
+            (named if self._cells[text or "-"].items else unnamed).append(rank)
+        # 'Any' in a rule that yields to those with labels is there to catch the other labels.
+        self._catches_others = max(unnamed, default=0) > max(min(named, default=0), 1)
+        self.input, by_item = self._numbers() if self._is_numeric() else self._labels()
+        if self.input.n_values > MOST_VALUES:
+            raise self._error(f"there are more than the limit of {MOST_VALUES:,} values.")
+        self._masks = {text: self._mask(text, by_item) for text in self._cells}
+        self.masks = [self._masks[text or "-"] for text in texts]
+
+    @property
+    def has_lists(self) -> bool:
+        each = self.input
+        sizes = (mask.bit_count() for mask in self._masks.values())
+        return each.has_labels and any(1 < size < each.n_values for size in sizes)
+
+    def _error(self, problem: str, line: int | None = None) -> BranchwiseError:
+        return self._sheet.source.error(problem, line, self._name)
+
+    def _parsed(self, text: str, plain: set[str]) -> Cell:
+        if len(text) > _LONGEST_CELL:
+            raise self._error(
+                f"a cell has at most {_LONGEST_CELL:,} characters.", self._lines[text]
+            )
+        is_any = text.lower() in ANY or text.lower() in OTHERWISE
+        if text in self._declared.labels or (self._kind == "text" and not is_any):
+            return Cell((f'"{text}"',), False)
+        return parse_cell(text, plain)
+
+    def _mask(self, text: str, by_item: dict[str, int]) -> int:
+        items, is_negated = self._cells[text]
+        mask = 0
+        for item in items:
+            mask |= by_item[item]
+        if not (mask := mask ^ self.input.every if is_negated else mask):
+            raise self._error(f"no possible value is {text!r}.", self._lines[text])
+        return mask
+
+    def _is_numeric(self) -> bool:
+        declared = self._declared
+        if declared.labels or self._kind == "text":
+            return False
+        self._ranges = {item: RANGES.parse(item) for item in self._items}
+        words = [i for i, found in self._ranges.items() if not (found or is_number(unquoted(i)))]
+        is_surely = self._kind == "number" or declared.extent or declared.is_whole
+        if words and (is_surely or any(map(is_comparison, self._items))):
+            raise self._error(
+                f"{words[0]!r} is not a number or a range, such as <18 or 18..65. If this column"
+                f" holds labels, set {option('types', {self._name: 'text'})}, or for ranges of"
+                " labels, give their order in the header, as in 'risk {low < high}'.",
+                self._items[words[0]],
+            )
+        return not words and bool(is_surely or any(self._ranges.values()))
+
+    def _numbers(self) -> tuple[Input, dict[str, int]]:
+        declared = self._declared
+        ranges = {i: found or Range(unquoted(i), unquoted(i)) for i, found in self._ranges.items()}
+        lines = dict(self._items)
+        if declared.extent and (extent := RANGES.parse(declared.extent)):
+            ranges[declared.extent] = extent
+            lines.setdefault(declared.extent, self._sheet.lines[0] - 1)
+        ends = {end: lines[i] for i, found in reversed(ranges.items()) for end in found[:2] if end}
+        numbers, symbol = self._sheet.numbers(self._name, ends)
+        spans = {item: span_of(found, numbers) for item, found in ranges.items()}
+        for item, (low, high) in spans.items():
+            if low >= high:
+                raise self._error(f"the range {item!r} is empty: it must run upwards.", lines[item])
+        if any(abs(number) > 2**53 and type(number) is int for number in numbers.values()):
+            raise self._error("whole numbers beyond 2**53 cannot be compared exactly.")
+        bounds = (bound for span in spans.values() for bound in span)
+        each = Input(
+            Column(self._name, symbol=symbol),
+            spans_of(bounds, spans.get(declared.extent or "", EVERY_NUMBER), declared.is_whole),
+            is_whole=declared.is_whole,
+            direction=declared.direction,
+        )
+        return each, {item: each.within(*span) for item, span in spans.items()}
+
+    def _labels(self) -> tuple[Input, dict[str, int]]:
+        declared = self._declared
+        texts = list(declared.labels or dict.fromkeys(map(unquoted, self._items)))
+        label_of = self._labels_of(texts)
+        labels = list(dict.fromkeys(label_of.values()))
+        if declared.labels and len(labels) < len(texts):
+            raise self._error("the header lists a value twice.")
+        is_closed = bool(declared.labels)
+        if not is_closed and (pair := self._pair_with(labels)):
+            labels, is_closed = pair, True
+        elif not is_closed and labels and not isinstance(labels[0], str):
+            labels.sort()
+        elif not is_closed and declared.direction:
+            raise self._error("labels need an order to rise in, as in 'risk {low < high}'.")
+        self._tell_of_bare_negations(labels)
+        is_negated = any(cell.is_negated and cell.items for cell in self._cells.values())
+        each = Input(
+            Column(self._name, "categorical", tuple(labels)),
+            is_open=not (is_closed or declared.direction)
+            and (is_negated or self._catches_others or len(labels) < 2),
+            direction=declared.direction,
+        )
+        code_of = {label: code for code, label in enumerate(labels)}
+        codes = {self._key(text): code_of[label] for text, label in label_of.items()}
+        return each, {item: self._codes(item, each, codes) for item in self._items}
+
+    def _key(self, text: str) -> str:
+        return text if self._kind == "text" else loose_key(text)
+
+    def _labels_of(self, texts: list[str]) -> dict[str, Label]:
+        """Return the label that each text stands for: a number, or its first spelling."""
+        is_plain = all(is_number(text) and not re.match(r"0\d|.*\d{16}", text) for text in texts)
+        if texts and is_plain and self._kind != "text":
+            lines = {unquoted(item): line for item, line in self._items.items()}
+            numbers = self._sheet.numbers(self._name, {t: lines.get(t, 1) for t in texts})[0]
+            if all(map(math.isfinite, numbers.values())):
+                is_whole = all(number % 1 == 0 for number in numbers.values())
+                return {t: int(number) if is_whole else number for t, number in numbers.items()}
+        first: dict[str, str] = {}
+        label_of: dict[str, Label] = {t: first.setdefault(self._key(t), t) for t in texts}
+        if other := next((text for text in texts if label_of[text] != text), None):
+            self._sheet.source.guess(
+                self._name,
+                f"read {other!r} as {label_of[other]!r}. To keep labels as typed, set"
+                f" {option('types', {self._name: 'text'})}.",
+            )
+        return label_of
+
+    def _pair_with(self, labels: list[Label]) -> list[Label] | None:
+        """Return no and yes, or their like, if the labels are among them."""
+        found = {label_text(label).lower(): label for label in labels}
+        for pair in _PAIRS:
+            if labels and len(found) == len(labels) and set(found) <= set(pair):
+                if not isinstance(labels[0], str):
+                    return [0, 1] if len(labels) == 2 else None
+                if len(labels) == 2 or len(pair[0]) > 1 or "y" in found:
+                    cases = (str.lower, str.upper, str.capitalize)
+                    spell = next((c for c in cases if c(labels[0]) == labels[0]), str.lower)
+                    return [found.get(word, spell(word)) for word in pair]
+        return None
+
+    def _tell_of_bare_negations(self, labels: list[Label]) -> None:
+        keys = {loose_key(label_text(label)) for label in labels}
+        bare = [key for key in sorted(keys) if key.startswith("not ") and key[4:] in keys]
+        if bare and not self._declared.labels and self._kind != "text":
+            self._sheet.source.guess(
+                self._name,
+                f"{bare[0]!r} is read as one label. For all the others, write not({bare[0][4:]}).",
+            )
+
+    def _codes(self, item: str, each: Input, codes: dict[str, int]) -> int:
+        labels = each.column.labels
+        if (code := codes.get(self._key(unquoted(item)))) is not None:
+            return 1 << code
+        if not isinstance(labels[0], str):
+            if found := number_range(item):
+                ends = {end: self._items[item] for end in (found.low, found.high) if end}
+                low, high = span_of(found, self._sheet.numbers(self._name, ends)[0])
+                inside = (low <= (n, False) and (n, True) <= high for n in map(float, labels))
+                if mask := sum(is_inside << code for code, is_inside in enumerate(inside)):
+                    return mask
+        elif each.direction:
+            names = "|".join(map(re.escape, sorted(codes, key=len, reverse=True)))
+            if found := RangeReader(names).parse(loose_key(item)):
+                start = codes[found.low] + (not found.takes_low) if found.low else 0
+                stop = codes[found.high] + found.takes_high if found.high else len(labels)
+                return between(start, stop)
+        hint = suggestion(item, map(label_text, labels))
+        hint = hint if hint.startswith("Did") else f"It lists {listed(labels, 12)}."
+        raise self._error(f"the header does not list {item!r}. {hint}", self._items[item])
+
+
+def span_of(found: Range, numbers: dict[str, float]) -> Span:
+    low = float(numbers[found.low]) + 0.0 if found.low else -math.inf
+    high = float(numbers[found.high]) + 0.0 if found.high else math.inf
+    return (
+        Bound(low, low != -math.inf and not found.takes_low),
+        Bound(high, high == math.inf or found.takes_high),
+    )

@@ -1,0 +1,120 @@
+"""A tree as a table, so that all that works on tables works on trees."""
+
+import numpy as np
+
+from branchwise.errors import BranchwiseError, notice
+from branchwise.explanation.conditions import Bound, Condition, node_conditions
+from branchwise.explanation.tracing import holds
+from branchwise.logic.inputs import EVERY_NUMBER, Input, spans_of
+from branchwise.logic.loading import load_table
+from branchwise.logic.masks import mask_of
+from branchwise.logic.sheets import is_path
+from branchwise.logic.store import GAP
+from branchwise.logic.tables import NO_ANSWER, Rule, Table
+from branchwise.model.model import Model, as_model
+from branchwise.model.tree import Tree
+from branchwise.runtime.wording import label_text
+
+
+def as_table(subject: object, missing: bool = True) -> Table:
+    """Return a table, the one in a file or an SSVC policy, or the leaves of a tree as rules."""
+    if is_path(subject):
+        return load_table(subject)
+    if isinstance(table := getattr(subject, "table", subject), Table):
+        return table
+    if not isinstance(subject, Model) and not hasattr(subject, "fit"):
+        raise BranchwiseError(
+            f"Expected a decision table or a tree, not a {type(subject).__name__}."
+            " To read rules from a frame, use load_table."
+        )
+    return _leaves(as_model(subject), missing)
+
+
+def _leaves(model: Model, missing: bool) -> Table:
+    tree = model.tree
+    if tree.equations is not None or model.is_soft or model.is_density:
+        raise BranchwiseError(
+            "This needs a tree whose answer is that of one leaf, not an equation, a kernel's mix"
+            " of leaves or a density."
+        )
+    # Such a tree sends a gap, and a label that a split does not list, down no one branch.
+    is_indirect = tree.shares_rows or tree.surrogates is not None
+    inner = np.flatnonzero(~tree.is_leaf).tolist()
+    conditions = {node: node_conditions(tree, node) for node in inner}
+    by_column: dict[int, list[int]] = {column: [] for column in model.used_columns}
+    for node in inner:
+        by_column[int(tree.splits.column[node])].append(node)
+    by_column = {column: nodes for column, nodes in by_column.items() if nodes}
+    has_gaps = missing and not is_indirect and not tree.is_written
+    inputs = {
+        column: _input(model, column, {node: conditions[node] for node in nodes}, has_gaps)
+        for column, nodes in by_column.items()
+    }
+    place_of = {column: place for place, column in enumerate(inputs)}
+    answers, labels = model.decide(tree.value).tolist(), model.schema.target.labels
+    outcomes = list(map(label_text, labels or sorted({*np.array(answers)[tree.is_leaf].tolist()})))
+    code_of = {text: GAP if text == NO_ANSWER else code for code, text in enumerate(outcomes)}
+    everywhere = tuple(each.every for each in inputs.values())
+    rules, waiting = [], [(0, everywhere)]
+    while waiting:
+        node, box = waiting.pop()
+        if tree.is_leaf[node]:
+            answer = label_text(labels[answers[node]] if labels else answers[node])
+            rules.append(Rule(box, code_of[answer], 0, f"leaf {node}"))
+            continue
+        column = int(tree.splits.column[node])
+        place, taken = place_of[column], 0
+        for child, condition in zip(tree.children(node)[::-1], conditions[node][::-1], strict=True):
+            if mask := box[place] & _values(inputs[column], condition):
+                waiting.append((child, (*box[:place], mask, *box[place + 1 :])))
+                taken |= mask
+        if lost := box[place] ^ taken:
+            rules.append(Rule((*box[:place], lost, *box[place + 1 :]), len(outcomes)))
+    if is_lost := any(rule.outcome == len(outcomes) for rule in rules):
+        outcomes.append("no one leaf")
+    if is_lost or (is_indirect and missing):
+        notice(
+            "This tree shares a missing or unlisted value among branches, or follows surrogates."
+            " What it then decides is left out."
+        )
+    target = model.schema.target.name
+    return Table(list(inputs.values()), target, outcomes, rules, has_lists=_has_lists(tree))
+
+
+def _input(
+    model: Model, index: int, conditions: dict[int, list[Condition]], has_gaps: bool
+) -> Input:
+    tree, column = model.tree, model.schema.columns[index]
+    if column.kind != "categorical":
+        bounds: set[Bound] = {
+            b for own in conditions.values() for c in own for b in (c.low, c.high)
+        }
+        is_whole = column.is_whole or bool(column.origin)
+        spans = spans_of(bounds, EVERY_NUMBER, is_whole)
+        return Input(column, spans, can_be_missing=has_gaps, is_whole=is_whole)
+    nodes = list(conditions)
+    takes_others = ~tree.is_fallback[tree.first_child[nodes] + tree.splits.other_branch[nodes]]
+    is_open = bool(takes_others.any()) if tree.is_written else has_gaps
+    is_boolean = bool(column.labels) and isinstance(column.labels[0], bool)
+    return Input(column, is_open=is_open and not is_boolean, can_be_missing=has_gaps)
+
+
+def _values(each: Input, condition: Condition) -> int:
+    missing = (each.can_be_missing and condition.takes_missing) << (each.n_values - 1)
+    if not each.has_labels:
+        return each.within(condition.low, condition.high) | missing
+    column = each.column
+    if column.is_nominal:
+        listed = mask_of(list(condition.codes))
+        listed ^= ((1 << each.n_listed) - 1) * condition.excludes_codes
+        takes_others = condition.excludes_codes
+    else:
+        listed = mask_of([code for code in range(each.n_listed) if holds(condition, column, code)])
+        takes_others = condition.takes_missing
+    return listed | (each.is_open and takes_others) << each.n_listed | missing
+
+
+def _has_lists(tree: Tree) -> bool:
+    splits, owners = tree.splits, tree.splits.owners()
+    branches = (tree.first_child[owners] + splits.point_branch)[splits.is_nominal[owners]]
+    return not tree.is_written or len(np.unique(branches)) < len(branches)

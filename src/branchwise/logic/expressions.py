@@ -1,0 +1,145 @@
+"""A Boolean expression as a table."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from branchwise.data.schema import Column
+from branchwise.errors import BranchwiseError, listed
+from branchwise.logic.inputs import Input
+from branchwise.logic.limits import MAX_STEPS, MOST_RULES, Budget, TooMuchWork
+from branchwise.logic.store import Node, Operator, Store, nodes_of
+from branchwise.logic.tables import Rule, Table
+
+_TOKEN = re.compile(r"\w+|<->|<=>|->|=>|&&|\|\||==|!=|\S")
+_SPELLINGS = {
+    "not": ("~", "!", "¬"),
+    "and": ("&", "&&", "∧", "*", "·"),
+    "xor": ("^", "⊕", "!="),
+    "or": ("|", "||", "∨", "+"),
+    "implies": ("->", "=>", "→"),
+    "iff": ("<->", "<=>", "↔", "=="),
+    "0": ("false",),
+    "1": ("true",),
+}
+_WORD_OF = {sign: word for word, signs in _SPELLINGS.items() for sign in (word, *signs)}
+_BINDING = {"(": 0, "iff": 1, "implies": 2, "or": 3, "xor": 4, "and": 5, "not": 6}
+# The value for 00, 01, 10 and 11.
+_TRUTH = {
+    "and": (0, 0, 0, 1),
+    "xor": (0, 1, 1, 0),
+    "or": (0, 1, 1, 1),
+    "implies": (1, 1, 0, 1),
+    "iff": (1, 0, 0, 1),
+}
+
+
+class Expression(Table):
+    """Its rules are listed only when they are needed, since they can be exponentially many."""
+
+    def __init__(self, program: list[str], names: Sequence[str], target: str) -> None:
+        inputs = [Input(Column(name, "categorical", (0, 1))) for name in names]
+        super().__init__(inputs, target, ("0", "1"), is_ordered=True)
+        self._program = program
+
+    @cached_property
+    def rules(self) -> Sequence[Rule]:
+        store = self.new_store(Budget("Listing the rules", MAX_STEPS))
+        root = self.function_in(store)
+        n_paths: dict[Node, int] = {}
+        for node in reversed(nodes_of(root)):
+            n_paths[node] = sum(n_paths[child] for child in node.children) or node.outcome
+        if n_paths[root] >= MOST_RULES:
+            raise TooMuchWork(f"The expression has more than the limit of {MOST_RULES:,} rules.")
+        rules = [Rule(*path) for path in store.paths(root, lambda outcome: outcome == 1)]
+        return rules if root is store.end(1) else [*rules, Rule(self.everywhere, 0, 1)]
+
+    def over(self, names: Sequence[str], own_names: Sequence[str]) -> "Expression":
+        """Return the same function over more inputs, among which its own have `own_names`."""
+        renamed = dict(zip(self.names, own_names, strict=True))
+        return Expression([renamed.get(word, word) for word in self._program], names, self.target)
+
+    def natural_order(self) -> list[int]:
+        places = {name: place for place, name in enumerate(self.names)}
+        return list(dict.fromkeys(places[w] for w in (*self._program, *places) if w in places))
+
+    def function_in(self, store: Store) -> Node:
+        false, true = store.end(0), store.end(1)
+        leaves = {"0": false, "1": true}
+        for level, index in enumerate(store.order):
+            leaves[self.names[index]] = store.make(level, (0, 1), (false, true))
+        stack: list[Node] = []
+        for word in self._program:
+            if word in leaves:
+                stack.append(leaves[word])
+            else:
+                second, truth = (true, "xor") if word == "not" else (stack.pop(), word)
+                stack.append(store.apply(_operator(_TRUTH[truth], store), stack.pop(), second))
+        return stack[0]
+
+
+def expression(text: str, *, inputs: Sequence[str] | None = None, target: str = "value") -> Table:
+    """Return the table of a Boolean expression. Its inputs are 0 or 1, and so is its outcome.
+
+    >>> import branchwise as bw
+    >>> bw.logic.best_tree(bw.logic.expression("a & b | a & c | b & c"), minimize="depth").depth
+    3
+
+    From the tightest, the operators are `not ~ !`, `and &`, `xor ^`, `or |`, `implies ->` and
+    `iff <->`. `inputs` gives their order, which is otherwise that of the text.
+    """
+    program = _postfix(text)
+    names = list(dict.fromkeys(word for word in program if word not in _SPELLINGS))
+    if inputs is not None:
+        if absent := [name for name in names if name not in inputs]:
+            raise BranchwiseError(f"inputs must also list {listed(absent)}.")
+        names = list(dict.fromkeys(inputs))
+    if not names or any(name.lower() in _WORD_OF for name in names):
+        raise BranchwiseError("An expression needs one or more inputs, not named as operators.")
+    return Expression(program, names, target)
+
+
+def _postfix(text: str) -> list[str]:
+    """Return each operator after its operands, by Dijkstra's shunting yard."""
+    program: list[str] = []
+    held: list[str] = []
+    needs_value = True
+    for token in _TOKEN.finditer(text):
+        word = _WORD_OF.get(token[0].lower(), token[0])
+        if needs_value and word in ("not", "("):
+            held.append(word)
+        elif needs_value and word not in _TRUTH and (word in ("0", "1") or word.isidentifier()):
+            program.append(word)
+            needs_value = False
+        elif not needs_value and (word in _TRUTH or (word == ")" and "(" in held)):
+            least = _BINDING.get(word, 1) + (word == "implies")  # That groups from the right.
+            while held and _BINDING[held[-1]] >= least:
+                program.append(held.pop())
+            needs_value = word != ")"
+            held[len(held) - (word == ")") :] = [word] * needs_value
+        else:
+            wanted = "a name" if needs_value else "an operator, such as & or |"
+            raise BranchwiseError(
+                f"In the expression, {token[0]!r} at character {token.start() + 1} should be"
+                f" {wanted}."
+            )
+    if needs_value or "(" in held:
+        raise BranchwiseError(
+            f"The expression lacks {'a name' if needs_value else ')'} at its end."
+        )
+    return program + held[::-1]
+
+
+def _operator(truth: tuple[int, ...], store: Store) -> Operator:
+    def shortcut(a: Node, b: Node) -> Node | None:
+        if not a.children:
+            results, other = truth[2 * a.outcome : 2 * a.outcome + 2], b
+        elif not b.children:
+            results, other = truth[b.outcome :: 2], a
+        else:
+            return None
+        if results[0] == results[1] or not other.children:
+            return store.end(results[max(other.outcome, 0)])
+        return other if results == (0, 1) else None
+
+    return shortcut

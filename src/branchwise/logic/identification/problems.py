@@ -1,0 +1,139 @@
+"""Hypotheses and tests, read from a table."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from branchwise.data.schema import Column, Label
+from branchwise.errors import BranchwiseError, listed
+from branchwise.logic.inputs import label_key, place_of
+from branchwise.logic.odds import costs_of, positive
+from branchwise.logic.sheets import Sheet, Texts
+from branchwise.logic.tables import NO_ANSWER
+from branchwise.runtime.arrays import Floats, Ints
+
+UNKNOWN = -1
+MOST_HYPOTHESES, MOST_TESTS = 5_000, 5_000
+_UNKNOWN_MARKS = ("?", "*", "any", "unknown", "either", "varies")
+_PRIOR = re.compile(r"p|priors?|(prior )?probabilit(y|ies)|frequency|prevalence", re.I)
+_COST = re.compile(r"(test )?costs?:?( ?\(.*\))?", re.I)
+
+Priors = Mapping[str, float] | Sequence[float]
+
+
+class Problem(NamedTuple):
+    target: str
+    names: list[str]  # Of the answers. Several rows may have the same.
+    answer: Ints  # By row.
+    prior: Floats
+    tests: list[Column]
+    cost: Floats
+    outcomes: Ints  # By row and test: the place of its label, or UNKNOWN.
+
+    @property
+    def n_outcomes(self) -> Ints:
+        return np.array([len(test.labels) for test in self.tests], np.int64)
+
+
+def read_problem(sheet: Sheet, priors: Priors | None, costs: Mapping[str, float] | None) -> Problem:
+    source, columns = sheet.source, {name: list(own) for name, own in sheet.columns.items()}
+    target = next(iter(columns))
+    texts = columns.pop(target)
+    if None in texts:
+        raise source.error("this hypothesis has no name.", sheet.lines[texts.index(None)], target)
+    prior_name = next((name for name in columns if _is_prior(name, columns[name])), None)
+    prior_texts = columns.pop(prior_name) if prior_name else []
+    cost_rows = [row for row, text in enumerate(texts) if _COST.fullmatch(text or "")]
+    rows = [row for row in range(len(texts)) if row not in cost_rows]
+    if len(cost_rows) > 1 or not columns or not rows:
+        raise source.error(
+            "expected a row for each hypothesis, with its name first, a column for each test, and"
+            " at most one row of costs."
+        )
+    if len(rows) > MOST_HYPOTHESES or len(columns) > MOST_TESTS:
+        raise source.error(
+            f"the limits are {MOST_HYPOTHESES:,} hypotheses and {MOST_TESTS:,} tests."
+        )
+    cost = np.ones(len(columns))
+    for row in cost_rows:
+        cells = [(name, own.pop(row), sheet.lines[row]) for name, own in columns.items()]
+        cost[:] = _amounts(sheet, "cost", cells)
+    for test, given in costs_of(list(columns), costs, "test").items():
+        cost[test] = given
+    names = [str(texts[row]) for row in rows]
+    if priors is not None:
+        prior = _given_priors(priors, names)
+    elif prior_name:
+        cells = [(prior_name, prior_texts[row], sheet.lines[row]) for row in rows]
+        prior = _amounts(sheet, "prior", cells)
+    else:
+        prior = np.ones(len(rows))
+    if abs(prior.sum() - 1) > 0.005 and (prior % 1).any():
+        source.notice(f"the priors add up to {prior.sum():.4g}, and are scaled to add up to 1.")
+    place = {name: code for code, name in enumerate(dict.fromkeys(names))}
+    if NO_ANSWER in place:
+        raise source.error(f"a hypothesis cannot be named {NO_ANSWER!r}.")
+    marks = {mark.lower() for mark in source.options.missing or _UNKNOWN_MARKS}
+    tests, codes = zip(*(_test(name, own, marks) for name, own in columns.items()), strict=True)
+    answer, outcomes = np.array([place[name] for name in names]), np.array(codes, np.int64).T.copy()
+    if measures := [test.name for test in tests if any(type(v) is float for v in test.labels)]:
+        source.notice(f"{listed(measures)} is taken for a test, with each number as one outcome.")
+    return Problem(target, list(place), answer, prior / prior.sum(), list(tests), cost, outcomes)
+
+
+def _is_prior(name: str, texts: Texts) -> bool:
+    """A test, too, may be named `p` or `frequency`, but then its outcomes are words, or 0 and 1."""
+    is_numeric = any(re.search(r"\d", text or "") for text in texts) and {*texts} - {"0", "1", None}
+    return bool(_PRIOR.fullmatch(name)) and (name.lower().startswith("pri") or bool(is_numeric))
+
+
+def _amounts(sheet: Sheet, noun: str, cells: list[tuple[str, str | None, int]]) -> Floats:
+    """Read numbers, which may be fractions. Each cell comes with its column and line."""
+    parts = {part.strip(): line for _, text, line in cells if text for part in text.split("/", 1)}
+    numbers = sheet.numbers(noun, parts)[0] if parts else {}
+    amounts = []
+    for column, text, line in cells:
+        top, *bottom = (numbers.get(part.strip(), 0) for part in (text or "").split("/", 1))
+        amounts.append(top / (math.prod(bottom) or math.inf))
+        try:
+            positive(amounts[-1], f"the {noun}")
+        except BranchwiseError:
+            problem = f"the {noun} must be a number above 0, not {text or 'empty'}."
+            raise sheet.source.error(problem, line, column) from None
+    return np.array(amounts)
+
+
+def _given_priors(priors: Priors, names: list[str]) -> Floats:
+    """A name's prior is shared equally among its rows."""
+    if isinstance(priors, Mapping):
+        distinct = list(dict.fromkeys(names))
+        given = {distinct[place_of(str(n), distinct, "hypothesis")]: p for n, p in priors.items()}
+        if absent := [name for name in distinct if name not in given]:
+            raise BranchwiseError(f"priors lacks {listed(absent)}.")
+        return np.array([positive(given[n], f"The prior of {n!r}") / names.count(n) for n in names])
+    if len(priors) != len(names):
+        raise BranchwiseError(f"There are {len(names):,} hypotheses, but {len(priors):,} priors.")
+    return np.array(
+        [positive(p, f"The prior of {n!r}") for n, p in zip(names, priors, strict=True)]
+    )
+
+
+def _test(name: str, texts: Texts, marks: set[str]) -> tuple[Column, list[int]]:
+    known = [text for text in dict.fromkeys(texts) if text and text.lower() not in marks]
+    spelling: dict[str, str] = {}
+    for text in known:
+        spelling.setdefault(label_key(text), text)
+    keys = sorted(spelling)
+    labels: list[Label] = [spelling[key] for key in keys]
+    if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d{1,15})?", text) for text in known):
+        is_whole = all("." not in key for key in keys)
+        by_number = {float(key): key for key in keys}
+        if len(by_number) == len(keys):
+            keys = [by_number[number] for number in sorted(by_number)]
+            labels = [int(key) if is_whole else float(key) for key in keys]
+    place = {key: code for code, key in enumerate(keys)}
+    code_of: dict[str | None, int] = {text: place[label_key(text)] for text in known}
+    return Column(name, "categorical", tuple(labels)), [code_of.get(t, UNKNOWN) for t in texts]

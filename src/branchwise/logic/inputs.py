@@ -1,0 +1,174 @@
+"""An input of a table: the few values that its rules can tell apart."""
+
+import math
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count, pairwise
+
+from branchwise.data.reading.labels import loose_key
+from branchwise.data.schema import Column, Label
+from branchwise.errors import BranchwiseError, suggestion
+from branchwise.explanation.conditions import Bound, Condition
+from branchwise.explanation.cuts import cut_text
+from branchwise.logic.masks import between, lowest, members, runs
+from branchwise.runtime.wording import label_text, quoted
+
+Span = tuple[Bound, Bound]
+Box = tuple[int, ...]  # For each input, a mask of its values.
+Row = dict[str, Label | None]
+
+EVERY_NUMBER: Span = (Bound(-math.inf, False), Bound(math.inf, True))
+VERSION_IN_NAME = re.compile(r" v(\d+\.\d+\.\d+\S*)(?: \((\S+)\))?$")  # As SSVC heads a column.
+_MOST_LABELS = 12
+
+
+@dataclass(frozen=True)
+class Input:
+    """Its values are numbered: the labels or spans, then any other label, then a missing value."""
+
+    column: Column
+    spans: tuple[Span, ...] = ()  # Ascending. A number outside them all cannot occur.
+    is_open: bool = False  # Whether a label that is not listed can occur.
+    can_be_missing: bool = False
+    is_whole: bool = False
+    direction: int = 0  # 1 if the outcome must not fall as it rises, and -1 if it must not rise.
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    @property
+    def has_labels(self) -> bool:
+        return self.column.kind == "categorical"
+
+    @cached_property
+    def n_listed(self) -> int:
+        return len(self.column.labels) + len(self.spans)
+
+    @cached_property
+    def n_values(self) -> int:
+        return self.n_listed + self.is_open + self.can_be_missing
+
+    @cached_property
+    def every(self) -> int:
+        return between(0, self.n_values)
+
+    @cached_property
+    def _ends(self) -> tuple[list[Bound], list[Bound]]:
+        return [low for low, _ in self.spans], [high for _, high in self.spans]
+
+    def within(self, low: Bound, high: Bound) -> int:
+        """Return the spans that lie wholly between two bounds."""
+        lows, highs = self._ends
+        return between(bisect_left(lows, low), bisect_right(highs, high))
+
+    def holding(self, low: Bound, high: Bound) -> int | None:
+        """Return the span that holds all between two bounds, if one does."""
+        lows, highs = self._ends
+        place = bisect_right(lows, low) - 1
+        return place if place >= 0 and high <= highs[place] else None
+
+    def conditions(self, mask: int) -> list[Condition]:
+        """Return conditions of which one holds for just some values."""
+        listed = mask & between(0, self.n_listed)
+        missing = self.can_be_missing and bool(mask >> (self.n_values - 1))
+        if self.has_labels:
+            excludes = self.is_open and bool(mask >> self.n_listed & 1)
+            codes = frozenset(members(listed ^ between(0, self.n_listed) if excludes else listed))
+            return [Condition(*EVERY_NUMBER, codes, excludes, missing, is_written=True)]
+        spans = [(self.spans[start][0], self.spans[stop - 1][1]) for start, stop in runs(listed)]
+        *others, last = spans or [EVERY_NUMBER[::-1]]
+        return [
+            *(Condition(*span, takes_missing=False) for span in others),
+            Condition(*last, takes_missing=missing),
+        ]
+
+    def words(self, mask: int) -> str:
+        column = replace(self.column, is_ordered=False)
+        parts = [condition.words(column, _MOST_LABELS) for condition in self.conditions(mask)]
+        return parts[0] if len(parts) == 1 else f"({' or '.join(parts)})"
+
+    def example(self, value: int) -> Label | None:
+        column = self.column
+        if self.can_be_missing and value == self.n_values - 1:
+            return None
+        if not self.has_labels:
+            number = number_in(*self.spans[value])
+            if column.kind != "numeric":
+                return cut_text(column, number)
+            is_exact = float(number).is_integer() and abs(number) < 2**53
+            return column.origin + (int(number) if is_exact else number)
+        if value < self.n_listed:
+            return column.labels[value]
+        if column.labels and not isinstance(column.labels[0], str):
+            return next(number for number in count() if number not in column.labels)
+        others = ("something else" + "!" * n for n in count())
+        return next(label for label in others if label not in column.labels)
+
+
+def spans_of(bounds: Iterable[Bound], extent: Span, is_whole: bool) -> tuple[Span, ...]:
+    """Return the stretches into which some bounds cut an extent."""
+    low, high = extent
+    edges = sorted({low, high, *(bound for bound in bounds if low < bound < high)})
+    return tuple(span for span in pairwise(edges) if not is_whole or number_in(*span) % 1 == 0)
+
+
+def number_in(low: Bound, high: Bound) -> float:
+    """Return a plain number between two bounds: a whole one if there is any."""
+    if math.isfinite(low.value):
+        whole = math.floor(low.value) + 1 if low.is_after else math.ceil(low.value)
+    elif math.isfinite(high.value):
+        whole = math.floor(high.value) if high.is_after else math.ceil(high.value) - 1
+    else:
+        return 0.0
+    middle = low.value / 2 + high.value / 2
+    inside = math.nextafter(low.value, math.inf), math.nextafter(high.value, -math.inf)
+    rounded = (float(f"{middle:.{n_digits}g}") for n_digits in range(1, 18))
+    for number in (float(whole), *rounded, low.value, high.value, *inside):
+        if math.isfinite(number) and low <= (number, False) and (number, True) <= high:
+            return number
+    return middle
+
+
+def box_words(inputs: Sequence[Input], box: Box) -> str:
+    pairs = zip(inputs, box, strict=True)
+    return " AND ".join(each.words(mask) for each, mask in pairs if mask != each.every) or "always"
+
+
+def example_of(inputs: Sequence[Input], box: Box) -> Row:
+    return {each.name: each.example(lowest(mask)) for each, mask in zip(inputs, box, strict=True)}
+
+
+def row_words(row: Row) -> str:
+    return ", ".join(
+        f"{quoted(name)} {'missing' if value is None else '= ' + quoted(value)}"
+        for name, value in row.items()
+    )
+
+
+def name_key(name: str) -> str:
+    """Return what is left of a name without its letter case, separators and version."""
+    return re.sub(r"[\s_-]+", " ", loose_key(VERSION_IN_NAME.sub("", name)))
+
+
+def label_key(label: Label) -> str:
+    """Return what all the spellings of a label share: 'TRUE', True, '1.0' and 1 are one."""
+    key = loose_key(label_text(label))
+    return {"true": "1", "false": "0"}.get(key) or re.sub(r"^(-?\d+)\.0+$", r"\1", key)
+
+
+def find_name(name: str, names: Sequence[str]) -> int | None:
+    """Return the place of a name, or else of the only one that is spelled almost alike."""
+    if name in names:
+        return names.index(name)
+    alike = [place for place, other in enumerate(names) if name_key(other) == name_key(name)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def place_of(name: str, names: Sequence[str], noun: str = "input") -> int:
+    if (place := find_name(name, names)) is None:
+        raise BranchwiseError(f"There is no {noun} {name!r}. {suggestion(name, names)}")
+    return place

@@ -1,0 +1,29 @@
+"""Limits on work that can grow exponentially. They count steps, so results repeat anywhere."""
+
+import numpy as np
+
+from branchwise.errors import BranchwiseError, option
+
+MAX_STEPS = 20_000_000
+MOST_RULES = 200_000
+MOST_VALUES = 50_000  # Of one input.
+MOST_INPUTS = 500  # Work on a diagram recurses once for each.
+
+
+class TooMuchWork(BranchwiseError):
+    """A limit stopped the work. Another method may still finish it."""
+
+
+class Budget:
+    def __init__(self, job: str, max_steps: int) -> None:
+        if not isinstance(max_steps, int | np.integer) or max_steps < 0:
+            raise BranchwiseError(f"max_steps must be a whole number from 0, not {max_steps!r}.")
+        self._job, self._max_steps, self._n_steps = job, int(max_steps), 0
+
+    def spend(self, n_steps: int) -> None:
+        self._n_steps += n_steps
+        if self._n_steps > self._max_steps:
+            raise TooMuchWork(
+                f"{self._job} takes more than the limit of {self._max_steps:,} steps."
+                f" To allow more, set {option('max_steps')}."
+            )

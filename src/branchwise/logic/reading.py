@@ -1,0 +1,147 @@
+"""A sheet of cells as a decision table."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from branchwise.errors import listed, option
+from branchwise.logic.cells import ANY, OTHERWISE, unquoted
+from branchwise.logic.columns import ColumnReader, Declaration, parse_declaration
+from branchwise.logic.inputs import label_key, place_of
+from branchwise.logic.limits import MOST_INPUTS, MOST_RULES
+from branchwise.logic.sheets import Sheet, Texts
+from branchwise.logic.store import GAP, IMPOSSIBLE
+from branchwise.logic.tables import NO_ANSWER, Rule, Table
+
+_NUMBERING = re.compile(r"#|(rule|row)( ?(#|no\.?|number|id|name))?|id|no\.|nr\.?", re.I)
+_COMMENTARY = re.compile(r"(note|comment|description|annotation|remark)s?", re.I)
+_DECLARED = re.compile(r"(.*?) ?\{(.*)\}")
+_AMOUNT = re.compile(r"[$€£¥]?([-+]?\d*\.?\d+) ?[%$€£¥]?")
+_SPECIAL_OUTCOMES = {"impossible": IMPOSSIBLE, NO_ANSWER: GAP}
+
+
+def read_rules(
+    sheet: Sheet,
+    known: Mapping[str, tuple[str, ...]],
+    hit: str = "unique",
+    target: str | None = None,
+    ignore: Sequence[str] = (),
+    declare: Mapping[str, str] | None = None,
+) -> Table:
+    """`known` gives, for some headers, the labels in ascending order."""
+    if len(sheet.lines) > MOST_RULES or len(sheet.columns) > MOST_INPUTS + 1:
+        raise sheet.source.error(f"the limits are {MOST_RULES:,} rules and {MOST_INPUTS} inputs.")
+    columns, declared = _declarations(sheet, known, declare or {})
+    names = list(columns)
+    kinds = {names[place_of(n, names, "column")]: k for n, k in sheet.source.options.types.items()}
+    for name in [ignore] if isinstance(ignore, str) else ignore:
+        columns.pop(names[place_of(name, names, "column")], None)
+    target = target and list(columns)[place_of(target, list(columns), "column")]
+    rule_names = _take_margins(columns, target, sheet)
+    if len(columns) < 2:
+        raise sheet.source.error("a decision table has one or more inputs, and then an outcome.")
+    target = target or list(columns)[-1]
+    outcomes, codes, is_ordered = _outcomes(sheet, target, columns.pop(target), declared[target])
+    ranks = _ranks(sheet, columns, codes)
+    ranks = list(range(1, len(codes) + 1)) if hit == "first" else ranks
+    readers = [
+        ColumnReader(sheet, name, texts, declared[name], kinds.get(name), ranks)
+        for name, texts in columns.items()
+    ]
+    sheet.source.report_guesses()
+    boxes = zip(*(reader.masks for reader in readers), strict=True)
+    return Table(
+        [reader.input for reader in readers],
+        target,
+        outcomes,
+        list(map(Rule, boxes, codes, ranks, rule_names)),
+        is_ordered=is_ordered,
+        has_lists=any(reader.has_lists for reader in readers),
+        has_own_rules=True,
+    )
+
+
+def _declarations(
+    sheet: Sheet, known: Mapping[str, tuple[str, ...]], declare: Mapping[str, str]
+) -> tuple[dict[str, Texts], dict[str, Declaration]]:
+    columns, declared = {}, {}
+    for header, texts in sheet.columns.items():
+        name, said = found.groups() if (found := _DECLARED.fullmatch(header)) else (header, "")
+        if name in columns or not name:
+            raise sheet.source.error("this column needs a name of its own.", column=header)
+        if name.count("{") > name.count("}"):
+            raise sheet.source.error("the { is not closed. Put it in quotes.", column=header)
+        columns[name], declared[name] = texts, parse_declaration(said)
+        if header in known:
+            declared[name] = Declaration(known[header], direction=1)
+    for name, said in declare.items():
+        own = list(columns)[place_of(name, list(columns), "column")]
+        declared[own] = parse_declaration(said.strip().removeprefix("{").removesuffix("}"))
+    return columns, declared
+
+
+def _take_margins(columns: dict[str, Texts], target: str | None, sheet: Sheet) -> list[str]:
+    """Remove the columns that number the rules or comment on them. Return each rule's name."""
+    if notes := [name for name in columns if _COMMENTARY.fullmatch(name) and name != target]:
+        sheet.source.notice(
+            f"left out {listed(notes)}, as comments. For an outcome, set {option('target')}."
+        )
+    for name in notes:
+        del columns[name]
+    first, texts = next(iter(columns.items()), ("", []))
+    is_named = _NUMBERING.fullmatch(first) or first == "column_1"
+    if is_named and len(columns) > 2 and first != target and len(set(texts)) == len(texts):
+        del columns[first]
+        if first != "row":
+            sheet.source.notice(f"took {first!r} for the rules' names, not for an input.")
+            return [f"rule {text}" for text in texts]
+    return [f"{sheet.source.line_word} {line}" for line in sheet.lines]
+
+
+def _outcomes(
+    sheet: Sheet, name: str, texts: Texts, declared: Declaration
+) -> tuple[list[str], list[int], bool]:
+    """Return the outcomes, each rule's, and whether they have an order."""
+    lines: dict[str, int] = {}
+    for text, line in zip(texts, sheet.lines, strict=True):
+        if text is None or (text.lower() in ANY and text not in declared.labels):
+            raise sheet.source.error(
+                "this rule has no outcome. For a case that cannot occur, write 'impossible'.",
+                line,
+                name,
+            )
+        lines.setdefault(text, line)
+    codes = {t: _SPECIAL_OUTCOMES[t.lower()] for t in lines if t.lower() in _SPECIAL_OUTCOMES}
+    lines = {text: line for text, line in lines.items() if text not in codes}
+    is_kept_as_typed = sheet.source.options.types.get(name) == "text"
+    first: dict[str, str] = {}
+    keys = {
+        t: t if is_kept_as_typed else label_key(unquoted(t)) for t in (*declared.labels, *lines)
+    }
+    for text in declared.labels or lines:
+        first.setdefault(keys[text], unquoted(text))
+    amounts = {key: found[1] for key, text in first.items() if (found := _AMOUNT.fullmatch(text))}
+    is_numeric = not declared.labels and len(amounts) == len(first)
+    order = sorted(first, key=lambda key: float(amounts[key])) if is_numeric else list(first)
+    code_of = {key: code for code, key in enumerate(order)}
+    for text, line in lines.items():
+        if keys[text] not in code_of:
+            raise sheet.source.error(f"the header does not list {text!r}.", line, name)
+        codes[text] = code_of[keys[text]]
+        if (usual := first[keys[text]]) != unquoted(text):
+            sheet.source.guess(name, f"read {text!r} as {usual!r}.")
+    is_ordered = is_numeric or bool(declared.labels and declared.direction)
+    return [first[key] for key in order], [codes[text or ""] for text in texts], is_ordered
+
+
+def _ranks(sheet: Sheet, columns: dict[str, Texts], outcomes: list[int]) -> list[int]:
+    """What is impossible comes before the plain rules, then those with 'else', then the default."""
+    ranks = [int(outcome != IMPOSSIBLE) for outcome in outcomes]
+    says_any = [True] * len(ranks)
+    for name, texts in columns.items():
+        for place, text in enumerate(texts):
+            if text is not None and (word := text.lower()) not in ANY:
+                ranks[place] = 2 if word in OTHERWISE else ranks[place]
+                says_any[place] &= word in OTHERWISE
+        if None in texts:
+            sheet.source.guess(name, "an empty cell is read as any value, not as the cell above.")
+    return [3 if is_default else rank for rank, is_default in zip(ranks, says_any, strict=True)]

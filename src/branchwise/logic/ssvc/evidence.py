@@ -1,0 +1,111 @@
+"""What is known of a vulnerability, however it is given: by name, as a vector or as selections."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from branchwise.errors import BranchwiseError, notice, suggestion
+from branchwise.logic.sheets import is_path
+from branchwise.logic.ssvc.built_in import COMPUTING_INPUTS, POINTS, built_in
+from branchwise.logic.ssvc.documents import Selection, SelectionList, checked, read_json
+from branchwise.logic.ssvc.points import DecisionPoint, Policy
+from branchwise.runtime.wording import label_text
+
+Fact = tuple[int, int]  # A point's place in the vocabulary, and a mask of its values.
+TIME_IN_VECTOR = r"/(\d{4}-\d\d-\d\d[Tt ][-+:.\dZz]+|\d{9,13})/?$"
+
+
+class Vocabulary:
+    """A policy's inputs, then its outcome, then the points that some inputs are computed from."""
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy, self.points = policy, [*policy.inputs, policy.outcome]
+        self.computations: list[tuple[Policy, list[int], int]] = []
+        for table in map(built_in, COMPUTING_INPUTS):
+            result = self._place_like(table.outcome)
+            if result is not None and result < len(policy.inputs):
+                self.points += [p for p in table.inputs if self._place_like(p) is None]
+                places = [self._place_like(point) or 0 for point in table.inputs]
+                self.computations.append((table, places, result))
+
+    def _place_like(self, wanted: DecisionPoint) -> int | None:
+        alike = (
+            p.identifier == wanted.identifier and p.labels == wanted.labels for p in self.points
+        )
+        return next((place for place, is_alike in enumerate(alike) if is_alike), None)
+
+    def named(self, name: str) -> int | None:
+        return next((at for at, point in enumerate(self.points) if point.is_called(name)), None)
+
+    def _place(self, name: str) -> int | None:
+        """Return None, with a notice, for an official point that this policy does not use."""
+        if (place := self.named(name)) is not None:
+            return place
+        alike = [at for at, point in enumerate(self.points) if point.is_abbreviated(name)]
+        alike = [at for at in alike if name != self.points[at].key.capitalize()] or alike
+        if len(alike) == 1:
+            return alike[0]
+        if not alike and name.lower() in ("d", "decision", "outcome"):
+            return len(self.policy.inputs)
+        others = [p for p in POINTS.values() if p.is_called(name) or p.is_abbreviated(name)]
+        if others and not alike:
+            self._tell_unused(others[0].name if others[0].is_called(name) else name)
+            return None
+        hint = suggestion(name, [point.name for point in self.points])
+        raise BranchwiseError(f"{self.policy.name} has no one decision point {name!r}. {hint}")
+
+    def _tell_unused(self, name: str) -> None:
+        notice(f"Left out {name}, which {self.policy.name} does not use.")
+
+    def facts(self, known: Any) -> tuple[list[Fact], list[str]]:
+        """Return what a mapping, a vector or a selection list says, and of which targets."""
+        if isinstance(known, str) and not known.lower().endswith((".json", ".gz")):
+            return list(self.of_vector(known)), []
+        if is_path(known) or (isinstance(known, Mapping) and "selections" in known):
+            what = f"{known if is_path(known) else 'This'} is not an SSVC selection list"
+            file = checked(SelectionList, read_json(known) if is_path(known) else known, what)
+            return [
+                f for each in file.selections for f in self._selected(each)
+            ], file.target_ids or []
+        if not isinstance(known, Mapping):
+            raise BranchwiseError(
+                "Expected values by name, a vector or a selection list, not a"
+                f" {type(known).__name__}."
+            )
+        places = ((self._place(str(name)), value) for name, value in known.items())
+        return [(at, self._mask(at, value)) for at, value in places if at is not None], []
+
+    def _mask(self, place: int, value: object) -> int:
+        mask, point = 0, self.points[place]
+        for item in value if isinstance(value, list | tuple | set | frozenset) else [value]:
+            mask |= point.every if item is None else point.mask(label_text(item))
+        return mask or point.every
+
+    def of_vector(self, vector: str) -> Iterator[Fact]:
+        start, *pairs = re.sub(TIME_IN_VECTOR, "", vector.strip()).removesuffix("/").split("/")
+        if start.lower() != "ssvcv2" or not pairs or not all(":" in pair for pair in pairs):
+            raise BranchwiseError(
+                f"{vector[:200]!r} is not a vector, such as SSVCv2/E:A/A:N/T:T/M:H/."
+            )
+        for pair in pairs:
+            name, _, value = pair.partition(":")
+            if (place := self._place(name.strip())) is not None:
+                yield place, self.points[place].mask(value)
+
+    def _selected(self, selection: Selection) -> Iterator[Fact]:
+        """A key can change its meaning with the major version, so then only names will do."""
+        wanted = (selection.namespace.partition("/")[0], selection.key)
+        for place, point in enumerate(self.points):
+            if (point.namespace.partition("/")[0], point.key) == wanted:
+                names = [value.name for value in selection.values]
+                if selection.version.partition(".")[0] == point.version.partition(".")[0]:
+                    yield place, self._mask(place, [value.key for value in selection.values])
+                elif all(name and name.lower() in point.labels for name in names):
+                    yield place, self._mask(place, names)
+                else:
+                    raise BranchwiseError(
+                        f"The selection is for version {selection.version} of {point.name}, but"
+                        f" {self.policy.name} uses {point.version}, whose values may differ."
+                    )
+                return
+        self._tell_unused(":".join(wanted))

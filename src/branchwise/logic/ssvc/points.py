@@ -1,0 +1,143 @@
+"""A decision point, and the policy that maps some of them to an outcome."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from branchwise.data.schema import Column
+from branchwise.errors import BranchwiseError, counted, suggestion
+from branchwise.logic.inputs import Input, name_key
+from branchwise.logic.limits import MOST_RULES
+from branchwise.logic.masks import between, members
+from branchwise.logic.store import GAP
+from branchwise.logic.tables import Rule, Table
+from branchwise.runtime.arrays import Ints
+
+UNKNOWN = frozenset({"", "?", "*", "-", "any", "unknown", "n/a", "na", "null", "nan"})
+
+
+class Value(NamedTuple):
+    key: str
+    name: str
+    definition: str
+    aliases: tuple[str, ...] = ()  # What older files and vectors call it.
+
+
+@dataclass(frozen=True)
+class DecisionPoint:
+    """Its values run from lowest to highest."""
+
+    namespace: str
+    key: str
+    version: str
+    name: str
+    definition: str
+    values: tuple[Value, ...]
+    aliases: tuple[str, ...] = ()
+
+    @property
+    def identifier(self) -> str:
+        return f"{self.namespace}:{self.key}:{self.version}"
+
+    @property
+    def header(self) -> str:
+        return f"{self.name} v{self.version}" + f" ({self.namespace})" * (self.namespace != "ssvc")
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(value.name.lower() for value in self.values)
+
+    @property
+    def every(self) -> int:
+        return between(0, len(self.values))
+
+    def labels_in(self, mask: int) -> tuple[str, ...]:
+        return tuple(self.labels[place] for place in members(mask))
+
+    def is_called(self, name: str) -> bool:
+        """Whether a name is its own in any case, its identifier or its key."""
+        names = (self.name, *(alias for alias in self.aliases if len(alias) > 2))
+        return name in (self.key, self.identifier) or name_key(name) in map(name_key, names)
+
+    def is_abbreviated(self, name: str) -> bool:
+        return name in (*self.aliases, initials(self.name)) or name.upper() == self.key.upper()
+
+    def find(self, text: str) -> int | None:
+        """Return the place of the value with some key, name or abbreviation."""
+        keys = [value.key for value in self.values]
+        if text in keys:
+            return keys.index(text)
+        loose = name_key(text)
+        for matches in (
+            [loose in map(name_key, (value.name, *value.aliases)) for value in self.values],
+            [text == initials(value.name) for value in self.values],
+            [loose == value.key.lower() for value in self.values],
+        ):
+            if any(matches):
+                return matches.index(True) if sum(matches) == 1 else None
+        return None
+
+    def mask(self, text: str) -> int:
+        """Return the values that a text allows: one, several as in `low|high` or `LE`, or all."""
+        if (place := self.find(text := text.strip())) is not None:
+            return 1 << place
+        if text.lower() in UNKNOWN:
+            return self.every
+        parts = re.split(r"\s*[,;|]\s*| or ", text)
+        if len(parts) == 1 and re.fullmatch(r"(?:[A-Z][a-z]?){2,}", text):
+            parts = re.findall("[A-Z][a-z]?", text)
+            parts = parts if len(set(parts)) == len(parts) else [text]
+        places = set(map(self.find, parts))
+        if None in places:
+            raise BranchwiseError(
+                f"{text!r} is not a value of {self.name}. {suggestion(text, self.labels)}"
+            )
+        return sum(1 << place for place in places if place is not None)
+
+
+def initials(name: str) -> str:
+    """Return the abbreviation that vectors once used: `Ps` for Public Safety Impact."""
+    words = [word for word in re.findall(r"\w+", name) if word.lower() != "impact"]
+    return "".join(word[0] for word in words[:2]).capitalize()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """An SSVC decision table. Whatever takes a table takes this, too."""
+
+    namespace: str
+    key: str
+    version: str
+    name: str
+    definition: str
+    inputs: tuple[DecisionPoint, ...]
+    outcome: DecisionPoint
+    mapping: Ints  # With an axis for each input: the place of the outcome, or GAP.
+
+    @cached_property
+    def table(self) -> Table:
+        rules = [
+            Rule(tuple(1 << place for place in row), int(outcome), 0, f"row {number}")
+            for number, (row, outcome) in enumerate(np.ndenumerate(self.mapping))
+            if outcome != GAP
+        ]
+        inputs = [Input(Column(p.name, "categorical", p.labels), direction=1) for p in self.inputs]
+        return Table(inputs, self.outcome.name, self.outcome.labels, rules, is_ordered=True)
+
+    def __repr__(self) -> str:
+        return f"<SSVC policy {self.name!r} {self.version}: {counted(self.mapping.size, 'row')}>"
+
+
+def blank_mapping(inputs: Sequence[DecisionPoint]) -> Ints:
+    shape = [len(point.values) for point in inputs]
+    if math.prod(shape) > MOST_RULES or len(shape) > 32:
+        raise BranchwiseError(
+            f"An SSVC table lists every combination, and the limits are {MOST_RULES:,} of those and"
+            f" 32 inputs. This has {math.prod(shape):,} and {len(shape)}."
+        )
+    return np.full(shape, GAP, np.int64)

@@ -1,0 +1,141 @@
+"""Deciding a table of vulnerabilities. Each different case is worked out once."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from branchwise.data.read_options import ReadOptions
+from branchwise.data.reading import TableFile
+from branchwise.data.reading.source import Source
+from branchwise.data.series import as_labels
+from branchwise.data.tables import as_table
+from branchwise.errors import BranchwiseError, listed
+from branchwise.logic.inputs import name_key
+from branchwise.logic.sheets import is_path
+from branchwise.logic.ssvc.deciding import Adviser, adviser_for
+from branchwise.logic.ssvc.evidence import TIME_IN_VECTOR, Fact, Vocabulary
+from branchwise.logic.ssvc.files import load
+from branchwise.runtime.arrays import Ints
+from branchwise.runtime.wording import label_text
+
+_VECTOR_NAMES = ("vector", "ssvc", "ssvc vector", "vector string")
+_NEW_COLUMNS = ("outcome", "possible", "next_question")
+_MOST_KEYS = 2**22  # Up to so many cases are numbered by a table, which is quicker than a sort.
+
+
+def decide_rows(
+    policy: Any, rows: Any, *, costs: Mapping[str, float] | None = None, **reading: Any
+) -> pl.DataFrame:
+    """Return the `outcome`, the `possible` outcomes and the `next_question` for each row.
+
+    >>> import branchwise as bw
+    >>> rows = {"Automatable": ["yes", "no"], "Value Density": ["concentrated", None]}
+    >>> bw.logic.ssvc.decide_rows("utility", rows).rows()
+    [('super effective', 'super effective', None), (None, 'laborious | efficient', 'Value Density')]
+
+    `rows` is a frame, or a file, whose own columns then come first. A column is named for its
+    decision point or key, or is named `vector`. An empty cell is unknown.
+    """
+    adviser = adviser_for(load(policy), costs)
+    if not is_path(rows):
+        table, source = as_table(rows), Source("the table", ReadOptions(), "row")
+        places = _places(adviser.vocabulary, table.names or [], source)
+        columns = [_text(table, (table.names or []).index(name)) for name in places]
+        lines = pl.int_range(1, table.n_rows + 1, eager=True)
+        return _decided(adviser, columns, list(places.values()), lines, source)
+    file = TableFile(rows, ReadOptions(**reading))
+    cells, places = file.table.cells, _places(adviser.vocabulary, file.names, file.source)
+    columns = [cells.get_column(name).cast(pl.String) for name in places]
+    answers = _decided(adviser, columns, list(places.values()), file.table.lines, file.source)
+    while set(answers.columns) & set(cells.columns):
+        answers = answers.rename(lambda name: f"new_{name}")
+    return cells.hstack(answers)
+
+
+def _text(table: Any, index: int) -> pl.Series:
+    column, name = table.native_column(index), table.name(index)
+    if isinstance(column, pl.Series) and column.dtype == pl.String:
+        return column.alias(name)
+    labels = as_labels(table.series(index))
+    texts = pl.Series(name, [*map(label_text, labels.labels), None], pl.String)
+    return texts.gather(labels.codes.astype(np.int64))
+
+
+def _places(vocabulary: Vocabulary, names: list[str], source: Source) -> dict[str, int | None]:
+    """Return the point that each column of use gives; None for a column of vectors."""
+    inputs = vocabulary.policy.inputs
+    places: dict[str, int | None] = {}
+    for name in names:
+        place = vocabulary.named(name)
+        if place not in (None, len(inputs)) or name_key(name) in _VECTOR_NAMES:
+            places[name] = place
+    if not places:
+        wanted = listed([point.name for point in inputs], 12)
+        raise source.error(f"no column is named 'vector', or for any of {wanted}.")
+    given = set(places.values())
+    given |= {result for _, own, result in vocabulary.computations if given.issuperset(own)}
+    absent = [point.name for place, point in enumerate(inputs) if place not in given]
+    if absent and None not in given:
+        source.notice(f"there is no column for {listed(absent, 12)}, so that is unknown.")
+    return places
+
+
+def _decided(
+    adviser: Adviser,
+    columns: list[pl.Series],
+    places: list[int | None],
+    lines: pl.Series,
+    source: Source,
+) -> pl.DataFrame:
+    case, n_cases = np.zeros(len(lines), np.int64), 1
+    parsed = []
+    for column, place in zip(columns, places, strict=True):
+        codes, facts = _facts(adviser.vocabulary, column, place, lines, source)
+        parsed.append((codes, facts))
+        if n_cases * len(facts) > _MOST_KEYS:
+            case, n_cases = _renumbered(case, n_cases)
+        case, n_cases = case * len(facts) + codes, n_cases * len(facts)
+    case, n_cases = _renumbered(case, n_cases)
+    first_rows = np.zeros(n_cases, np.int64)
+    first_rows[case[::-1]] = np.arange(len(case))[::-1]
+    answers = []
+    for row in first_rows.tolist():
+        try:
+            masks = adviser.narrowed(fact for codes, facts in parsed for fact in facts[codes[row]])
+        except BranchwiseError as error:
+            raise source.error(str(error), lines[row]) from None
+        possible, question = adviser.advice(tuple(masks[: len(adviser.policy.inputs)]))
+        answers.append((None if question else possible[0], " | ".join(possible), question))
+    return pl.DataFrame(answers, dict.fromkeys(_NEW_COLUMNS, pl.String), orient="row")[case]
+
+
+def _renumbered(keys: Ints, n_keys: int) -> tuple[Ints, int]:
+    if n_keys > _MOST_KEYS:
+        distinct, numbers = np.unique(keys, return_inverse=True)
+        return numbers, len(distinct)
+    is_used = np.zeros(n_keys, bool)
+    is_used[keys] = True
+    return (is_used.cumsum() - 1)[keys], int(is_used.sum())
+
+
+def _facts(
+    vocabulary: Vocabulary, column: pl.Series, place: int | None, lines: pl.Series, source: Source
+) -> tuple[Ints, list[tuple[Fact, ...]]]:
+    """Return the different things that a column says, and the number of each row's."""
+    texts = (column.str.replace(TIME_IN_VECTOR, "") if place is None else column).fill_null("")
+    distinct = texts.unique(maintain_order=True)
+    numbers: dict[tuple[Fact, ...], int] = {}
+    codes = []
+    for text in distinct:
+        try:
+            if place is not None:
+                facts: tuple[Fact, ...] = ((place, vocabulary.points[place].mask(text)),)
+            else:
+                facts = tuple(vocabulary.of_vector(text)) if text.strip() else ()
+        except BranchwiseError as error:
+            raise source.error(str(error), lines[texts.index_of(text) or 0], column.name) from None
+        codes.append(numbers.setdefault(facts, len(numbers)))
+    by_row = texts.cast(pl.Enum(distinct)).to_physical().to_numpy()
+    return np.array(codes, np.int64)[by_row], list(numbers)
