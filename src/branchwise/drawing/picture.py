@@ -100,6 +100,12 @@ def plot(
         _refuse("a problem tree", row=row, tree=tree, policy_only=policy_only or None)
         _refuse("a problem tree", max_leaves=max_leaves, max_depth=max_depth)
         return Picture(*draw_causes(subject.objective_tree() if objectives else subject, title))
+    if type(subject).__module__ == "branchwise.logic.diagrams":  # Which only then is loaded.
+        from branchwise.drawing.junctions import draw_diagram
+
+        _refuse("a diagram", row=row, tree=tree, max_leaves=max_leaves, max_depth=max_depth)
+        _refuse("a diagram", policy_only=policy_only or None, objectives=objectives or None)
+        return Picture(*draw_diagram(subject, title))  # type: ignore[arg-type]
     outline: Outline
     if isinstance(subject, Problem | Solution):
         _refuse("a decision problem", row=row, tree=tree, objectives=objectives or None)
