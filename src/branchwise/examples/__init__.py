@@ -101,6 +101,30 @@ EXAMPLES = {
         "plot {} --format mermaid",
         "An illustrative case.",
     ),
+    "shipping": Example(
+        "shipping.csv",
+        "a decision table of delivery charges, with ranges, lists and 'any' cells",
+        "table {}",
+        "An illustrative case.",
+    ),
+    "loans": Example(
+        "loans.csv",
+        "a decision table with one fault of each kind",
+        "table {}",
+        "An illustrative case.",
+    ),
+    "faults": Example(
+        "faults.csv",
+        "why a car will not start: six causes, and tests with costs",
+        "identify {}",
+        "An illustrative case, not advice on repairs.",
+    ),
+    "findings": Example(
+        "findings.csv",
+        "six made-up vulnerabilities, some of them only partly assessed",
+        "ssvc deployer {}",
+        "An illustrative case. SSVC is the work of the CERT/CC at Carnegie Mellon University.",
+    ),
 }
 
 
