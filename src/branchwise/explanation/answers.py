@@ -101,6 +101,8 @@ class Answers:
             return ""
         if not tree.weight[node]:
             return "no rows"
+        if (stakes := self._model.stakes) is not None:
+            return f"{self.size(node)}, {stakes.prospects(node, self._answers[node])}"
         if self._labels:
             return f"{self.size(node)}, {percent(tree.value[node, self._answers[node]])}"
         if (

@@ -11,11 +11,13 @@ from branchwise.decide.files import schema
 from branchwise.decide.files.causes import is_problem_tree, read_problem_tree
 from branchwise.decide.files.declarations import DeclarationReader
 from branchwise.decide.files.document import Entries, parse_document
+from branchwise.decide.files.markov import MarkovReader
+from branchwise.decide.files.silver import is_silver, read_silver
 from branchwise.decide.problem import (
     Branch,
     Chance,
     Decision,
-    Node,
+    Markov,
     Problem,
     as_objective,
 )
@@ -27,6 +29,7 @@ from branchwise.runtime.files import FilePath, decode, read_bytes
 # Or a `ProblemTree`, which callers who know their file should not have to rule out.
 Loaded = Problem | Any
 
+_SEQUELS = ("decision", "chance", "use", "markov")
 _TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet"}
 
 
@@ -34,15 +37,17 @@ def is_table(path: FilePath) -> bool:
     return not _TABLE_SUFFIXES.isdisjoint(PurePath(locate(path).name.lower()).suffixes[-2:])
 
 
-def load(path: FilePath, *, objective: str | None = None, **reading: Any) -> Loaded:
+def load(
+    path: FilePath, *, objective: str | None = None, tree: int | None = None, **reading: Any
+) -> Loaded:
     """Return the problem in a YAML or JSON file, or in a payoff table in CSV or Excel.
 
     `objective` is "maximize" or "minimize", for a table, which cannot say. The other options are
     those of `branchwise.read`. A `ProblemError` lists all the faults of a file. A file of
-    `kind: causes` gives a `ProblemTree`.
+    `kind: causes` gives a `ProblemTree`. Of a SilverDecisions file, `tree` says which, from 1.
     """
     file = Place(str(path))
-    if isinstance(path, str | PurePath) and is_table(path):
+    if isinstance(path, str | PurePath) and is_table(path) and tree is None:
         from branchwise.decide.files.payoff_table import read_payoff_table
 
         return read_payoff_table(path, objective, reading)
@@ -50,7 +55,7 @@ def load(path: FilePath, *, objective: str | None = None, **reading: Any) -> Loa
     if given := [name for name, value in reading.items() if value is not None]:
         raise file.error(f"{option(given[0])} does not apply to a problem in YAML or JSON.")
     text = decode(read_bytes(path), path, encoding)
-    problem = loads(text, str(path), folder=locate(path).parent)
+    problem = loads(text, str(path), folder=locate(path).parent, tree=tree)
     if isinstance(problem, ProblemTree) and objective is not None:
         raise file.error(NOTHING_TO_SOLVE)
     if objective is not None and as_objective(objective) != problem.objective:
@@ -58,20 +63,26 @@ def load(path: FilePath, *, objective: str | None = None, **reading: Any) -> Loa
     return problem
 
 
-def loads(text: str, source: str | None = None, *, folder: FilePath | None = None) -> Loaded:
+def loads(
+    text: str, source: str | None = None, *, folder: FilePath | None = None, tree: int | None = None
+) -> Loaded:
     """Return the problem in a YAML or JSON text. Messages call it `source`.
 
     Its events can count `data` in files only if there is a `folder` to look in.
     """
     faults, file = Faults(), Place(source)
+    if is_silver(text):
+        return read_silver(text, file, tree)
+    if tree is not None:
+        raise file.error(f"{option('tree')} applies only to a SilverDecisions file.")
     document = parse_document(text, file, faults)
     if is_problem_tree(document):
         return read_problem_tree(document, file, faults)
     reader = _Reader(file, faults, None if folder is None else Path(folder))
     problem = reader.problem(document)
     compiled(problem, faults=faults)
-    for name in reader.unused_subtrees():
-        notice(str(Fault(file.at(name), f"nothing uses the subtree {name!r}.")))
+    for kind, name in reader.unused():
+        notice(str(Fault(file.at(name), f"nothing uses the {kind} {name!r}.")))
     return problem
 
 
@@ -79,6 +90,7 @@ class _Reader(DeclarationReader):
     def __init__(self, file: Place, faults: Faults, folder: Path | None) -> None:
         super().__init__(file, faults, folder)
         self._subtrees: dict[str, Any] = {}
+        self._markov, self._models = MarkovReader(file, faults), dict[str, Markov]()
         self._fields: dict[Entries, dict[str, Any]] = {}
         self._places: dict[Entries, Place] = {}
         self._branches: dict[Entries, Branch] = {}
@@ -106,26 +118,20 @@ class _Reader(DeclarationReader):
             )
             self.faults.stop_if_any()
         self._subtrees = self.mapping(fields.get("subtrees"), file.at(None, "subtrees"))
+        self._models = self._markov.models(fields.get("markov"))
         self._build({"tree": tree, **{f"subtree {n!r}": s for n, s in self._subtrees.items()}})
-        texts = self.texts(fields, ("objective", "wealth", "title"), file)
-        objective = texts.pop("objective", "maximize")
-        utility: Any = fields.get("utility")
-        if not isinstance(utility, dict | None):
-            utility = self.text(utility, file.at(None, "utility"))
         return Problem(
             self._branch(tree, file),
-            self.variables(fields.get("variables")),
-            self.events(fields.get("events"), self._labels()),
-            objective="maximize" if objective is REPORTED else objective,
-            utility=None if utility is REPORTED else utility,
             subtrees={name: self._subtree(name) for name in self._subtrees},
-            source=file.source,
-            **texts,
+            **self.assumptions(fields, self._labels()),
         )
 
-    def unused_subtrees(self) -> list[str]:
-        used = {fields.get("use") for fields in self._fields.values()}
-        return [name for name in self._subtrees if name not in used]
+    def unused(self) -> Iterator[tuple[str, str]]:
+        """Yield the kind and the name of each part that no branch leads to."""
+        parts = (("subtree", "use", self._subtrees), ("Markov model", "markov", self._models))
+        for kind, key, names in parts:
+            used = {fields.get(key) for fields in self._fields.values()}
+            yield from ((kind, name) for name in names if name not in used)
 
     def _labels(self) -> dict[str, list[str]]:
         """Return the labels of the branches under each node's name."""
@@ -151,14 +157,17 @@ class _Reader(DeclarationReader):
         for entries in post_order(list(self._places), self._below, on_cycle):
             fields, place = self._fields[entries], self._places[entries]
             self._branches[entries] = Branch(
-                then=self._following(fields, place),
-                **self.texts(fields, ("payoff", "p", "count"), place),
+                self.amounts(fields["payoff"], place.at(None, "payoff"))
+                if "payoff" in fields
+                else 0,
+                self._following(fields, place),
+                **self.texts(fields, ("p", "count"), place),
             )
 
     def _below(self, entries: Entries) -> Iterator[Entries]:
         place = self._places[entries]
         fields = self._fields[entries] = self.keys(entries, schema.BRANCH_KEYS, place)
-        fields.update(self.texts(fields, ("decision", "chance", "use"), place))
+        fields.update(self.texts(fields, _SEQUELS, place))
         for key in ("p", "count") if place.part.startswith(("tree", "subtree")) else ():
             if key in fields:
                 self.faults.add(
@@ -178,14 +187,23 @@ class _Reader(DeclarationReader):
         node = next((f"{k} {fields[k]!r}" for k in ("decision", "chance") if k in fields), "")
         return self.file.at(None, node).at(label, f"branch {label!r}")
 
-    def _following(self, fields: dict[str, Any], place: Place) -> Node | Branch | None:
-        kinds = [key for key in ("decision", "chance", "use") if key in fields]
+    def _following(self, fields: dict[str, Any], place: Place) -> Any:
+        kinds = [key for key in _SEQUELS if key in fields]
         if any(fields[kind] is REPORTED for kind in kinds):
             return None
         if len(kinds) > 1:
             self.faults.add(place, f"only one of {listed(kinds)} can follow a branch.")
-        elif "branches" in fields and kinds in ([], ["use"]):
+        elif "with" in fields and kinds != ["markov"]:
+            self.faults.add(
+                place, "with sets the parameters of a Markov model, so it needs markov."
+            )
+        elif "branches" in fields and kinds in ([], ["use"], ["markov"]):
             self.faults.add(place, "branches need 'decision: NAME' or 'chance: NAME' beside them.")
+        elif kinds == ["markov"]:
+            if (name := fields["markov"]) in self._models:
+                values = self._markov.parameters(fields.get("with"), place)
+                return self._models[name].with_values(values)
+            self.faults.add(place.at(name), no_such("Markov model", name, self._models))
         elif kinds == ["use"]:
             if (name := fields["use"]) in self._subtrees:
                 return self._subtree(name)
