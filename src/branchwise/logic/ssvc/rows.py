@@ -9,7 +9,7 @@ import polars as pl
 from branchwise.data.read_options import ReadOptions
 from branchwise.data.reading import TableFile
 from branchwise.data.reading.source import Source
-from branchwise.data.series import as_labels
+from branchwise.data.series import Labels, as_labels, as_series
 from branchwise.data.tables import as_table
 from branchwise.errors import BranchwiseError, listed
 from branchwise.logic.inputs import name_key
@@ -17,11 +17,12 @@ from branchwise.logic.sheets import is_path
 from branchwise.logic.ssvc.deciding import Adviser, adviser_for
 from branchwise.logic.ssvc.evidence import TIME_IN_VECTOR, Fact, Vocabulary
 from branchwise.logic.ssvc.files import load
-from branchwise.runtime.arrays import Ints
+from branchwise.runtime.arrays import Array, Ints
 from branchwise.runtime.wording import label_text
 
 _VECTOR_NAMES = ("vector", "ssvc", "ssvc vector", "vector string")
 _NEW_COLUMNS = ("outcome", "possible", "next_question")
+_ROWS_SAMPLED = 10_000
 _MOST_KEYS = 2**22  # Up to so many cases are numbered by a table, which is quicker than a sort.
 
 
@@ -42,25 +43,29 @@ def decide_rows(
     if not is_path(rows):
         table, source = as_table(rows), Source("the table", ReadOptions(), "row")
         places = _places(adviser.vocabulary, table.names or [], source)
-        columns = [_text(table, (table.names or []).index(name)) for name in places]
-        lines = pl.int_range(1, table.n_rows + 1, eager=True)
-        return _decided(adviser, columns, list(places.values()), lines, source)
+        columns = {name: table.native_column((table.names or []).index(name)) for name in places}
+        return _decided(adviser, columns, places, np.arange(1, table.n_rows + 1), source)
     file = TableFile(rows, ReadOptions(**reading))
     cells, places = file.table.cells, _places(adviser.vocabulary, file.names, file.source)
-    columns = [cells.get_column(name).cast(pl.String) for name in places]
-    answers = _decided(adviser, columns, list(places.values()), file.table.lines, file.source)
+    answers = _decided(adviser, cells.to_dict(), places, file.table.lines.to_numpy(), file.source)
     while set(answers.columns) & set(cells.columns):
         answers = answers.rename(lambda name: f"new_{name}")
     return cells.hstack(answers)
 
 
-def _text(table: Any, index: int) -> pl.Series:
-    column, name = table.native_column(index), table.name(index)
-    if isinstance(column, pl.Series) and column.dtype == pl.String:
-        return column.alias(name)
-    labels = as_labels(table.series(index))
-    texts = pl.Series(name, [*map(label_text, labels.labels), None], pl.String)
-    return texts.gather(labels.codes.astype(np.int64))
+def _labels(column: Any, name: str, holds_vectors: bool) -> Labels:
+    if not isinstance(column, pl.Series) or column.dtype != pl.String:
+        labels = as_labels(as_series(column, name))
+        if not holds_vectors:
+            return labels
+        texts = pl.Series([*map(label_text, labels.labels), None], dtype=pl.String)
+        column = texts.gather(labels.codes.astype(np.int64))
+    column = column.str.replace(TIME_IN_VECTOR, "") if holds_vectors else column
+    # The first rows nearly always show every value, and that saves a pass over the rest.
+    coded = column.cast(
+        pl.Enum(column.head(_ROWS_SAMPLED).drop_nulls().unique().sort()), strict=False
+    )
+    return as_labels(as_series(coded if coded.count() == column.count() else column, name))
 
 
 def _places(vocabulary: Vocabulary, names: list[str], source: Source) -> dict[str, int | None]:
@@ -84,19 +89,21 @@ def _places(vocabulary: Vocabulary, names: list[str], source: Source) -> dict[st
 
 def _decided(
     adviser: Adviser,
-    columns: list[pl.Series],
-    places: list[int | None],
-    lines: pl.Series,
+    columns: Mapping[str, Any],
+    places: Mapping[str, int | None],
+    lines: Array,
     source: Source,
 ) -> pl.DataFrame:
     case, n_cases = np.zeros(len(lines), np.int64), 1
     parsed = []
-    for column, place in zip(columns, places, strict=True):
-        codes, facts = _facts(adviser.vocabulary, column, place, lines, source)
+    for name, place in places.items():
+        codes, facts = _facts(adviser.vocabulary, name, columns[name], place, lines, source)
         parsed.append((codes, facts))
         if n_cases * len(facts) > _MOST_KEYS:
             case, n_cases = _renumbered(case, n_cases)
-        case, n_cases = case * len(facts) + codes, n_cases * len(facts)
+        case *= len(facts)
+        case += codes
+        n_cases *= len(facts)
     case, n_cases = _renumbered(case, n_cases)
     first_rows = np.zeros(n_cases, np.int64)
     first_rows[case[::-1]] = np.arange(len(case))[::-1]
@@ -121,21 +128,21 @@ def _renumbered(keys: Ints, n_keys: int) -> tuple[Ints, int]:
 
 
 def _facts(
-    vocabulary: Vocabulary, column: pl.Series, place: int | None, lines: pl.Series, source: Source
+    vocabulary: Vocabulary, name: str, column: Any, place: int | None, lines: Array, source: Source
 ) -> tuple[Ints, list[tuple[Fact, ...]]]:
     """Return the different things that a column says, and the number of each row's."""
-    texts = (column.str.replace(TIME_IN_VECTOR, "") if place is None else column).fill_null("")
-    distinct = texts.unique(maintain_order=True)
+    labels, by_row, _ = _labels(column, name, holds_vectors=place is None)
     numbers: dict[tuple[Fact, ...], int] = {}
     codes = []
-    for text in distinct:
+    for code, text in enumerate([*map(label_text, labels), ""]):
+        facts: tuple[Fact, ...] = ()
         try:
             if place is not None:
-                facts: tuple[Fact, ...] = ((place, vocabulary.points[place].mask(text)),)
-            else:
-                facts = tuple(vocabulary.of_vector(text)) if text.strip() else ()
+                facts = ((place, vocabulary.points[place].mask(text)),)
+            elif text.strip():
+                facts = tuple(vocabulary.of_vector(text))
         except BranchwiseError as error:
-            raise source.error(str(error), lines[texts.index_of(text) or 0], column.name) from None
+            if len(rows := np.flatnonzero(by_row == code)):  # A category may be unused.
+                raise source.error(str(error), lines[rows[0]], name) from None
         codes.append(numbers.setdefault(facts, len(numbers)))
-    by_row = texts.cast(pl.Enum(distinct)).to_physical().to_numpy()
-    return np.array(codes, np.int64)[by_row], list(numbers)
+    return np.array(codes).take(by_row), list(numbers)
