@@ -66,11 +66,18 @@ def prune(
         raise BranchwiseError("A policy is not pruned. Prune its classifier, and derive it again.")
     if model.combination == "rules":
         raise BranchwiseError("A set of rules has no branches to prune.")
+    if model.neighbours is not None:
+        raise BranchwiseError("MAPLE's trees only find neighbours. Set min_samples_leaf instead.")
     by_risk = any(given is not None for given in (X, alpha, max_leaf_nodes))
     if by_risk and any(tree.equations is not None for tree in model.trees):
         raise BranchwiseError(
             "A model tree is pruned by its equations as it is learned. Afterwards, only by nodes"
             " or depth."
+        )
+    if X is not None and (model.is_soft or model.is_density):
+        raise BranchwiseError(
+            "A kernel or density tree is pruned on held-out rows as it is learned. Afterwards,"
+            " only by alpha, size or nodes."
         )
     if n_trees is not None:
         model = _first(model, parameters.whole("n_trees", n_trees, 1))
@@ -173,7 +180,8 @@ def _by_price(
 ) -> tuple[Model, str]:
     price = 0.0 if alpha is None else parameters.number("alpha", alpha)
     most, prices = parameters.whole_or_none("max_leaf_nodes", max_leaf_nodes, 1), []
-    judge = Loss("squared_error", model.schema.target) if model.offset else _loss_of(model, loss)
+    is_by_impurity = bool(model.offset) or model.is_density
+    judge = Loss("squared_error", model.schema.target) if is_by_impurity else _loss_of(model, loss)
 
     def pruned(tree: Tree) -> Tree:
         path = Path.of(tree, judge.training_risk(tree))
