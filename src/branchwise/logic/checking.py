@@ -122,10 +122,6 @@ class _Checker:
     def _budget(self) -> Budget:
         return Budget("It", self._max_steps)
 
-    @cached_property
-    def _rules(self) -> Overlaps:
-        return Overlaps(self._inputs, [rule.box for rule in self.table.rules])
-
     @property
     def _found(self) -> list[Region]:
         if self._regions is None:
@@ -178,7 +174,7 @@ class _Checker:
         kept, stop = -1, None
         try:
             for place in reversed(range(len(rules)) if self.table.has_own_rules else ()):
-                others = self._rules.meeting(rules[place].box, kept & ~(1 << place))
+                others = self.table.overlaps.meeting(rules[place].box, kept & ~(1 << place))
                 if finding := self._redundancy(
                     rules[place], [rules[i] for i in members(others)], budget
                 ):
@@ -251,7 +247,7 @@ class _Checker:
                     yield self._breach(low, high, outcome, other, names)
 
     def _rule_at(self, row: Box) -> Rule:
-        return self.table.rules[lowest(self._rules.meeting(row))]
+        return self.table.rules[lowest(self.table.overlaps.meeting(row))]
 
     def _breach(
         self, low: Box, high: Box, outcome: int, other: int, names: tuple[str, str]

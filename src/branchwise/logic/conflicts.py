@@ -8,7 +8,7 @@ from branchwise.errors import BranchwiseError, option
 from branchwise.logic.inputs import Row, box_words, example_of
 from branchwise.logic.limits import MAX_STEPS, Budget
 from branchwise.logic.masks import between, members
-from branchwise.logic.overlaps import Overlaps, by_key
+from branchwise.logic.overlaps import by_key
 from branchwise.logic.partition import part_without
 from branchwise.logic.tables import Table
 from branchwise.runtime.wording import quoted
@@ -31,8 +31,7 @@ def conflicts(table: Table, budget: Budget) -> Iterator[Finding]:
     sizes, start = Counter(rule.rank for rule in rules), 0
     if len(sizes) == len(rules):
         return
-    overlaps = Overlaps(inputs, [rule.box for rule in rules])
-    with_outcome = by_key([rule.outcome for rule in rules])
+    overlaps, with_outcome = table.overlaps, by_key([rule.outcome for rule in rules])
     for place, rule in enumerate(rules):
         start = start if rules[start].rank == rule.rank else place
         rivals = between(place + 1, start + sizes[rule.rank]) & ~with_outcome[rule.outcome]

@@ -1,11 +1,13 @@
 """A decision table: rules over some inputs."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from branchwise.errors import BranchwiseError, counted
 from branchwise.logic.inputs import Box, Input, box_words
 from branchwise.logic.limits import MOST_INPUTS, Budget
+from branchwise.logic.overlaps import Overlaps
 from branchwise.logic.store import GAP, Node, Store, first_that_holds
 from branchwise.runtime.wording import quoted
 
@@ -53,6 +55,10 @@ class Table:
     @property
     def everywhere(self) -> Box:
         return tuple(each.every for each in self.inputs)
+
+    @cached_property
+    def overlaps(self) -> Overlaps:
+        return Overlaps(self.inputs, [rule.box for rule in self.rules])
 
     @property
     def is_boolean(self) -> bool:

@@ -1,0 +1,192 @@
+"""A written tree among the functions of models, and learned trees among those of tables."""
+
+import re
+import sqlite3
+import xml.etree.ElementTree as ET
+from itertools import combinations
+
+import numpy as np
+import polars as pl
+import pytest
+
+import branchwise as bw
+from branchwise.drawing.junctions import draw_diagram
+from branchwise.drawing.scene import Rect
+
+FARES = {
+    "age": ["<0", "0..17", "(17..65]", "(17..65]", ">70"],
+    "tier": ["-", "-", "gold", "not(gold)", "-"],
+    "fare": ["impossible", "half", "half", "full", "free"],
+}
+ROWS = pl.DataFrame(
+    {
+        "age": [0, 17, 17.5, 65, 65.5, 70.5, None, 40, 40, 5, -1],
+        "tier": [*["gold"] * 7, "tin", None, None, "gold"],
+    },
+    strict=False,
+)
+NONE = "no answer"
+ANSWERS = ["half", "half", "half", "half", NONE, "free", NONE, "full", NONE, "half", NONE]
+
+
+@pytest.fixture(scope="module")
+def fares():
+    with pytest.warns(bw.BranchwiseWarning, match="has gaps"):
+        return bw.logic.best_tree(bw.logic.load_table(FARES))
+
+
+@pytest.fixture(scope="module")
+def penguins():
+    table = bw.read("example:penguins")
+    return table.drop("species"), table["species"]
+
+
+def test_it_prints_as_it_was_written(fares):
+    assert bw.text(fares).split("\n") == [
+        "fare: 5 leaves",
+        "├─ 0 <= age <= 17 → half",
+        "├─ 17 < age <= 65",
+        "│  ├─ tier = gold → half",
+        "│  └─ tier not in {gold} → full",
+        "├─ 65 < age <= 70 → no answer",
+        "└─ age > 70 → free",
+        "A value that is missing, or that no branch lists, gets no answer.",
+    ]
+
+
+def test_what_the_table_does_not_cover_gets_no_answer(fares):
+    with pytest.warns(bw.BranchwiseWarning, match="'tin' in 1 row, which the model does not list"):
+        assert fares.predict(ROWS).tolist() == ANSWERS
+
+
+def test_nor_does_it_in_an_export(fares):
+    database = sqlite3.connect(":memory:")
+    database.execute("create table cases (age real, tier text)")
+    database.executemany("insert into cases values (?, ?)", ROWS.rows())
+    found = database.execute(f"select {bw.export(fares, 'sql', dialect='sqlite')} from cases")
+    assert [answer for (answer,) in found] == ANSWERS
+    database.close()
+
+
+def test_no_view_speaks_of_training(fares):
+    row = {"age": 40, "tier": None}
+    page = re.sub(r"(?s)<(script|style).*?</\1>|<[^>]*>", " ", bw.report(fares).html)
+    views = [bw.rules(fares), bw.plot(fares).svg(), bw.plot(fares, row=row).dot(), page]
+    for view in (*views, str(bw.explain(fares, row))):
+        assert not re.search(r"(?i)train|\brows\b|unseen", view)
+
+
+def test_odds_decide_what_is_asked_first():
+    table = bw.logic.load_table(
+        {"x": ["<5", ">=5", ">=5"], "b": ["-", "no", "yes"], "y": list("pqp")}
+    )
+    for odds, first, cost in (({"x": {"<5": 0.9}}, "x", 1.1), ({"b": {"yes": 0.8}}, "b", 1.2)):
+        model = bw.logic.best_tree(table, "cost", odds=odds)
+        assert bw.nodes(model)["column"][0] == first
+        assert model.training.parameters["expected_cost"] == pytest.approx(cost)
+    for options, message in (
+        ({"odds": {"x": {"<4": 0.5}}}, "end where the table's do"),
+        ({"odds": {"b": {"yes": 1}}}, "leave nothing for b = no"),
+        ({"costs": {"b": 0}}, "must be a number above 0"),
+        ({"costs": {"z": 1}}, "no input 'z'"),
+    ):
+        with pytest.raises(bw.BranchwiseError, match=message):
+            bw.logic.best_tree(table, "cost", **options)
+
+
+def test_a_greedy_tree_is_labelled():
+    with pytest.warns(bw.BranchwiseWarning, match="greedy, and may not be the best"):
+        model = bw.logic.best_tree("ssvc:deployer", max_steps=100)
+    assert "greedy" in repr(model)
+    assert "greedy" in bw.plot(model).svg()
+    assert bw.logic.differences(model, "ssvc:deployer").is_empty()
+
+
+def test_an_input_that_is_never_read_is_told():
+    with pytest.warns(bw.BranchwiseWarning, match="never asks for 'b'"):
+        bw.logic.best_tree(bw.logic.expression("a | a & b"))
+
+
+@pytest.mark.filterwarnings("ignore:.*not seen in training")
+def test_learned_trees_differ_just_where_it_is_said(penguins):
+    X, y = penguins
+    models = [
+        bw.CARTClassifier(max_leaf_nodes=n).fit(X[start::2], y[start::2]).model_
+        for start, n in ((0, 4), (0, 9), (1, 7))
+    ]
+    n_with_gaps = 0
+    for a, b in combinations(models, 2):
+        found = bw.logic.differences(a, b)
+        rows = found["example"].struct.unnest()
+        assert a.predict(rows).tolist() == found["first"].to_list()
+        assert b.predict(rows).tolist() == found["second"].to_list()
+        n_with_gaps += rows.null_count().sum_horizontal().item()
+        assert not bw.logic.differences(a, b, missing=False)["when"].str.contains("missing").any()
+    assert n_with_gaps
+    assert bw.logic.differences(models[1], models[1]).is_empty()
+    assert bw.logic.differences(models[1], bw.logic.best_tree(models[1])).is_empty()
+
+
+def test_a_tree_learned_from_a_whole_truth_table_is_its_function():
+    bits = np.indices([2] * 3).reshape(3, -1)
+    X = pl.DataFrame(dict(zip("abc", bits, strict=True)))
+    tree = bw.CARTClassifier(prune=None).fit(X, bits.sum(axis=0) > 1)
+    assert bw.logic.differences(tree, bw.logic.expression("a & b | b & c | a & c")).is_empty()
+    assert bw.logic.differences(tree, bw.logic.expression("a & b | b & c")).height == 1
+
+
+def test_tables_with_different_labels_and_inputs():
+    old = bw.logic.load_table({"Tier": ["gold", "tin"], "off": [10, 0]})
+    new = {
+        "tier": ["Gold", "Gold", "tin", "iron"],
+        "n": ["<9", ">=9", "-", "-"],
+        "off": [10, 15, 0, 0],
+    }
+    assert bw.logic.differences(old, bw.logic.load_table(new)).drop("example").rows() == [
+        ("Tier = gold AND n >= 9", "10", "15"),
+        ("Tier = iron", "no answer", "0"),
+    ]
+    with pytest.raises(bw.BranchwiseError, match="different kinds of value"):
+        bw.logic.differences(old, bw.logic.load_table({"tier": ["<1"], "off": [0]}))
+
+
+def test_a_questionnaire_asks_only_what_is_on_the_way(fares, penguins):
+    form = bw.logic.Questionnaire(fares)
+    with pytest.raises(bw.BranchwiseError, match="'old' is not plainly a number"):
+        form.answer("old")
+    form.answer(" 12 ")
+    assert (form.question, form.outcome, form.answers) == (None, "half", {"age": 12})
+    X, y = penguins
+    tree = bw.CARTClassifier(max_leaf_nodes=6, surrogates=2).fit(X, y)
+    for row in X[::12].to_dicts():
+        row["flipper_length_mm"] = None
+        form = bw.logic.Questionnaire(tree)
+        while form.question:
+            form.answer(row[form.question.name])
+        assert form.outcome == tree.predict([row])[0]
+
+
+def test_a_diagram_is_drawn_with_nothing_on_top_of_anything():
+    diagram = bw.logic.diagram("ssvc:coordinator-triage")
+    scene, graph = draw_diagram(diagram, None)
+    assert (len(graph.vertices), len(graph.links)) == (18, str(diagram).count("→"))
+    boxes = [
+        (x + shape.x, y + shape.y, x + shape.x + shape.width, y + shape.y + shape.height)
+        for x, y, block, _ in scene.parts
+        for shape in block.shapes
+        if isinstance(shape, Rect)
+    ]
+    assert len(boxes) == len(graph.vertices) + len(graph.links)
+    assert all(
+        a[2] <= b[0] or b[2] <= a[0] or a[3] <= b[1] or b[3] <= a[1]
+        for a, b in combinations(boxes, 2)
+    )
+
+
+def test_labels_stay_text_in_a_diagram():
+    table = bw.logic.load_table({"a<b>": ["x&y", "z"], "y": ["<script>", '"']})
+    texts = [
+        element.text for element in ET.fromstring(bw.plot(bw.logic.diagram(table)).svg()).iter()
+    ]
+    assert {"a<b>?", "x&y", "<script>"} <= set(texts)
+    assert "0 nodes" in bw.plot(bw.logic.diagram(bw.logic.expression("a | ~a"))).svg()
