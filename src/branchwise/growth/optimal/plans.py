@@ -1,0 +1,127 @@
+"""Trees as the search handles them, and their translation from and to a `Tree`.
+
+Walks over a plan recurse, since its depth is at most `MOST_DEPTH`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from branchwise.growth.assembly import Assembler
+from branchwise.growth.optimal.problem import Problem, Split
+from branchwise.growth.optimal.state import LEAF
+from branchwise.growth.recipe import Recipe
+from branchwise.growth.sapling import Records
+from branchwise.growth.state import NODE, NONE, POINT, SPLIT, UNDECIDED, Record
+from branchwise.model.routing import Router
+from branchwise.model.tree import Tree, totals_from_root
+from branchwise.runtime.arrays import Indices
+from branchwise.runtime.threads import Team
+
+MOST_DEPTH = 20
+
+
+class Fork(NamedTuple):
+    split: Split
+    left: "Plan"
+    right: "Plan"
+
+
+Plan = Fork | int
+"""A fork, `LEAF` or `STUMP`."""
+
+
+class Found(NamedTuple):
+    cost: float
+    plan: Plan
+
+
+def count_leaves(plan: Plan) -> int:
+    if isinstance(plan, Fork):
+        return count_leaves(plan.left) + count_leaves(plan.right)
+    return 1 if plan == LEAF else 2
+
+
+def pruned(problem: Problem, plan: Plan, rows: Indices) -> Found:
+    """Return a plan that has no stumps without the splits that do not pay, and its cost."""
+    leaf = Found(problem.leaf_cost(rows), LEAF)
+    if not isinstance(plan, Fork):
+        return leaf
+    left_rows, right_rows = problem.divide(plan.split, rows)
+    if not len(left_rows) or not len(right_rows):
+        return pruned(problem, plan.left if len(left_rows) else plan.right, rows)
+    left, right = pruned(problem, plan.left, left_rows), pruned(problem, plan.right, right_rows)
+    if left.cost + right.cost >= leaf.cost - problem.rules.tolerance:
+        return leaf
+    return Found(left.cost + right.cost, Fork(plan.split, left.plan, right.plan))
+
+
+def plan_of(problem: Problem, tree: Tree, team: Team) -> Plan:
+    """Return the plan of a binary tree that was grown on the problem's rows."""
+    leaves = Router.of(tree).leaves(problem.dataset.matrix, team, problem.dataset.members)
+
+    def below(node: int, rows: Indices) -> Plan:
+        if tree.is_leaf[node]:
+            return LEAF
+        first, second = tree.children(node)
+        is_first = totals_from_root(tree.parent, np.arange(tree.n_nodes) == first)[leaves[rows]] > 0
+        parts = rows[is_first], rows[~is_first]
+        split, is_in_order = problem.split_between(tree.splits.column[node], *parts)
+        plans = below(first, parts[0]), below(second, parts[1])
+        return Fork(split, *(plans if is_in_order else plans[::-1]))
+
+    return below(0, problem.rows)
+
+
+def tree_of(problem: Problem, plan: Plan, recipe: Recipe, team: Team) -> Tree:
+    """Return a pruned plan as the tree that the greedy engine would make of the same splits."""
+    dataset, n_nodes = problem.dataset, 2 * count_leaves(plan) - 1
+    nodes, splits = np.zeros(n_nodes, NODE), np.zeros(n_nodes, SPLIT)
+    points: list[tuple[int, int, int, int]] = []
+    waiting = [(plan, problem.rows)]
+    for index, (node, split) in enumerate(zip(nodes, splits, strict=True)):
+        plan, rows = waiting[index]
+        weights, target = problem.weights[rows], dataset.target[dataset.members[rows]]
+        node["end"], node["weight"] = len(rows), weights.sum()
+        node["first_child"], node["split"] = NONE, index
+        if not problem.n_classes:
+            node["value"] = target[0] + np.average(target - target[0], weights=weights)
+            node["risk"] = (weights * (target - node["value"]) ** 2).sum()
+        if isinstance(plan, Fork):
+            node["first_child"] = len(waiting)
+            parts = problem.divide(plan.split, rows)
+            split["column"], split["n_branches"] = problem.orderings[plan.split.ordering].column, 2
+            step = _describe(problem, parts, split, points)
+            waiting += list(zip(plan[1:], parts, strict=True))[::step]
+    records = [Records(nodes, splits, np.array(points, POINT))]
+    assembler = Assembler(recipe, dataset, dataset.members, lambda splits: splits, 1.0)
+    return assembler.tree(records, dataset, team)[0]
+
+
+def _describe(
+    problem: Problem,
+    parts: tuple[Indices, Indices],
+    split: Record,
+    points: list[tuple[int, int, int, int]],
+) -> int:
+    """Fill in a split from the rows of its sides. Return -1 if the second is the first branch."""
+    dataset, column = problem.dataset, split["column"]
+    rows = dataset.members[np.concatenate(parts)]
+    values = dataset.matrix.array()[rows, column]
+    is_known = ~np.isnan(values)
+    sides = np.arange(len(rows)) >= len(parts[0])
+    # The least value takes the first branch.
+    is_swapped = sides[is_known][values[is_known].argmin()]
+    branches = sides != is_swapped
+    split["missing_branch"] = UNDECIDED if is_known.all() else branches[~is_known][0]
+    rows, values, branches = rows[is_known], values[is_known], branches[is_known]
+    split["first_point"] = len(points)
+    if dataset.is_nominal[column]:
+        firsts = np.unique(values, return_index=True)[1]
+        points += [(0, int(branches[index]), rows[index], rows[index]) for index in firsts]
+    elif branches.any():
+        below = rows[~branches][values[~branches].argmax()]
+        points.append((0, 0, below, rows[branches][values[branches].argmin()]))
+        split["other_branch"] = 1
+    split["n_points"] = len(points) - split["first_point"]
+    return -1 if is_swapped else 1

@@ -1,0 +1,310 @@
+"""The loss of the best leaf and of the best stump, on both sides of 32 splits at once.
+
+A scorer reads each row's side of each split from a bit of `sides`. It sweeps every column once,
+with a lane for each split, so the last two levels of a tree are searched without dividing the rows.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from branchwise.growth.optimal.lanes import (
+    ALL_LANES,
+    Lanes,
+    exceeds,
+    larger,
+    load,
+    smaller,
+    spread,
+    store,
+    where,
+)
+from branchwise.growth.optimal.state import Node, column_of
+from branchwise.growth.state import POSITION_BITS, RANK_SHIFT
+from branchwise.runtime.arrays import Array, Bools, Floats, Indices, Ints
+from branchwise.runtime.compiling import dispatched, inlined, subroutine, unsigned
+
+# The rows of a scorer's `losses`.
+LEFT_LEAF, RIGHT_LEAF, LEFT_STUMP, RIGHT_STUMP = range(4)
+
+
+class Scorer(Protocol):
+    @property
+    def losses(self) -> Array:
+        """(4, N_LANES)"""
+
+    def score(self, node: Node, is_nominal: Bools, sides: Indices) -> None:
+        """Fill `losses`. Stumps may use the first `len(is_nominal)` columns, or be a leaf."""
+
+
+score = dispatched(Scorer.score)
+
+
+@inlined
+def _row(cell: int) -> int:
+    return unsigned(cell & POSITION_BITS)
+
+
+class TwoClasses(NamedTuple):
+    """A stump's errors follow from the highest and lowest running sum of signed weights."""
+
+    losses: Array
+    signed_weight: Array
+
+    def score(self, node: Node, is_nominal: Bools, sides: Indices) -> None:
+        _score_two_classes(node, is_nominal, sides, self.signed_weight, self.losses)
+
+
+@subroutine
+def _score_two_classes(
+    node: Node, is_nominal: Bools, sides: Indices, signed: Array, losses: Array
+) -> None:
+    zero = spread(signed, 0)
+    left_sum = right_sum = left_plus = right_plus = zero
+    for row in node.rows:
+        bits, weight = sides[row], spread(signed, signed[row])
+        left_sum, right_sum = _added(bits, weight, left_sum, right_sum)
+        left_plus, right_plus = _added(bits, larger(weight, zero), left_plus, right_plus)
+    left_high, left_low = larger(left_sum, zero), smaller(left_sum, zero)
+    right_high, right_low = larger(right_sum, zero), smaller(right_sum, zero)
+    store(losses, LEFT_LEAF, left_plus - left_high)
+    store(losses, RIGHT_LEAF, right_plus - right_high)
+    for column in range(len(is_nominal)):
+        cells, left, right = column_of(node, column).cells, zero, zero
+        if is_nominal[column]:
+            left_rest, right_rest, start = left_sum, right_sum, np.uint32(0)
+            for end in column_of(node, column).ends:
+                left_level = right_level = zero
+                for cell in cells[start:end]:
+                    weight = spread(signed, signed[_row(cell)])
+                    left_level, right_level = _added(
+                        sides[_row(cell)], weight, left_level, right_level
+                    )
+                left, right = left + larger(left_level, zero), right + larger(right_level, zero)
+                left_rest, right_rest, start = left_rest - left_level, right_rest - right_level, end
+            left, right = left + larger(left_rest, zero), right + larger(right_rest, zero)
+        else:
+            rank = 0
+            for cell in cells:
+                if cell >> RANK_SHIFT != rank:
+                    rank = cell >> RANK_SHIFT
+                    left_high, left_low = larger(left_high, left), smaller(left_low, left)
+                    right_high, right_low = larger(right_high, right), smaller(right_low, right)
+                weight = spread(signed, signed[_row(cell)])
+                left, right = _added(sides[_row(cell)], weight, left, right)
+        left_high, left_low = larger(left_high, left), smaller(left_low, left)
+        right_high, right_low = larger(right_high, right), smaller(right_low, right)
+    store(losses, LEFT_STUMP, left_plus - larger(left_high, left_sum - left_low))
+    store(losses, RIGHT_STUMP, right_plus - larger(right_high, right_sum - right_low))
+
+
+@inlined
+def _added(bits: int, amount: Lanes, left: Lanes, right: Lanes) -> tuple[Lanes, Lanes]:
+    return where(bits, left + amount, left), where(bits, right, right + amount)
+
+
+class ManyClasses(NamedTuple):
+    """Counts the weight that is classed rightly. Tallies have a row for each class and side."""
+
+    losses: Array
+    weight: Array
+    slot: Indices  # By row: twice its class. That is its left tally, and the next is its right.
+    present: Ints  # Room for the slots of the classes in a node.
+    totals: Array
+    tallies: Array  # As many sets of tallies as a nominal column has levels, and at least two.
+
+    def score(self, node: Node, is_nominal: Bools, sides: Indices) -> None:
+        _score_many_classes(self, node, is_nominal, sides)
+
+
+@subroutine
+def _score_many_classes(self: ManyClasses, node: Node, is_nominal: Bools, sides: Indices) -> None:
+    totals, zero = self.totals, spread(self.weight, 0)
+    for slot in range(len(totals)):
+        store(totals, slot, zero)
+    for row in node.rows:
+        _tally(self, totals, row, sides[row])
+    left_all = right_all = left = right = zero
+    n_present = 0
+    for slot in range(0, len(totals), 2):
+        on_left, on_right = load(totals, slot), load(totals, slot + 1)
+        left_all, right_all = left_all + on_left, right_all + on_right
+        left, right = larger(left, on_left), larger(right, on_right)
+        self.present[n_present] = slot
+        n_present += exceeds(on_left + on_right, zero) != 0
+    store(self.losses, LEFT_LEAF, left_all - left)
+    store(self.losses, RIGHT_LEAF, right_all - right)
+    present = self.present[:n_present]
+    for column in range(len(is_nominal)):
+        cells = column_of(node, column).cells
+        if not len(cells):
+            continue
+        if is_nominal[column]:
+            on_left, on_right = _best_subsets(
+                self, cells, column_of(node, column).ends, present, sides
+            )
+        else:
+            on_left, on_right = _best_cuts(self, cells, present, sides)
+        left, right = larger(left, on_left), larger(right, on_right)
+    store(self.losses, LEFT_STUMP, left_all - left)
+    store(self.losses, RIGHT_STUMP, right_all - right)
+
+
+@inlined
+def _tally(self: ManyClasses, tallies: Array, row: int, bits: int) -> tuple[Lanes, Lanes]:
+    slot, weight = np.int64(self.slot[row]), spread(self.weight, self.weight[row])
+    left, right = _added(bits, weight, load(tallies, slot), load(tallies, slot + 1))
+    store(tallies, slot, left)
+    store(tallies, slot + 1, right)
+    return left, right
+
+
+@inlined
+def _best_cuts(
+    self: ManyClasses, cells: Ints, present: Ints, sides: Indices
+) -> tuple[Lanes, Lanes]:
+    """A stump whose second leaf has class c gets right all of c, plus a *lead*: by how much the
+    commonest class before the cut outweighs c there. A lead can fall only at a row of class c, so
+    it is noted only there, which makes the cost of a row independent of the number of classes."""
+    seen, leads, zero = self.tallies[0], self.tallies[1], spread(self.weight, 0)
+    for slot in present:
+        for side in range(2):
+            store(seen, slot + side, zero)
+            store(leads, slot + side, zero)
+    left_most = right_most = left_at_cut = right_at_cut = zero
+    rank = 0
+    for cell in cells:
+        if cell >> RANK_SHIFT != rank:
+            rank, left_at_cut, right_at_cut = cell >> RANK_SHIFT, left_most, right_most
+        slot = np.int64(self.slot[_row(cell)])
+        store(leads, slot, larger(load(leads, slot), left_at_cut - load(seen, slot)))
+        store(leads, slot + 1, larger(load(leads, slot + 1), right_at_cut - load(seen, slot + 1)))
+        left, right = _tally(self, seen, _row(cell), sides[_row(cell)])
+        left_most, right_most = larger(left_most, left), larger(right_most, right)
+    left = right = zero
+    for slot in present:
+        lead = larger(load(leads, slot), left_most - load(seen, slot))
+        left = larger(left, load(self.totals, slot) + lead)
+        lead = larger(load(leads, slot + 1), right_most - load(seen, slot + 1))
+        right = larger(right, load(self.totals, slot + 1) + lead)
+    return left, right
+
+
+@inlined
+def _best_subsets(
+    self: ManyClasses, cells: Ints, ends: Indices, present: Ints, sides: Indices
+) -> tuple[Lanes, Lanes]:
+    """Given the two leaves' classes, each level goes to the one of which it has more."""
+    zero, rest, start = spread(self.weight, 0), self.tallies[len(ends)], np.uint32(0)
+    for group in range(len(ends)):
+        tallies, before = self.tallies[group], rest if group else self.totals
+        for slot in present:
+            store(tallies, slot, zero)
+            store(tallies, slot + 1, zero)
+        for cell in cells[start : ends[group]]:
+            _tally(self, tallies, _row(cell), sides[_row(cell)])
+        for slot in present:
+            for side in range(2):
+                store(rest, slot + side, load(before, slot + side) - load(tallies, slot + side))
+        start = ends[group]
+    best_left = best_right = zero
+    for index in range(len(present)):
+        first = present[index]
+        for second in present[:index]:
+            left = right = zero
+            for group in range(len(ends) + 1):
+                tallies = self.tallies[group]
+                left = left + larger(load(tallies, first), load(tallies, second))
+                right = right + larger(load(tallies, first + 1), load(tallies, second + 1))
+            best_left, best_right = larger(best_left, left), larger(best_right, right)
+    return best_left, best_right
+
+
+class Squares(NamedTuple):
+    """Of rows that weigh W, a part that weighs w and whose weighted residuals add up to r saves
+    W r² / (w (W - w)) of the squared error by having a leaf of its own."""
+
+    losses: Floats
+    weight: Floats
+    target: Floats
+    level_weight: Floats  # A row for each level of a nominal column.
+    level_residual: Floats
+
+    def score(self, node: Node, is_nominal: Bools, sides: Indices) -> None:
+        for side in range(2):
+            _score_squares(self, node, is_nominal, sides, side)
+
+
+@subroutine
+def _score_squares(self: Squares, node: Node, is_nominal: Bools, sides: Indices, side: int) -> None:
+    flip, zero = ALL_LANES * side, spread(self.weight, 0)
+    # Sums about one of the node's own targets lose few digits, however far it is from the rest.
+    origin, whole, total, squares = self.target[node.rows[0]], zero, zero, zero
+    for row in node.rows:
+        bits, distance = sides[row] ^ flip, self.target[row] - origin
+        moment = self.weight[row] * distance
+        whole = where(bits, whole + spread(self.weight, self.weight[row]), whole)
+        total = where(bits, total + spread(self.weight, moment), total)
+        squares = where(bits, squares + spread(self.weight, moment * distance), squares)
+    shift = total / larger(whole, spread(self.weight, 1e-300))
+    loss, mean, best = squares - total * shift, shift + spread(self.weight, origin), zero
+    for column in range(len(is_nominal)):
+        cells, weight, residual = column_of(node, column).cells, zero, zero
+        if is_nominal[column]:
+            ends, start = column_of(node, column).ends, np.uint32(0)
+            for group in range(len(ends)):
+                own_weight = own_residual = zero
+                for cell in cells[start : ends[group]]:
+                    own_weight, own_residual = _with_row(
+                        self, cell, sides, flip, mean, own_weight, own_residual
+                    )
+                store(self.level_weight, group, own_weight)
+                store(self.level_residual, group, own_residual)
+                weight, residual, start = weight + own_weight, residual + own_residual, ends[group]
+            store(self.level_weight, len(ends), whole - weight)
+            store(self.level_residual, len(ends), zero - residual)
+            for pivot in range(len(ends) + 1):
+                weight, residual = _levels_above(self, len(ends) + 1, pivot)
+                best = _improved(self, best, whole, weight, residual)
+        else:
+            rank = 0
+            for cell in cells:
+                if cell >> RANK_SHIFT != rank:
+                    rank, best = cell >> RANK_SHIFT, _improved(self, best, whole, weight, residual)
+                weight, residual = _with_row(self, cell, sides, flip, mean, weight, residual)
+            best = _improved(self, best, whole, weight, residual)
+    store(self.losses, LEFT_LEAF + side, larger(loss, zero))
+    store(self.losses, LEFT_STUMP + side, larger(loss - best * whole, zero))
+
+
+@inlined
+def _with_row(
+    self: Squares, cell: int, sides: Indices, flip: int, mean: Lanes, weight: Lanes, residual: Lanes
+) -> tuple[Lanes, Lanes]:
+    bits, own = sides[_row(cell)] ^ flip, spread(self.weight, self.weight[_row(cell)])
+    distance = spread(self.weight, self.target[_row(cell)]) - mean
+    return where(bits, weight + own, weight), where(bits, residual + own * distance, residual)
+
+
+@inlined
+def _levels_above(self: Squares, n_levels: int, pivot: int) -> tuple[Lanes, Lanes]:
+    """Total the levels whose mean is above one level's. The best subset is of that kind."""
+    pivot_weight, pivot_residual = load(self.level_weight, pivot), load(self.level_residual, pivot)
+    weight = residual = spread(self.weight, 0)
+    for level in range(n_levels):
+        own_weight, own_residual = load(self.level_weight, level), load(self.level_residual, level)
+        bits = exceeds(own_residual * pivot_weight, pivot_residual * own_weight)
+        weight = where(bits, weight + own_weight, weight)
+        residual = where(bits, residual + own_residual, residual)
+    return weight, residual
+
+
+@inlined
+def _improved(self: Squares, best: Lanes, whole: Lanes, weight: Lanes, residual: Lanes) -> Lanes:
+    """Return the greater of `best` and r² / (w (W - w)), dividing only where it is needed."""
+    square, balance = residual * residual, weight * (whole - weight)
+    if exceeds(square, best * balance):
+        # Where the part is the whole, both hold only rounding errors.
+        least = whole * whole * spread(self.weight, 1e-15)
+        return larger(best, square / larger(balance, least))
+    return best

@@ -1,0 +1,146 @@
+"""The arrays that an exact search lives in.
+
+A *node* is a set of rows. Each column lists the node's cells in order, as `growth.state` packs
+them, and cells of equal rank form a *group*. The last group goes right in every split, so it is
+not listed: a column of mostly one value costs little, and a constant one nothing.
+
+A split is named by a *cut*. In an ordered column, that is the last group to go left. In a nominal
+one, it has a bit for each group that goes left.
+
+A *cost* is a tree's loss plus its leaves' penalties. A *frame* looks for the cheapest tree of one
+node that costs less than its *budget*. It keeps a queue of *spans*, the runs of cuts that it has
+not ruled out, and has the frame after it solve the sides of the cuts that it picks.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from branchwise.growth.state import Record
+from branchwise.runtime.arrays import Array, Bools, Floats, Indices, Ints
+from branchwise.runtime.compiling import inlined
+
+OPEN, PICK, SCORE, DESCEND, ABSORB, DONE = range(6)
+# In a plan, in place of a column. A stump is the best single split, which is found again later.
+LEAF, STUMP = -1, -2
+
+FRAME = np.dtype(
+    [
+        ("stage", np.int64),
+        ("depth", np.int64),  # The limits on its tree.
+        ("n_leaves", np.int64),
+        ("side", np.int64),  # Of its parent's split: 1 for left.
+        ("n_rows", np.int64),
+        ("width", np.int64),  # How many cuts it picks at a time.
+        ("n_picks", np.int64),
+        ("n_batches", np.int64),  # How many more times it may pick.
+        ("head", np.int64),  # The queue is a ring.
+        ("n_waiting", np.int64),
+        ("plan_size", np.int64),
+        ("budget", np.float64),  # It falls to the cost of each tree that is found.
+        ("cost", np.float64),  # Infinite until one is.
+        ("floor", np.float64),  # No tree costs less, as is known from elsewhere.
+        ("dropped", np.float64),  # The least bound of the cuts that were left undecided.
+    ],
+    align=True,
+)
+
+# Lower bounds on the two sides' costs hold for every cut from `first` to `last`. With `reach` as
+# at that cut, they are max(left, left_rise + reach) and max(right, right_fall - reach).
+SPAN = np.dtype(
+    [
+        ("column", np.int32),
+        ("left_leaves", np.int32),  # The right side may have the rest.
+        ("first", np.int32),
+        ("last", np.int32),
+        ("left", np.float64),
+        ("right", np.float64),
+        ("left_rise", np.float64),
+        ("right_fall", np.float64),
+    ],
+    align=True,
+)
+
+# The trial of one cut of a span.
+TRIAL = np.dtype(
+    [
+        ("cut", np.int32),
+        ("n_sides_done", np.int16),
+        ("is_continued", np.bool_),  # Whether the next trial has the rest of its span.
+        ("target", np.float64),  # A bound on its cost that would rule out its whole span.
+        ("left", np.float64),  # Lower bounds.
+        ("right", np.float64),
+        ("cost", np.float64),  # Of the trees found for its sides.
+    ],
+    align=True,
+)
+
+
+class Node(NamedTuple):
+    rows: Indices
+    cells: Ints
+    cell_start: Ints  # By column.
+    group_start: Ints  # By column.
+    group_end: Indices  # By group: where its cells end, counting from its column's first.
+    reach: Floats  # By group: the `row_reach` of its column's cells so far.
+
+
+class Column(NamedTuple):
+    """One column's part of a node."""
+
+    cells: Ints
+    ends: Indices
+    reach: Floats
+
+
+class Rules(NamedTuple):
+    """What holds for every node."""
+
+    is_nominal: Bools
+    row_reach: Floats  # The most that each row can add to any node's least cost.
+    penalty: float
+    tolerance: float  # Costs that differ by less are equal.
+
+
+class Stack(NamedTuple):
+    """One thread's frames. The arrays before `level` have a row for each."""
+
+    frames: Array
+    rows: Indices
+    cells: Ints
+    cell_start: Ints
+    group_start: Ints
+    group_end: Indices
+    reach: Floats
+    queues: Array
+    picks: Array  # The span of each trial, and then room for as many again.
+    trials: Array
+    plans: Ints  # (column, rank or bits of ranks) in preorder: the best tree, then a trial's sides.
+    level: Ints  # (1,): the frame that is at work.
+    sides: Indices  # By row: a bit for each trial that sends it left.
+    column_cost: Floats  # By column: the first frame's cheapest trial, if its depth is at most 2,
+    column_cut: Ints  # and that trial's split, as a plan has it.
+
+
+@inlined
+def node_at(stack: Stack, level: int) -> Node:
+    return Node(
+        stack.rows[level][: stack.frames[level]["n_rows"]],
+        stack.cells[level],
+        stack.cell_start[level],
+        stack.group_start[level],
+        stack.group_end[level],
+        stack.reach[level],
+    )
+
+
+@inlined
+def column_of(node: Node, index: int) -> Column:
+    first, stop = node.group_start[index], node.group_start[index + 1]
+    cells = node.cells[node.cell_start[index] : node.cell_start[index + 1]]
+    return Column(cells, node.group_end[first:stop], node.reach[first:stop])
+
+
+@inlined
+def must_beat(frame: Record, rules: Rules) -> float:
+    return float(frame["budget"] - rules.tolerance)

@@ -1,0 +1,178 @@
+"""Optimal trees: the best tree of a given size on the training rows, with a proof or a bound."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from branchwise.data.dataset import Dataset
+from branchwise.errors import BranchwiseError, counted, is_repeating, listed, notice
+from branchwise.growth.binary import Binary
+from branchwise.growth.optimal.clock import Clock
+from branchwise.growth.optimal.plans import MOST_DEPTH, count_leaves, plan_of, tree_of
+from branchwise.growth.optimal.problem import MOST_LEVELS, Problem
+from branchwise.growth.optimal.search import MOST_BYTES, Outcome, Search, count_proof_steps
+from branchwise.growth.optimal.solver import Size
+from branchwise.growth.recipe import Recipe, Stopping
+from branchwise.learners import parameters
+from branchwise.learners.base import Classifier, Regressor, SingleTree
+from branchwise.learners.folds import Sampling
+from branchwise.model.model import Model
+from branchwise.runtime.arrays import Bools
+from branchwise.runtime.progress import Progress, current_progress
+from branchwise.runtime.threads import Team, count_threads
+from branchwise.runtime.wording import amount
+
+# The best subset of many thin categories only learns the rows by heart.
+_MANY_LEVELS, _FEWEST_ROWS_PER_LEVEL = 32, 20
+
+
+class _Optimal(SingleTree):
+    max_depth: int | None
+    max_leaf_nodes: int | None
+    leaf_penalty: float
+    time_limit: float | None
+
+    def _learn(self, dataset: Dataset, sampling: Sampling) -> Model:
+        if self._trace:
+            raise BranchwiseError(
+                "An optimal tree is not grown a split at a time, so it has no steps to show."
+            )
+        size, penalty = self._size(), parameters.number("leaf_penalty", self.leaf_penalty)
+        if penalty == math.inf:
+            raise parameters.refusal("leaf_penalty", penalty, "finite")
+        limit = math.inf if self.time_limit is None else self.time_limit
+        seconds, dataset = parameters.number("time_limit", limit), dataset.dense()
+        is_usable, progress = _usable_columns(dataset), current_progress()
+        problem = Problem(dataset, is_usable, penalty)
+        recipe = Recipe(
+            "gini" if problem.n_classes else "squared_error",
+            lambda searched: Binary(np.zeros(searched.matrix.n_columns, bool)),
+            Stopping(size.depth, size.n_leaves if size.n_leaves < 2**size.depth else None),
+        )
+        with self._growing(dataset, recipe) as grower:
+            tree = grower.grow(dataset.members, Progress(), is_usable=is_usable, is_last=True)
+            greedy = plan_of(problem, tree, grower.team)
+        n_cells = dataset.matrix.values.size * count_proof_steps(problem, size)
+        search = Search(problem, size, count_threads(self.n_jobs, n_cells))
+        clock = Clock(seconds, progress)
+        with Team(search.n_threads) as team, clock.catching_interrupt():
+            outcome = search.run(greedy, clock, team)
+        if clock.is_interrupted and is_repeating():
+            raise KeyboardInterrupt  # One fold's tree is of no use to whoever stopped it.
+        tree = tree_of(problem, outcome.found.plan, recipe, Team(1))
+        progress.report(1.0)
+
+        loss = outcome.found.cost - problem.rules.penalty * count_leaves(outcome.found.plan)
+        self.objective_ = problem.per_weight(max(loss, 0.0)) + penalty * tree.n_leaves
+        self.proved_optimal_ = outcome.is_proved
+        self.lower_bound_ = (
+            self.objective_ if outcome.is_proved else problem.per_weight(outcome.lower_bound)
+        )
+        verdict = self._verdict(problem, penalty)
+        if not outcome.is_proved:
+            notice(f"The tree is {verdict}. {_why_unproved(problem, search, clock, outcome)}")
+        return self._single(dataset, tree, recipe.impurity, pruning=f"exact search ({verdict})")
+
+    def _size(self) -> Size:
+        depth = parameters.whole_or_none("max_depth", self.max_depth, 0)
+        n_leaves = parameters.whole_or_none("max_leaf_nodes", self.max_leaf_nodes, 1)
+        if depth is not None and depth > MOST_DEPTH:
+            raise parameters.refusal("max_depth", depth, f"at most {MOST_DEPTH}")
+        return Size.within(MOST_DEPTH if depth is None else depth, n_leaves or 2**MOST_DEPTH)
+
+    def _verdict(self, problem: Problem, penalty: float) -> str:
+        measure = "training error" if problem.n_classes else "mean squared error"
+        figure = f"{measure}{' with penalties' if penalty else ''} {amount(self.objective_)}"
+        if self.proved_optimal_:
+            return f"proved best: {figure}"
+        return f"not proved best: {figure}, lower bound {amount(self.lower_bound_)}"
+
+
+def _usable_columns(dataset: Dataset) -> Bools:
+    n_levels = np.array([len(column.labels) for column in dataset.schema.columns])
+    most = max(_MANY_LEVELS, len(dataset.members) // _FEWEST_ROWS_PER_LEVEL)
+    is_thin = dataset.is_nominal & (n_levels > most)
+    for index in np.flatnonzero(is_thin):
+        notice(
+            f"The column {dataset.schema.names[index]!r} is left out. With {n_levels[index]:,}"
+            f" categories in {counted(len(dataset.members), 'row')}, its best split would fit noise."
+        )
+    return ~is_thin
+
+
+def _why_unproved(problem: Problem, search: Search, clock: Clock, outcome: Outcome) -> str:
+    if clock.has_stopped and not outcome.is_finished:
+        if clock.is_interrupted:
+            return "The search was interrupted."
+        return "The search reached its time_limit. Allow it longer, or ask for a smaller tree."
+    if len(search.rows) < len(problem.rows) or not outcome.is_finished:
+        return f"A proof needs more than the limit of {MOST_BYTES / 2**30:g} GB of memory."
+    names = [problem.dataset.schema.names[index] for index in problem.crowded]
+    return (
+        f"The categories of {listed(names)} are more than {MOST_LEVELS}, so they were put in one"
+        " order, and not every subset of them was tried."
+    )
+
+
+class OptimalTreeClassifier(Classifier, _Optimal):
+    """The binary tree that gets the most training rows right, of all within the limits.
+
+    >>> import branchwise as bw
+    >>> table = bw.read("example:penguins")
+    >>> tree = bw.OptimalTreeClassifier(max_depth=2).fit(table.drop("species"), table["species"])
+    >>> tree.proved_optimal_, round(tree.objective_ * len(table))
+    (True, 9)
+
+    It minimises `objective_`: the share of the weight that is classed wrongly, plus `leaf_penalty`
+    for each leaf. No tree within the limits does better than `lower_bound_`, and the two are equal
+    if `proved_optimal_`.
+
+    max_depth, max_leaf_nodes
+        The limits. The depth is at most 20, which is also what None means.
+    time_limit
+        Seconds of search, or None. Then, or at Ctrl-C, it returns the best tree so far.
+
+    The other parameters are as for `CARTClassifier`.
+    """
+
+    def __init__(
+        self,
+        *,
+        max_depth: int | None = 3,
+        max_leaf_nodes: int | None = None,
+        leaf_penalty: float = 0,
+        time_limit: float | None = 60,
+        class_weight: Any = None,
+        categorical_features: Any = None,
+        identifiers: str = "drop",
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+
+class OptimalTreeRegressor(Regressor, _Optimal):
+    """The binary tree with the least squared error on the training rows, of all within the limits.
+
+    >>> import branchwise as bw
+    >>> table = bw.read("example:cpu")
+    >>> tree = bw.OptimalTreeRegressor(max_leaf_nodes=4).fit(table[:, :-1], table[:, -1])
+    >>> tree.proved_optimal_, tree.get_n_leaves()
+    (True, 4)
+
+    `objective_` is the mean squared error, plus `leaf_penalty` for each leaf. The rest is as for
+    `OptimalTreeClassifier`.
+    """
+
+    def __init__(
+        self,
+        *,
+        max_depth: int | None = 3,
+        max_leaf_nodes: int | None = None,
+        leaf_penalty: float = 0,
+        time_limit: float | None = 60,
+        categorical_features: Any = None,
+        identifiers: str = "drop",
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
