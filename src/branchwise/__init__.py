@@ -8,16 +8,21 @@ from branchwise.errors import BranchwiseWarning as BranchwiseWarning
 
 if TYPE_CHECKING:
     from branchwise import decide as decide
+    from branchwise import policies as policies
     from branchwise.data.reading import read as read
     from branchwise.drawing import charts as charts
     from branchwise.drawing.picture import plot as plot
+    from branchwise.explanation.dependence import partial_dependence as partial_dependence
     from branchwise.explanation.explaining import explain as explain
+    from branchwise.explanation.importance import importance as importance
     from branchwise.explanation.nodes import nodes as nodes
     from branchwise.explanation.rules import rules as rules
+    from branchwise.explanation.shapley import shap_values as shap_values
     from branchwise.explanation.steps import steps as steps
     from branchwise.explanation.tables import complexity as complexity
     from branchwise.explanation.tables import gains as gains
     from branchwise.explanation.text import text as text
+    from branchwise.exporters.exporting import export as export
     from branchwise.learners.c45 import C45Classifier as C45Classifier
     from branchwise.learners.c50 import C50Classifier as C50Classifier
     from branchwise.learners.cart import CARTClassifier as CARTClassifier
@@ -26,6 +31,7 @@ if TYPE_CHECKING:
     from branchwise.learners.chaid import CHAIDRegressor as CHAIDRegressor
     from branchwise.learners.comparison import compare as compare
     from branchwise.learners.comparison import score_by_size as score_by_size
+    from branchwise.learners.converting import from_sklearn as from_sklearn
     from branchwise.learners.evaluation import evaluate as evaluate
     from branchwise.learners.id3 import ID3Classifier as ID3Classifier
     from branchwise.learners.m5 import M5Regressor as M5Regressor
@@ -34,6 +40,7 @@ if TYPE_CHECKING:
     from branchwise.model.model import Model as Model
     from branchwise.model.saving import load as load
     from branchwise.model.saving import save as save
+    from branchwise.policies.deriving import policy as policy
     from branchwise.reports.reporting import report as report
 
 # Each name is imported on first use, so that `import branchwise` loads nothing heavy.
@@ -54,6 +61,8 @@ _MODULE_OF = {
     "DensityTree": "learners.density",
     "RandomForestClassifier": "learners.forest",
     "RandomForestRegressor": "learners.forest",
+    "ExtraTreesClassifier": "learners.forest",
+    "ExtraTreesRegressor": "learners.forest",
     "GradientBoostingClassifier": "learners.boosting",
     "GradientBoostingRegressor": "learners.boosting",
     "MAPLERegressor": "learners.maple",
@@ -81,7 +90,12 @@ _MODULE_OF = {
     "save": "model.saving",
     "text": "explanation.text",
 }
-_PACKAGES = {"decide": "decide", "logic": "logic", "charts": "drawing.charts"}
+_PACKAGES = {
+    "decide": "decide",
+    "logic": "logic",
+    "policies": "policies",
+    "charts": "drawing.charts",
+}
 
 __all__ = ["BranchwiseError", "BranchwiseWarning"]
 __all__ += _MODULE_OF

@@ -7,14 +7,19 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from branchwise.data.decoding import decode
 from branchwise.data.encoding import encode
 from branchwise.data.matrix import Matrix
 from branchwise.data.schema import Column, Schema
 from branchwise.data.tables import as_table
 from branchwise.errors import BranchwiseError
+from branchwise.model.density import draw_rows, log_densities
+from branchwise.model.ensembles import Ensemble
 from branchwise.model.linear import evaluate_equations
 from branchwise.model.links import Link, values_of
 from branchwise.model.routing import Router
+from branchwise.model.soft import SoftRouter
+from branchwise.model.stakes import Stakes
 from branchwise.model.tree import Tree
 from branchwise.runtime.arrays import Array, Floats, Ints
 from branchwise.runtime.threads import Team, count_threads
@@ -60,6 +65,7 @@ class Model:
     score `i % len(offset)`. The scores start at `offset`, and `link` turns them into the answer.
 
     With `costs[true, predicted]`, the class of least expected cost is chosen, not the likeliest.
+    With `stakes`, it is a policy: its classes are actions, and a node's value is its mix of them.
     """
 
     schema: Schema
@@ -71,6 +77,7 @@ class Model:
     default: Floats | None = None
     offset: tuple[float, ...] = ()
     link: Link = "identity"
+    stakes: Stakes | None = None
 
     def __repr__(self) -> str:
         size = f"{self.n_leaves} {'rules' if self.combination == 'rules' else 'leaves'}"
@@ -90,6 +97,16 @@ class Model:
     @property
     def is_single_tree(self) -> bool:
         return len(self.trees) == 1 and self.combination == "sum"
+
+    @property
+    def is_soft(self) -> bool:
+        """Whether a kernel spreads each row over several leaves of its one tree."""
+        return self.is_single_tree and self.tree.kernel is not None
+
+    @property
+    def is_density(self) -> bool:
+        """Whether it has no target, and answers with the logarithm of a row's density."""
+        return self.is_single_tree and self.tree.box is not None
 
     @property
     def n_leaves(self) -> int:
@@ -139,6 +156,8 @@ class Model:
     @cached_property
     def used_columns(self) -> list[int]:
         """The indices of the columns that some split, surrogate or equation reads."""
+        if self.is_density:
+            return [i for i, column in enumerate(self.schema.columns) if column.kind != "unused"]
         used = [np.empty(0, np.int64)]
         for tree in self.trees:
             used.append(tree.splits.column[~tree.is_leaf])
@@ -156,6 +175,20 @@ class Model:
         if not self.schema.is_classification:
             raise BranchwiseError("A regression model has no probabilities.")
         return self.values(self.encode(X), n_jobs)
+
+    def score_samples(self, X: Any, n_jobs: int | None = None) -> Floats:
+        """Return the logarithm of each row's density; with gaps, that of its other columns."""
+        self._require_density()
+        return self.predict(X, n_jobs)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:
+        """Return rows drawn from a density: a polars frame, or an array if it learned from one."""
+        self._require_density()
+        return decode(draw_rows(self.tree, self.schema, n_samples, random_state), self.schema)
+
+    def _require_density(self) -> None:
+        if not self.is_density:
+            raise BranchwiseError(f"This needs a DensityTree, not a {self.training.learner}.")
 
     def apply(self, X: Any, n_jobs: int | None = None) -> Ints:
         """Return each row's leaf; with several trees, a column for each.
@@ -179,12 +212,13 @@ class Model:
         if self.combination == "boost":
             return values_of(self.scores(matrix, n_jobs), self.link)
         with _team(matrix, n_jobs) as team:
+            if self.is_soft:
+                return self._soft_router.values(self.tree.value, matrix, team)
+            if self.is_density:
+                return log_densities(self.tree, self.schema, matrix, team)[:, None]
             if self.is_single_tree:
                 return _tree_values(self._routers[0], matrix, team)
-            totals = np.zeros((matrix.n_rows, max(len(self.schema.target.labels), 1)))
-            for router, weight in zip(self._routers, self.tree_weights, strict=True):
-                values = _tree_values(router, matrix, team)
-                totals += weight * (values if self.combination == "sum" else self._votes(values))
+        totals = self._added(matrix, n_jobs, (0.0,) * max(len(self.schema.target.labels), 1))
         if self.combination == "sum":
             return totals
         cast = totals.sum(axis=1, keepdims=True)
@@ -193,12 +227,30 @@ class Model:
 
     def scores(self, matrix: Matrix, n_jobs: int | None) -> Floats:
         """Return a boosted model's row of scores for each row, before the link."""
-        scores = np.tile(self.offset, (matrix.n_rows, 1))
-        with _team(matrix, n_jobs) as team:
+        return self._added(matrix, n_jobs, self.offset)
+
+    def _added(self, matrix: Matrix, n_jobs: int | None, start: tuple[float, ...]) -> Floats:
+        totals = np.full((matrix.n_rows, len(start)), start, np.float64)
+        with _team(matrix, n_jobs, len(self.trees)) as team:
+            if self._ensemble:
+                self._ensemble.add_to(totals, matrix, team)
+                return totals
             for index, router in enumerate(self._routers):
-                added = self.tree_weights[index] * _tree_values(router, matrix, team)
-                scores[:, index % len(self.offset)] += added[:, 0]
-        return scores
+                added = self.tree_weights[index] * self._parts(_tree_values(router, matrix, team))
+                totals[:, index * added.shape[1] % len(start) :][:, : added.shape[1]] += added
+        return totals
+
+    @cached_property
+    def _ensemble(self) -> Ensemble | None:
+        if not self.trees or not all(map(Ensemble.suits, self.trees)):
+            return None
+        weights = np.repeat(self.tree_weights, [tree.n_nodes for tree in self.trees])[:, None]
+        values = self._parts(np.concatenate([tree.value for tree in self.trees]))
+        return Ensemble.of(self.trees, weights * values, len(self.schema.columns))
+
+    def _parts(self, values: Floats) -> Floats:
+        """Return what a tree adds, before its weight, for each row of its values."""
+        return values if self.combination in ("sum", "boost") else self._votes(values)
 
     def _votes(self, probabilities: Floats) -> Floats:
         votes, voting = np.zeros_like(probabilities), np.flatnonzero(probabilities.sum(axis=1))
@@ -214,7 +266,8 @@ class Model:
         def named(answers: Array) -> Array:
             return answers if classes is None else classes.take(answers)
 
-        if not self.is_single_tree or self.tree.shares_rows or self.tree.equations:
+        is_by_leaf = self.is_single_tree and not (self.is_soft or self.is_density)
+        if not is_by_leaf or self.tree.shares_rows or self.tree.equations:
             return named(self.decide(self.values(matrix, n_jobs)))
         with _team(matrix, n_jobs) as team:
             leaves, by_node = self._routers[0].leaves(matrix, team), self._node_answers
@@ -231,12 +284,16 @@ class Model:
         return self.decide(self.tree.value)
 
     @cached_property
+    def _soft_router(self) -> SoftRouter:
+        return SoftRouter.of(self.tree, self.schema)
+
+    @cached_property
     def _routers(self) -> list[Router]:
         return [Router.of(tree) for tree in self.trees]
 
 
-def _team(matrix: Matrix, n_jobs: int | None) -> Team:
-    return Team(count_threads(n_jobs, matrix.n_rows * _CELLS_PER_ROW))
+def _team(matrix: Matrix, n_jobs: int | None, n_trees: int = 1) -> Team:
+    return Team(count_threads(n_jobs, matrix.n_rows * n_trees * _CELLS_PER_ROW))
 
 
 def _tree_values(router: Router, matrix: Matrix, team: Team) -> Floats:

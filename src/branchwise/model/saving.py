@@ -11,16 +11,19 @@ from pydantic import ValidationError
 from branchwise.data.schema import TIME_KINDS, Column, Schema
 from branchwise.errors import BranchwiseError, listed
 from branchwise.model.entries import (
+    BoxEntry,
     Entry,
     EquationsEntry,
+    KernelEntry,
     SplitsEntry,
     SurrogatesEntry,
     TestsEntry,
     TreeEntry,
 )
-from branchwise.model.file_format import FEATURES, FORMAT, VERSION, Envelope, ModelFile
+from branchwise.model.file_format import FEATURES, FORMAT, VERSION, Envelope, ModelFile, StakesEntry
 from branchwise.model.model import Model, PruningStep, Training, as_model
-from branchwise.model.tree import Equations, Splits, Surrogates, Tests, Tree, starts_of
+from branchwise.model.stakes import Stakes
+from branchwise.model.tree import Box, Equations, Kernel, Splits, Surrogates, Tests, Tree, starts_of
 from branchwise.runtime.arrays import Floats, Ints
 from branchwise.runtime.files import FilePath, read_bytes, write_bytes
 
@@ -83,10 +86,13 @@ def as_document(model: Model) -> dict[str, Any]:
         "boosting": model.combination == "boost",
         "categories": "categorical" in kinds,
         "costs": model.costs is not None,
+        "density": model.is_density,
         "ensemble": len(model.trees) > 1,
         "equations": any(tree.equations for tree in model.trees),
+        "kernel": model.is_soft,
         "rules": model.combination == "rules",
         "sharing": any(tree.shares_rows for tree in model.trees),
+        "stakes": model.stakes is not None,
         "surrogates": any(tree.surrogates for tree in model.trees),
         "votes": model.combination == "vote",
         "multiway": any(tree.n_children.max() > 2 for tree in model.trees),
@@ -105,6 +111,7 @@ def as_document(model: Model) -> dict[str, Any]:
         **({} if model.combination == "sum" else {"combination": model.combination}),
         **({} if model.default is None else {"default": model.default.tolist()}),
         **({"offset": model.offset, "link": model.link} if model.offset else {}),
+        **({"stakes": _stakes_entry(model.stakes)} if model.stakes else {}),
         "tree_weights": model.tree_weights,
         "trees": [_tree_entry(tree) for tree in model.trees],
     }
@@ -119,6 +126,11 @@ def _column_entry(column: Column) -> dict[str, Any]:
     }
 
 
+def _stakes_entry(stakes: Stakes) -> dict[str, Any]:
+    named = {"outcome": _column_entry(stakes.outcome), "objective": stakes.objective}
+    return named | _entry(StakesEntry, stakes._asdict())
+
+
 def _tree_entry(tree: Tree) -> dict[str, Any]:
     entry = _entry(TreeEntry, vars(tree) | _split_arrays(tree.splits))
     if tree.surrogates is not None:
@@ -131,6 +143,10 @@ def _tree_entry(tree: Tree) -> dict[str, Any]:
     if tree.equations is not None:
         arrays = tree.equations._asdict() | {"n_terms": np.diff(tree.equations.start)}
         entry["equations"] = _entry(EquationsEntry, arrays)
+    if tree.kernel is not None:
+        entry["kernel"] = _entry(KernelEntry, tree.kernel._asdict())
+    if tree.box is not None:
+        entry["box"] = _entry(BoxEntry, tree.box._asdict())
     return entry
 
 
@@ -158,7 +174,14 @@ def _from_file(file: ModelFile) -> Model:
         None if file.default is None else np.array(file.default),
         file.offset,
         file.link,
+        None if file.stakes is None else _stakes(file.stakes),
     )
+
+
+def _stakes(entry: StakesEntry) -> Stakes:
+    outcome, width = Column(**dict(entry.outcome)), len(entry.outcome.labels)
+    payoffs, shares = (_floats(flat).reshape(-1, width) for flat in (entry.payoffs, entry.shares))
+    return Stakes(outcome, entry.objective, payoffs, _floats(entry.column_costs), shares)
 
 
 def _from_entry(entry: TreeEntry, schema: Schema) -> Tree:
@@ -191,6 +214,8 @@ def _from_entry(entry: TreeEntry, schema: Schema) -> Tree:
         tests,
         equations,
         None if entry.is_forced is None else np.array(entry.is_forced, bool),
+        Kernel(*(_floats(values) for _, values in entry.kernel)) if entry.kernel else None,
+        Box(*(_floats(values) for _, values in entry.box)) if entry.box else None,
     )
 
 

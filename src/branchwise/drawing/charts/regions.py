@@ -18,6 +18,7 @@ from branchwise.drawing.charts.style import Chart, add_key, charting, plain
 from branchwise.drawing.palette import BLUE, INK, PAPER, series_colour, tint
 from branchwise.errors import BranchwiseError, suggestion
 from branchwise.explanation.changes import cuts_of
+from branchwise.explanation.combining import is_large
 from branchwise.explanation.cuts import cut_text
 from branchwise.explanation.tracing import value_text
 from branchwise.model.model import Model, as_model
@@ -48,7 +49,9 @@ def partition(model: object, X: Any, y: Any = None, columns: Sequence[str] | Non
             else _typical(schema.columns[index], cells[:, index])
         )
     answers = model.answers(DenseMatrix.of(probes), None, None).reshape(mesh[0].shape)
-    labelled = None if y is None else labelled_rows(schema, matrix, y, None)
+    if model.is_density:
+        answers = np.ma.masked_invalid(answers)
+    labelled = None if y is None or model.is_density else labelled_rows(schema, matrix, y, None)
     rows = np.arange(matrix.n_rows) if labelled is None else labelled.members
     rows, random = rows[np.isfinite(cells[rows][:, pair]).all(axis=1)], np.random.default_rng(0)
     subtitle = "Shading is the model's answer"
@@ -94,7 +97,7 @@ def partition(model: object, X: Any, y: Any = None, columns: Sequence[str] | Non
         if truths is None:
             axes.scatter(across, up, c=INK, **look)
         for axis, index in zip((axes.xaxis, axes.yaxis), pair, strict=True):
-            _name_axis(axis, schema.columns[index], axis is axes.xaxis)
+            name_axis(axis, schema.columns[index], axis is axes.xaxis)
         axes.set(xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
     return chart
 
@@ -132,10 +135,13 @@ def _edges(model: Model, index: int, values: Floats) -> Floats:
         float(known.max()) + margin,
         cuts_of(model, index),
     )
+    if model.is_density and model.tree.box:
+        cuts = np.append(cuts, [side[index] for side in model.tree.box])
     cuts = cuts[(low < cuts) & (cuts < high)]
-    if len(cuts) > _MOST_CELLS_A_SIDE:
-        return np.asarray(np.linspace(low, high, _MOST_CELLS_A_SIDE), float)
-    is_sloped = any(tree.equations is not None for tree in model.trees)
+    most = _MOST_CELLS_A_SIDE // (3 if is_large(model) else 1)
+    if len(cuts) > most:
+        return np.asarray(np.linspace(low, high, most), float)
+    is_sloped = model.is_soft or any(tree.equations is not None for tree in model.trees)
     return np.asarray(np.union1d(cuts, np.linspace(low, high, 100 if is_sloped else 2)), float)
 
 
@@ -150,7 +156,7 @@ def _typical(column: Column, values: Floats) -> float:
     )
 
 
-def _name_axis(axis: Axis, column: Column, is_across: bool) -> None:
+def name_axis(axis: Axis, column: Column, is_across: bool) -> None:
     axis.set_label_text(plain(column.name, 320))
     if n_labels := len(column.labels):
         is_turned = is_across and n_labels > 6
