@@ -96,7 +96,7 @@ def _usable_columns(dataset: Dataset) -> Bools:
     for index in np.flatnonzero(is_thin):
         notice(
             f"The column {dataset.schema.names[index]!r} is left out. With {n_levels[index]:,}"
-            f" categories in {counted(len(dataset.members), 'row')}, its best split would fit noise."
+            f" categories in {counted(len(dataset.members), 'row')}, its splits would fit noise."
         )
     return ~is_thin
 

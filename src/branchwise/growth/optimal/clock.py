@@ -19,7 +19,7 @@ class Clock:
         self._started, self._reported = time.perf_counter(), -_SECONDS_BETWEEN_REPORTS
 
     def is_up(self) -> bool:
-        """Return whether to stop. Progress is the share of the time or the proof, if that is more."""
+        """Return whether to stop. Progress is the greater share, of the time or of the proof."""
         elapsed = time.perf_counter() - self._started
         is_due = elapsed >= self._reported + _SECONDS_BETWEEN_REPORTS
         if is_due and elapsed < self._seconds and threading.current_thread() is self._thread:

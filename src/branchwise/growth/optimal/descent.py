@@ -30,7 +30,7 @@ from branchwise.growth.optimal.state import (
 )
 from branchwise.growth.state import NO_LIMIT, Record
 from branchwise.runtime.arrays import Array, Indices, Ints
-from branchwise.runtime.compiling import inlined, kernel, subroutine
+from branchwise.runtime.compiling import inlined, kernel, signed, subroutine
 
 # A step takes at least as long as visiting this many cells.
 _CELLS_PER_STEP = 200
@@ -56,10 +56,10 @@ def advance(
         frame, node = stack.frames[level], node_at(stack, level)
         stage, queue = frame["stage"], stack.queues[level]
         picks, trials = stack.picks[level], stack.trials[level]
-        if level == 0 and (stage == DONE or stage == pause):
+        if level == 0 and stage in (signed(DONE), pause):
             return True, work
         work += _CELLS_PER_STEP
-        if stage == OPEN or stage == SCORE:
+        if stage in (OPEN, SCORE):
             if stage == OPEN:
                 rows = node_at(stack, level - 1).rows if level else table[0]
                 frame["n_rows"] = keep_rows(rows, stack.sides, frame["side"], stack.rows[level])
@@ -126,10 +126,10 @@ def _judge_lanes(stack: Stack, rules: Rules, losses: Array) -> None:
             rules,
         )
         trial["left"], trial["right"] = left + penalty, right + penalty
-        column, cost = np.int64(pick["column"]), trial["left"] + trial["right"]
+        column, cost = signed(pick["column"]), trial["left"] + trial["right"]
         is_best = cost < must_beat(frame, rules)
         if is_best or (level == 0 and cost < stack.column_cost[column]):
-            cut = in_ranks(node, rules, column, np.int64(trial["cut"]))
+            cut = in_ranks(node, rules, column, signed(trial["cut"]))
             if level == 0:
                 stack.column_cost[column], stack.column_cut[column] = cost, cut
             if is_best:
@@ -182,8 +182,8 @@ def _descend(stack: Stack, rules: Rules) -> None:
 def _keep_plan(
     frame: Record, node: Node, rules: Rules, pick: Record, trial: Record, plans: Ints
 ) -> None:
-    column = np.int64(pick["column"])
-    plans[0, 0, 0], plans[0, 0, 1] = column, in_ranks(node, rules, column, np.int64(trial["cut"]))
+    column = signed(pick["column"])
+    plans[0, 0, 0], plans[0, 0, 1] = column, in_ranks(node, rules, column, signed(trial["cut"]))
     size = 1 + _copy_plan(plans[2], plans[0, 1:])
     frame["plan_size"] = size + _copy_plan(plans[1], plans[0, size:])
 

@@ -123,7 +123,8 @@ class Lookahead:
             return self._surveys[key]
         if depth < 2 and node.size.depth < 2 and not self._counts_leaves:
             return _Survey({}, [])  # The parent's survey has covered this.
-        options, splits, stack = {}, [], solver.stack
+        options: Options = {}
+        splits, stack = [], solver.stack
         for most in range(n_leaves, 1 if self._counts_leaves else n_leaves - 1, -1):
             n_batches = 8 + len(stack.column_cost)
             solver.open(node.rows, Size.within(depth, most), n_batches=n_batches)

@@ -95,7 +95,7 @@ def tree_of(problem: Problem, plan: Plan, recipe: Recipe, team: Team) -> Tree:
             waiting += list(zip(plan[1:], parts, strict=True))[::step]
     records = [Records(nodes, splits, np.array(points, POINT))]
     assembler = Assembler(recipe, dataset, dataset.members, lambda splits: splits, 1.0)
-    return assembler.tree(records, dataset, team)[0]
+    return assembler.tree(records, None, dataset, team)[0]
 
 
 def _describe(

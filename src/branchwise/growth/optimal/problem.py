@@ -20,7 +20,7 @@ _TOLERANCE = 1e-12
 
 
 class Ordering(NamedTuple):
-    """One column of the search. A number with gaps has two: one for each side that they can take."""
+    """One column of the search. A number with gaps has two: one for each side they can take."""
 
     column: int
     ranks: Indices  # By row, from 0 without a break.
@@ -41,6 +41,7 @@ class Problem:
         members = dataset.members
         self.dataset, self.rows = dataset, np.arange(len(members), dtype=np.uint32)
         self.weights = np.array(dataset.weights_of(members), np.float64)
+        self.target: Array
         if dataset.schema.is_classification:
             classes, self.target = np.unique(dataset.target[members], return_inverse=True)
             self.n_classes, self._unit, reach = len(classes), 1.0, self.weights
@@ -99,7 +100,7 @@ class Problem:
         # The narrower the numbers, the more lanes fit in a register.
         fitting = [t for t in (np.int16, np.int32) if self.total_weight <= np.iinfo(t).max]
         is_whole = fitting and (self.weights == self.weights.round()).all()
-        weights = self.weights.astype(fitting[0]) if is_whole else self.weights
+        weights: Array = self.weights.astype(fitting[0]) if is_whole else self.weights
         if self.n_classes <= 2:
             return np.where(self.target, weights, -weights), self.target
         return weights, (2 * self.target).astype(np.uint32)
@@ -123,7 +124,7 @@ class Problem:
         return ManyClasses(room(4), weights, target, present, room(n_slots), tallies)
 
     def cells(self, rows: Indices) -> tuple[Indices, Ints, Ints]:
-        """Return some rows, their cells but for each ordering's last rank, and where those start."""
+        """Return some rows, their cells but for each last rank, and where each ordering starts."""
         columns = []
         for ordering in self.orderings:
             ranks = ordering.ranks[rows].astype(np.int64)
@@ -177,7 +178,7 @@ class Problem:
         return self.leaf_loss(rows) + self.rules.penalty
 
     def least_cost(self, n_leaves: int) -> float:
-        """Return a cost that no tree can beat: alike rows share a leaf, and a leaf has one class."""
+        """Return a cost that no tree can beat: like rows share a leaf, and a leaf has one class."""
         kinds = np.zeros(len(self.rows), np.int64)
         for ordering in self.orderings:
             distinct, kinds = np.unique(kinds * ordering.n_ranks + ordering.ranks, False, True)

@@ -22,7 +22,7 @@ from branchwise.growth.optimal.lanes import (
 from branchwise.growth.optimal.state import Node, column_of
 from branchwise.growth.state import POSITION_BITS, RANK_SHIFT
 from branchwise.runtime.arrays import Array, Bools, Floats, Indices, Ints
-from branchwise.runtime.compiling import dispatched, inlined, subroutine, unsigned
+from branchwise.runtime.compiling import dispatched, inlined, signed, subroutine, unsigned
 
 # The rows of a scorer's `losses`.
 LEFT_LEAF, RIGHT_LEAF, LEFT_STUMP, RIGHT_STUMP = range(4)
@@ -57,12 +57,12 @@ class TwoClasses(NamedTuple):
 
 @subroutine
 def _score_two_classes(
-    node: Node, is_nominal: Bools, sides: Indices, signed: Array, losses: Array
+    node: Node, is_nominal: Bools, sides: Indices, weights: Array, losses: Array
 ) -> None:
-    zero = spread(signed, 0)
+    zero = spread(weights, 0)
     left_sum = right_sum = left_plus = right_plus = zero
     for row in node.rows:
-        bits, weight = sides[row], spread(signed, signed[row])
+        bits, weight = sides[row], spread(weights, weights[row])
         left_sum, right_sum = _added(bits, weight, left_sum, right_sum)
         left_plus, right_plus = _added(bits, larger(weight, zero), left_plus, right_plus)
     left_high, left_low = larger(left_sum, zero), smaller(left_sum, zero)
@@ -76,7 +76,7 @@ def _score_two_classes(
             for end in column_of(node, column).ends:
                 left_level = right_level = zero
                 for cell in cells[start:end]:
-                    weight = spread(signed, signed[_row(cell)])
+                    weight = spread(weights, weights[_row(cell)])
                     left_level, right_level = _added(
                         sides[_row(cell)], weight, left_level, right_level
                     )
@@ -90,7 +90,7 @@ def _score_two_classes(
                     rank = cell >> RANK_SHIFT
                     left_high, left_low = larger(left_high, left), smaller(left_low, left)
                     right_high, right_low = larger(right_high, right), smaller(right_low, right)
-                weight = spread(signed, signed[_row(cell)])
+                weight = spread(weights, weights[_row(cell)])
                 left, right = _added(sides[_row(cell)], weight, left, right)
         left_high, left_low = larger(left_high, left), smaller(left_low, left)
         right_high, right_low = larger(right_high, right), smaller(right_low, right)
@@ -152,7 +152,7 @@ def _score_many_classes(self: ManyClasses, node: Node, is_nominal: Bools, sides:
 
 @inlined
 def _tally(self: ManyClasses, tallies: Array, row: int, bits: int) -> tuple[Lanes, Lanes]:
-    slot, weight = np.int64(self.slot[row]), spread(self.weight, self.weight[row])
+    slot, weight = signed(self.slot[row]), spread(self.weight, self.weight[row])
     left, right = _added(bits, weight, load(tallies, slot), load(tallies, slot + 1))
     store(tallies, slot, left)
     store(tallies, slot + 1, right)
@@ -176,7 +176,7 @@ def _best_cuts(
     for cell in cells:
         if cell >> RANK_SHIFT != rank:
             rank, left_at_cut, right_at_cut = cell >> RANK_SHIFT, left_most, right_most
-        slot = np.int64(self.slot[_row(cell)])
+        slot = signed(self.slot[_row(cell)])
         store(leads, slot, larger(load(leads, slot), left_at_cut - load(seen, slot)))
         store(leads, slot + 1, larger(load(leads, slot + 1), right_at_cut - load(seen, slot + 1)))
         left, right = _tally(self, seen, _row(cell), sides[_row(cell)])

@@ -11,7 +11,7 @@ from branchwise.growth.optimal.lanes import N_LANES
 from branchwise.growth.optimal.state import Node, Rules, column_of, must_beat
 from branchwise.growth.state import Record
 from branchwise.runtime.arrays import Array, Floats
-from branchwise.runtime.compiling import inlined, subroutine, unsigned
+from branchwise.runtime.compiling import inlined, signed, subroutine, unsigned
 
 
 @subroutine
@@ -64,7 +64,7 @@ def pick_cuts(
     n_lanes, n_picks = N_LANES if frame["depth"] <= 2 else n_taken, 0
     for index in range(n_taken):
         span = taken[index]
-        first, size = np.int64(span["first"]), np.int64(span["last"] - span["first"] + 1)
+        first, size = signed(span["first"]), signed(span["last"] - span["first"] + 1)
         n_cuts = min((n_lanes - n_picks) // (n_taken - index), size)
         is_nominal, reach = rules.is_nominal[span["column"]], column_of(node, span["column"]).reach
         while is_nominal and n_cuts & n_cuts - 1:
@@ -100,7 +100,7 @@ def _n_bits(number: int) -> int:
 @inlined
 def _shrink(span: Record, reach: Floats, limit: float) -> bool:
     """Drop the cuts at either end whose bounds reach the limit. Return whether any are left."""
-    first, stop = np.int64(span["first"]), span["last"] + 1
+    first, stop = signed(span["first"]), span["last"] + 1
     first = _first_above(reach, first, stop, span["left"] + span["right_fall"] - limit)
     stop = _first_above(reach, first, stop, limit - span["right"] - span["left_rise"])
     span["first"], span["last"] = first, stop - 1
