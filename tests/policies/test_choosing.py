@@ -123,12 +123,40 @@ def test_a_row_with_gaps_takes_one_path():
         assert policy.tree.n_rows[policy.tree.is_leaf].sum() == len(y)
 
 
-@pytest.mark.parametrize("settings", [{"trials": 3}, {"rules": True}])
-def test_several_trees_are_mimicked_by_one(settings):
+def test_a_kernel_tree_gives_its_cuts():
+    X, y, payoffs = mixed_table(0)
+    tree = bw.KernelTreeClassifier(bandwidth=0.3, max_depth=3).fit(X, y)
+    with pytest.warns(bw.BranchwiseWarning, match="without their kernel"):
+        policy = bw.policy(tree, X, y, payoffs, cv=2)
+    assert set(policy.predict_proba(X).ravel()) == {0, 1}
+
+
+def test_a_monotonic_tree_gives_a_monotonic_policy():
+    random = np.random.default_rng(0)
+    X = random.random((1500, 2))
+    y = np.where(random.random(1500) < 0.1 + 0.15 * X[:, 0] * X[:, 1], "bad", "good")
+    tree = bw.CARTClassifier(monotonic_cst=[-1, -1], prune=None, min_samples_leaf=10).fit(X, y)
+    grid = np.stack(np.meshgrid(*[np.linspace(0, 1, 60)] * 2), axis=-1).reshape(-1, 2)
+    refuses = (bw.policy(tree, X, y, LENDING, cv=2).predict(grid) == "refuse").reshape(60, 60) * 1
+    assert 0 < refuses.mean() < 1
+    assert min(np.diff(refuses, axis=0).min(), np.diff(refuses, axis=1).min()) == 0
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        bw.C50Classifier(trials=3),
+        bw.C50Classifier(rules=True),
+        bw.RandomForestClassifier(n_estimators=10),
+        bw.GradientBoostingClassifier(n_estimators=10),
+    ],
+    ids=repr,
+)
+def test_several_trees_are_mimicked_by_one(learner):
     X, y, _ = mixed_table(1, 1000)
     payoffs = {"pass": 0} | {k: {true: 3 if true == k else -2 for true in "xyz"} for k in "xz"}
     with pytest.warns(bw.BranchwiseWarning, match="mimicked"):
-        policy = bw.policy(bw.C50Classifier(**settings).fit(X, y), X, y, payoffs, cv=3)
+        policy = bw.policy(learner.fit(X, y), X, y, payoffs, cv=3)
     worth = policy.valuation
     assert policy.is_single_tree
     assert worth.gain.value > 0.8 * (worth.whole_model.value - worth.single.value) > 0

@@ -49,7 +49,7 @@ def choose(model: Model, rows: Dataset | None, actions: Column, stakes: Stakes) 
     if rows is None:
         tree = _plain(model.tree)
         totals = np.zeros((tree.n_nodes, len(stakes.outcome.labels) + 1))
-        totals[:, : tree.value.shape[1]] = tree.value * tree.weight[:, None]
+        totals[:, _places(model, stakes)] = tree.value * tree.weight[:, None]
         totals[:, -1] = tree.n_rows
     else:
         tree = _plain(model.tree if model.is_single_tree else _mimic(model, rows, actions, stakes))
@@ -95,9 +95,12 @@ def _mimic(model: Model, rows: Dataset, actions: Column, stakes: Stakes) -> Tree
 def probabilities(model: Model, rows: Dataset, stakes: Stakes) -> Floats:
     """Return what a model says of the rows' members, by the stakes' classes. It may lack some."""
     shares = np.zeros((len(rows.members), len(stakes.outcome.labels)))
-    places = match_labels(list(model.schema.target.labels), stakes.outcome.labels)
-    shares[:, np.array(places)] = model.values(rows.matrix, None)[rows.members]
+    shares[:, _places(model, stakes)] = model.values(rows.matrix, None)[rows.members]
     return shares
+
+
+def _places(model: Model, stakes: Stakes) -> Ints:
+    return np.array(match_labels(list(model.schema.target.labels), stakes.outcome.labels))
 
 
 def _shares(tree: Tree, totals: Floats) -> Floats:

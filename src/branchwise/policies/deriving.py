@@ -168,6 +168,8 @@ def _tell(model: Model, choice: Choice, actions: Column) -> None:
     if choice.tree.n_nodes == 1:
         best = actions.labels[choice.tree.value[0].argmax()]
         notice(f"No question of the model is worth asking, so the policy is always {best!r}.")
+    elif model.is_soft:
+        notice("A policy follows one path, so it takes the tree's cuts without their kernel.")
     elif model.is_single_tree and (model.tree.shares_rows or model.tree.surrogates):
         notice("A policy follows one path, so a missing value takes the branch that most rows did.")
 
@@ -202,6 +204,8 @@ class _Deriver:
             return self._choose(self.model, given), None
 
     def _choose(self, model: Model, rows: Dataset | None) -> Choice:
+        if model.training.parameters.get("monotonic_cst") is not None and _keeps_counts(model):
+            rows = None  # Its own shares keep to the constraint, which plain counts may not.
         return choose(model, rows, self.actions, self.stakes)
 
     def _valued(self, final: Choice, trials: list[Trial], how: str) -> tuple[Choice, Valuation]:
