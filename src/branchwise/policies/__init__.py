@@ -7,6 +7,6 @@ problem into a `Model`.
 
 from branchwise.policies.deriving import Policy, policy
 from branchwise.policies.problems import as_problem, with_test
-from branchwise.policies.valuing import Valuation
+from branchwise.policies.worth import Valuation
 
 __all__ = ["Policy", "Valuation", "as_problem", "policy", "with_test"]

@@ -27,7 +27,8 @@ from branchwise.model.stakes import Stakes
 from branchwise.policies.choosing import MOST_LEAVES_TO_MIMIC, Choice, choose
 from branchwise.policies.payoffs import read_terms
 from branchwise.policies.solved import solved_policy
-from branchwise.policies.valuing import Trial, Valuation, valuation
+from branchwise.policies.valuing import Trial, valuation
+from branchwise.policies.worth import Valuation
 from branchwise.runtime.arrays import Ints
 from branchwise.runtime.progress import current_progress, reporting_to
 

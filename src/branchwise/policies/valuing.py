@@ -1,24 +1,21 @@
-"""What a policy is worth, on rows that had no part in making it."""
+"""Measuring what a policy is worth, on rows that had no part in making it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from branchwise.data.dataset import Dataset
-from branchwise.data.schema import Column, Label, Schema
-from branchwise.errors import counted
+from branchwise.data.schema import Column, Schema
 from branchwise.model.model import Model
 from branchwise.model.routing import Router
 from branchwise.model.tree import AS_MISSING, SHARED, totals_from_root
 from branchwise.policies.choosing import Choice, best_actions, fees, probabilities
 from branchwise.policies.estimates import Estimate, Sample
+from branchwise.policies.worth import Question, Valuation
 from branchwise.runtime.arrays import Floats, Ints
 from branchwise.runtime.threads import Team
-from branchwise.runtime.wording import amount, columns_text, label_text, percent, quoted
-
-_MOST_QUESTIONS_PRINTED, _FEWEST_ROWS_TO_TRUST = 20, 50
 
 
 class Trial(NamedTuple):
@@ -28,105 +25,6 @@ class Trial(NamedTuple):
     choice: Choice
     rows: Dataset
     groups: Ints | None  # Of the rows' members.
-
-
-class Question(NamedTuple):
-    """A column that the policy asks about. Its amounts are averaged over all rows."""
-
-    column: str
-    share_asked: float
-    cost: float
-    worth: Estimate  # What would be lost if it could not be asked, its cost aside.
-
-
-@dataclass(frozen=True, repr=False)
-class Valuation:
-    """Amounts for each row: payoffs, or costs if those are minimised. Print it for a summary."""
-
-    method: str
-    n_rows: int
-    objective: str
-    policy: Estimate  # After paying for the columns that it asks about.
-    single_action: Label  # The best on the held-out rows themselves, which favours it.
-    single: Estimate
-    gain: Estimate  # How much better the policy is than that. More is always better.
-    whole_model: Estimate  # Of acting on the model's probabilities, and paying for all it asks.
-    foresight: Estimate  # Of knowing each row's class for nothing.
-    questions: tuple[Question, ...]  # The most valuable first.
-    counts: dict[Label, dict[Label, float]]  # By action and true class.
-
-    def as_dict(self) -> dict[str, Any]:
-        fields = {k: v._asdict() if isinstance(v, Estimate) else v for k, v in vars(self).items()}
-        fields["questions"] = [q._asdict() | {"worth": q.worth._asdict()} for q in self.questions]
-        fields["counts"] = {
-            label_text(action): {label_text(true): n for true, n in row.items()}
-            for action, row in self.counts.items()
-        }
-        return fields
-
-    def __repr__(self) -> str:
-        noun = "Payoff" if self.objective == "maximize" else "Cost"
-        lines = {
-            "this policy": self.policy,
-            f"always {quoted(self.single_action)}": self.single,
-            "the whole model": self.whole_model,
-            "perfect foresight": self.foresight,
-        }
-        show = _figures([*lines.values()])
-        rows = [[name, *show(estimate)] for name, estimate in lines.items()]
-        parts = [
-            f"{noun} per row, by {self.method}, on {counted(self.n_rows, 'row')}\n"
-            + columns_text([["", noun.lower(), "95% interval"], *rows]),
-            self._verdict(*show(self.gain)),
-            self._questions_text(show),
-        ]
-        return "\n\n".join(filter(None, parts))
-
-    def _verdict(self, gain: str, interval: str) -> str:
-        single = f"always choosing {quoted(self.single_action)}"
-        possible = abs(self.foresight.value - self.single.value)
-        if self.gain.value > 0:
-            verdict = (
-                f"The policy beats {single} by {gain} a row ({interval}),\n"
-                f"which is {percent(min(self.gain.value / possible, 1))} of what foresight would."
-            )
-            verdict += " That may be chance." * (self.gain.low <= 0)
-        else:
-            verdict = f"The policy does no better than {single}: it gains {gain} ({interval})."
-        return verdict + "\nWith so few rows, this is a rough guide at best." * (
-            self.n_rows < _FEWEST_ROWS_TO_TRUST
-        )
-
-    def _questions_text(self, show: Callable[[Estimate], tuple[str, str]]) -> str:
-        if not self.questions:
-            return ""
-        rows = [["question", "asked of", "worth", "95% interval", "cost"]]
-        for column, share, cost, worth in self.questions[:_MOST_QUESTIONS_PRINTED]:
-            price = show(Estimate(cost, cost, cost))[0]
-            rows.append([quoted(column), percent(share), *show(worth), price])
-        if (n_more := len(self.questions) - _MOST_QUESTIONS_PRINTED) > 0:
-            rows.append([f"… {n_more:,} more", "", "", "", ""])
-        width = 4 + any(question.cost for question in self.questions)
-        lines = [
-            "What each question is worth per row: the loss if it could not be asked",
-            columns_text([row[:width] for row in rows]),
-        ]
-        if any(question.worth.high < 0 for question in self.questions):
-            lines.append("A worth below 0 means that the tree fits noise. Prune it further.")
-        return "\n".join(lines)
-
-
-def _figures(estimates: Sequence[Estimate]) -> Callable[[Estimate], tuple[str, str]]:
-    """Return what words an estimate, to the decimals that the widest of these intervals merits."""
-    widest = max(estimate.high - estimate.low for estimate in estimates)
-    decimals = 2 - int(np.floor(np.log10(widest))) if widest else 99
-
-    def figure(value: float) -> str:
-        if not -12 < decimals <= 8:
-            return amount(value)
-        return f"{round(value, max(decimals, 0)) + 0.0:,.{max(decimals, 0)}f}"
-
-    return lambda each: (figure(each.value), f"{figure(each.low)} to {figure(each.high)}")
 
 
 def valuation(trials: Sequence[Trial], method: str, schema: Schema, final: Choice) -> Valuation:
