@@ -51,6 +51,9 @@ class RuleRow(NamedTuple):
 
 def model_report(fitted: object, rows: Rows, title: str | None) -> Report:
     model = as_model(fitted)
+    if model.stakes is not None and rows.X is not None:
+        notice("A policy is valued when it is made, so its report does not use the table.")
+        rows = Rows(None, None)
     held, why_no_scores = _scored(fitted, rows)
     n_trees, most_leaves = count_outlines(model), None
     if is_large(model):
@@ -79,6 +82,7 @@ def model_report(fitted: object, rows: Rows, title: str | None) -> Report:
         evaluation=held and held.evaluation,
         scores=held and _score_rows(held.evaluation),
         is_refitted=bool(held and held.learner),
+        worth=getattr(model, "valuation", None),
         why_no_scores=why_no_scores,
         fields=[] if why_no_form else [_field(model, index) for index in model.used_columns],
         rules=rules[:_RULES_IN_PAGE],
@@ -108,6 +112,8 @@ def _why_no_form(model: Model) -> str:
 
 
 def _scored(fitted: object, rows: Rows) -> tuple[HeldOut | None, str]:
+    if as_model(fitted).stakes is not None:
+        return None, "A policy is valued when it is made from a table. Its file keeps no value."
     if rows.X is None and rows.y is None:
         return None, "No table was given, so there are no scores."
     if as_model(fitted).is_density:
@@ -190,6 +196,7 @@ def _routing(model: Model) -> dict[str, Any]:
         "classes": list(map(label_text, target.labels)),
         "colours": list(map(series_colour, range(len(target.labels)))),
         "digits": digits_for(model),
+        "isChosen": model.stakes is not None,
         "tieOrder": target.tie_order,
         "combination": model.combination,
         "offset": list(map(float, model.offset)),

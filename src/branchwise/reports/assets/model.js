@@ -54,7 +54,7 @@ function walkCase() {
   });
   const isClass = model.classes.length > 0;
   const said = element("strong", {}, isClass ? model.classes[choice] : number);
-  answer.replaceChildren("The answer", said, ...(isClass ? shareLines(values) : []));
+  answer.replaceChildren("The answer", said, ...(isClass && !model.isChosen ? shareLines(values) : []));
   answer.dataset.values = JSON.stringify(values);
   view.mark(nodesReached(reached));
 }
