@@ -115,6 +115,7 @@ def test_nothing_passes_the_forest_off_as_the_model(penguins):
     for call in (
         lambda: bw.shap_values(maple, X),
         lambda: bw.prune(maple, max_depth=2),
+        lambda: bw.export(maple, "python"),
     ):
         with pytest.raises(bw.BranchwiseError, match="MAPLE"):
             call()
