@@ -1,13 +1,11 @@
 """What `branchwise fit` prints."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from branchwise.errors import counted
+from branchwise.explanation.combining import is_large
 from branchwise.explanation.rules import rules
-from branchwise.explanation.text import text
+from branchwise.explanation.text import depth_that_fits, text
 from branchwise.learners.from_file import Study
 from branchwise.learners.scores import Evaluation, score_table
 from branchwise.model.model import Model
@@ -94,20 +92,18 @@ class FitReport(NamedTuple):
                 if model.is_single_tree
                 else f"First of {len(model.trees)} trees, with {size} in all"
             )
-            depth = max(
-                1, int(np.searchsorted(np.bincount(first.depth).cumsum(), _MOST_NODES, "right")) - 1
-            )
-            shown = replace(model, trees=(first,), tree_weights=(1.0,), combination="sum")
+            depth = depth_that_fits(first, _MOST_NODES)
             pruned = f"pruned by {pruning}" if pruning else "not pruned"
             lines = [
                 f"{heading}, depth {model.depth}, {pruned}",
-                text(shown, max_depth=depth, most_labels=_MOST_LABELS),
+                text(model, tree=1, max_depth=depth, most_labels=_MOST_LABELS),
             ]
         if "… " in lines[-1] or (len(model.trees) > 1 and model.combination != "rules"):
+            every = " --tree all" * is_large(model)
             how = (
-                f"'branchwise show {self.saved_as}'"
+                f"'branchwise show {self.saved_as}{every}'"
                 if self.saved_as
-                else "--out, then 'branchwise show'"
+                else f"--out, then 'branchwise show{every}'"
             )
             lines.append(f"This is shortened. For all of it, use {how}.")
         return "\n".join(lines)
