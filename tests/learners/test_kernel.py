@@ -326,13 +326,11 @@ def test_what_follows_single_paths_needs_a_crisp_tree():
         bw.KernelTreeClassifier(bandwidth=0.5, prediction=kind).fit(X, y)
         for kind in ("soft", "crisp")
     )
-    for work in (
-        lambda model: bw.shap_values(model, X),
-        lambda model: bw.prune(model, X, y),
-    ):
-        assert work(crisp) is not None
-        with pytest.raises(bw.BranchwiseError, match="kernel"):
-            work(soft)
+    assert bw.prune(crisp, X, y) is not None
+    with pytest.raises(bw.BranchwiseError, match="kernel"):
+        bw.prune(soft, X, y)
+    parts = bw.shap_values(soft, X)
+    assert parts.values.sum(axis=1) + parts.base_values == pytest.approx(soft.predict_proba(X))
     assert bw.prune(soft, max_leaf_nodes=3).is_soft
 
 
