@@ -60,6 +60,7 @@ class Explanation:
     _digits: int
     _note: str
     _seeks_changes: bool
+    _is_written: bool
     _local: LocalFit | None
 
     @property
@@ -102,25 +103,28 @@ class Explanation:
 
     def __repr__(self) -> str:
         lines = [f"{quoted(self.target)} is predicted to be {self._answer}."]
-        if self.probabilities:
+        if self._is_written:
+            lines = [f"{quoted(self.target)}: {self._answer}."]
+        elif self.probabilities:
             lines[0] = f"{lines[0][:-1]}, with probability {percent(self.value)}."
             if self.value < max(self.probabilities.values()) - 1e-9:
                 lines.append("Another class is likelier, but this one has the least expected cost.")
             start = f"the chance of {self._answer} is {percent(self.baseline)}"
         else:
             start = f"the prediction is {amount(self.baseline, self._digits)}"
-        opening = f"Before any question, {start}."
+        opening = "Because:" if self._is_written else f"Before any question, {start}."
         if self._local:
             opening = f"Its neighbours' mean is {amount(self.baseline, self._digits)}."
-        lines += ["", opening]
+        lines += ["", opening] * bool(self.steps or not self._is_written)
         most = _MOST_COLUMNS_PRINTED if self._note else _MOST_STEPS_PRINTED
         running = self.baseline
         for number, step in enumerate(self.steps[:most], 1):
             running += step.contribution
-            lines.append(f"  {number}. {step.words}. {self._effect(step.contribution, running)}")
+            effect = self._effect(step.contribution, running)
+            lines.append(f"  {number}. {step.words}. {effect}".rstrip())
         if len(self.steps) > most:
             rest = counted(len(self.steps) - most, "more step")
-            lines.append(f"  And {rest}. {self._effect(self.value - running, self.value)}")
+            lines.append(f"  And {rest}. {self._effect(self.value - running, self.value)}".rstrip())
         lines += [self._note] * bool(self._note)
         lines += ["", *self._local.lines] if self._local else []
         if not self._seeks_changes:
@@ -133,6 +137,8 @@ class Explanation:
         return "\n".join([*lines, "", f"{heading}:", *(f"  {change}" for change in self.changes)])
 
     def _effect(self, contribution: float, running: float) -> str:
+        if self._is_written:
+            return ""
         if contribution == -math.inf:
             return "That lowers it to -inf."
         if abs(contribution) <= 1e-15 * abs(running) + 1e-12 * bool(self.probabilities):
@@ -183,6 +189,7 @@ def explain(model: object, row: Any) -> Explanation:
         digits_for(model),
         _note(model),
         seeks_changes,
+        model.is_written,
         local,
     )
 
@@ -259,6 +266,8 @@ def _reason(
     index, branch = tree.splits.column[node], reached[0] - tree.first_child[node]
     column, cell = model.schema.columns[index], cells[index]
     fact = f"{quoted(column.name)} is {value_text(column, cell)}"
+    if tree.is_fallback[reached[0]]:
+        return fact, f"{fact}, and there is no branch for that"
     if len(reached) > 1:
         return fact, f"{fact}, so the row is shared among {len(reached)} branches"
     condition = node_conditions(tree, node)[branch]

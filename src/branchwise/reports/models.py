@@ -51,6 +51,9 @@ class RuleRow(NamedTuple):
 
 def model_report(fitted: object, rows: Rows, title: str | None) -> Report:
     model = as_model(fitted)
+    if model.stakes is not None and rows.X is not None:
+        notice("A policy is valued when it is made, so its report does not use the table.")
+        rows = Rows(None, None)
     held, why_no_scores = _scored(fitted, rows)
     n_trees, most_leaves = count_outlines(model), None
     if is_large(model):
@@ -79,6 +82,7 @@ def model_report(fitted: object, rows: Rows, title: str | None) -> Report:
         evaluation=held and held.evaluation,
         scores=held and _score_rows(held.evaluation),
         is_refitted=bool(held and held.learner),
+        worth=getattr(model, "valuation", None),
         why_no_scores=why_no_scores,
         fields=[] if why_no_form else [_field(model, index) for index in model.used_columns],
         rules=rules[:_RULES_IN_PAGE],
@@ -108,6 +112,8 @@ def _why_no_form(model: Model) -> str:
 
 
 def _scored(fitted: object, rows: Rows) -> tuple[HeldOut | None, str]:
+    if as_model(fitted).stakes is not None:
+        return None, "A policy is valued when it is made from a table. Its file keeps no value."
     if rows.X is None and rows.y is None:
         return None, "No table was given, so there are no scores."
     if as_model(fitted).is_density:
@@ -145,7 +151,8 @@ def _rules(model: Model, most_leaves: int | None) -> list[RuleRow]:
 
 
 def _charts(model: Model, held: HeldOut | None, rows: Rows) -> Iterator[Callable[[], Chart]]:
-    yield partial(charts.importance, model)
+    if not model.is_written:
+        yield partial(charts.importance, model)
     table = held and as_table(held.rows.X)
     is_small = table and table.n_rows * table.n_columns <= _MOST_CELLS_FOR_SIZES
     if held and held.learner and is_small and model.is_single_tree:
@@ -190,6 +197,7 @@ def _routing(model: Model) -> dict[str, Any]:
         "classes": list(map(label_text, target.labels)),
         "colours": list(map(series_colour, range(len(target.labels)))),
         "digits": digits_for(model),
+        "isChosen": model.stakes is not None,
         "tieOrder": target.tie_order,
         "combination": model.combination,
         "offset": list(map(float, model.offset)),
