@@ -25,11 +25,17 @@ _WIDEST_DIGIT = 11
 _PLACE_BITS = 7
 _FEW = 1 << _PLACE_BITS
 _CELLS_AT_ONCE = 4_000_000
+# A node with fewer than one in this many rows would read a cache line of a column for each.
+_THINNEST_BY_COLUMN = 24
+
+_Ranks = tuple[Array, int]
+"""One column's ranks, and the step from one row's to the next."""
 
 
 class GatheredStore(NamedTuple):
     is_categorical: Bools
     ranks: Array  # (n_columns, n_rows), unsigned
+    by_row: Array  # The same, transposed and flat, or empty. A small node's stay in the cache.
     missing_rank: Ints  # (n_columns,): above every other rank of its column.
     may_merge: bool
 
@@ -40,7 +46,7 @@ class GatheredStore(NamedTuple):
         self, rows: Rows, scratch: Scratch, node: Record, span: Span, cursor: int, counts_rows: bool
     ) -> tuple[Candidate, int]:
         column, start = scratch.deck.column_at[cursor], signed(node["start"])
-        ranks, missing = self.ranks[column], self.missing_rank[column]
+        ranks, missing = _ranks_of(self, column, node), self.missing_rank[column]
         members, cells = rows.row[start : node["end"]], scratch.merged_cells
         n_merged = (missing + 1) * node["n_labels"]
         is_merged = self.may_merge and n_merged <= min(len(members), _MOST_MERGED_ROWS)
@@ -59,17 +65,18 @@ class GatheredStore(NamedTuple):
         return Candidate(column, cells, self.is_categorical[column], is_merged), cursor + 1
 
     def mark_branches(self, rows: Rows, node: Record, rule: Rule) -> None:
-        ranks, missing = self.ranks[rule.split["column"]], self.missing_rank[rule.split["column"]]
+        column = signed(rule.split["column"])
+        ranks, missing = _ranks_of(self, column, node), self.missing_rank[column]
         start, end = node["start"], node["end"]
         if rule.is_categorical or len(rule.points) != 1:
             for position in range(start, end):
-                rank = signed(ranks[rows.row[position]])
+                rank = _rank(ranks, rows.row[position])
                 mark(rows, position, MISSING_RANK if rank == missing else rank, rule)
             return
         members, branches = rows.row[start:end], rows.branch[start:end]
         last_left, missing_branch = rule.points[0]["rank"], rule.split["missing_branch"]
         for index in range(len(members)):
-            rank = signed(ranks[members[index]])
+            rank = _rank(ranks, members[index])
             branches[index] = missing_branch if rank == missing else signed(rank > last_left)
 
     def partition(
@@ -101,7 +108,7 @@ def rank_by_row(
         block = slice(first, first + step)
         cells = sorted_cells(matrix, np.arange(matrix.n_columns)[block], team)
         _list_by_row(cells, ranks[block], missing_rank[block])
-    return GatheredStore(is_categorical, ranks, missing_rank, may_merge)
+    return GatheredStore(is_categorical, ranks, ranks.T.ravel(), missing_rank, may_merge)
 
 
 @kernel
@@ -116,8 +123,21 @@ def _list_by_row(cells: Ints, ranks: Indices, missing_rank: Ints) -> None:
 
 
 @inlined
+def _ranks_of(store: GatheredStore, column: int, node: Record) -> _Ranks:
+    n_columns, n_rows = store.ranks.shape
+    if len(store.by_row) and (node["end"] - node["start"]) * _THINNEST_BY_COLUMN < n_rows:
+        return store.by_row[column:], n_columns
+    return store.ranks[column], 1
+
+
+@inlined
+def _rank(ranks: _Ranks, row: int) -> int:
+    return signed(ranks[0][unsigned(row) * unsigned(ranks[1])])
+
+
+@inlined
 def _tally(
-    ranks: Array, n_merged: int, rows: Rows, node: Record, scratch: Scratch, counts_rows: bool
+    ranks: _Ranks, n_merged: int, rows: Rows, node: Record, scratch: Scratch, counts_rows: bool
 ) -> int:
     """Make one merged row of each rank and label, and return how many have any weight."""
     start, end, first = node["start"], node["end"], scratch.first_merged
@@ -128,7 +148,7 @@ def _tally(
     merged_weight[:], merged_value[:], counts[:] = 0.0, 0.0, 0.0
     for index in range(len(members)):
         row = members[index]
-        slot = unsigned(ranks[row])
+        slot = unsigned(_rank(ranks, row))
         if n_labels == 1:
             merged_value[slot] += values[index]
         else:
@@ -147,10 +167,10 @@ def _tally(
 
 
 @inlined
-def _sort_few(ranks: Array, members: Indices, start: int, keys: Array, cells: Ints) -> None:
+def _sort_few(ranks: _Ranks, members: Indices, start: int, keys: Array, cells: Ints) -> None:
     n = len(members)
     for index in range(n):
-        keys[index] = signed(ranks[members[index]]) << _PLACE_BITS | index
+        keys[index] = _rank(ranks, members[index]) << _PLACE_BITS | index
     keys[n : n + LANES] = 2**31 - 1
     for index in range(n):
         key, place, block = keys[index], 0, 0
@@ -162,7 +182,7 @@ def _sort_few(ranks: Array, members: Indices, start: int, keys: Array, cells: In
 
 @subroutine
 def _sort_many(
-    ranks: Array,
+    ranks: _Ranks,
     highest: int,
     members: Indices,
     start: int,
@@ -183,7 +203,7 @@ def _sort_many(
     source, target = (spare, cells) if n_passes % 2 else (cells, spare)
     counts[:] = 0
     for index in range(n):
-        rank = signed(ranks[members[index]])
+        rank = _rank(ranks, members[index])
         source[index] = rank << RANK_SHIFT | start + index
         counts[unsigned(rank & mask)] += 1
     for done in range(n_passes):

@@ -228,9 +228,8 @@ def _store_of(recipe: Recipe, searched: Dataset, team: Team) -> Store:
     if isinstance(matrix, SparseMatrix):
         return rank_sparse(matrix, may_merge)
     if isinstance(matrix, CodedMatrix):
-        return GatheredStore(
-            is_nominal, matrix.array().T, np.full(matrix.n_columns, MISSING_CODE), may_merge
-        )
+        codes, missing = matrix.array().T, np.full(matrix.n_columns, MISSING_CODE)
+        return GatheredStore(is_nominal, codes, matrix.values[:0], missing, may_merge)
     n_drawn = recipe.n_drawn_columns or matrix.n_columns
     if recipe.has_random_ties and n_drawn <= _MOST_GATHERED_SHARE * matrix.n_columns:
         return rank_by_row(matrix, is_nominal, may_merge, team)

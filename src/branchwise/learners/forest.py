@@ -173,7 +173,7 @@ def _exact(grower: Grower) -> Grow:
 
     def grow(sample: Sample, seed: int) -> Tree:
         times = sample.times(np.arange(n_rows))
-        drawn = np.flatnonzero(times) if len(members) == n_rows else members[times[members] > 0]
+        drawn = np.flatnonzero(times > 0) if len(members) == n_rows else members[times[members] > 0]
         if not len(drawn) or times.dtype == bool:  # A draw from a tiny table can miss every row.
             return grower.grow(members, Progress(), root=Root(seed=seed))
         return grower.grow(drawn, Progress(), times=times, root=Root(seed=seed))

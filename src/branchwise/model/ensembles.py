@@ -12,13 +12,14 @@ import numpy as np
 from branchwise.data.matrix import Matrix, value_at
 from branchwise.model.piles import Pile
 from branchwise.model.routing import BLOCK_ROWS, Questions, Router, branch_taken, descend
-from branchwise.model.tree import Tree
-from branchwise.runtime.arrays import Array, Floats, Ints
+from branchwise.model.tree import AS_MISSING, Splits, Tree, starts_of
+from branchwise.runtime.arrays import Array, Bools, Bytes, Floats, Ints, aligned
 from branchwise.runtime.compiling import inlined, kernel, signed, unsigned
 from branchwise.runtime.threads import Team
 
 _MOST_NODES_ASKED = 160
 _ASKED_ROWS = 256
+_MOST_TABLE_BYTES = 2**26
 _FEWEST_ASKED_ROWS = 16
 # Rows go through every tree in stretches: long enough to repay bringing a tree into the cache.
 _STRETCH_ROWS = 16_384
@@ -35,6 +36,10 @@ class Ensemble(NamedTuple):
     values: Floats
     asked_columns: Ints  # Those of the small trees.
     place_of_column: Ints  # Among those.
+    # For a small tree's split of categories: its branch for a gap, for an unseen label, for each
+    # label up to the last that it lists, and for any later one.
+    table_start: Ints
+    tables: Bytes
 
     @staticmethod
     def suits(tree: Tree) -> bool:
@@ -44,11 +49,11 @@ class Ensemble(NamedTuple):
     def of(trees: Sequence[Tree], values: Floats, n_columns: int) -> "Ensemble":
         pile = Pile.of(trees)
         router, sizes = Router.of_pile(pile), np.diff(pile.start)
-        asked = pile.nodes.splits.column[(sizes <= _MOST_NODES_ASKED).repeat(sizes)]
+        splits, is_small = pile.nodes.splits, (sizes <= _MOST_NODES_ASKED).repeat(sizes)
+        asked = splits.column[is_small]
         is_asked = np.bincount(asked[asked >= 0], minlength=n_columns) > 0
-        return Ensemble(
-            *router[1:], pile.start, values, np.flatnonzero(is_asked), is_asked.cumsum() - 1
-        )
+        columns = np.flatnonzero(is_asked), is_asked.cumsum() - 1
+        return Ensemble(*router[1:], pile.start, values, *columns, *_tables(splits, is_small))
 
     def add_to(self, totals: Floats, matrix: Matrix, team: Team) -> None:
         """If the totals are wider than the values, each tree in turn adds to the next of them."""
@@ -58,11 +63,25 @@ class Ensemble(NamedTuple):
         def add(_: int, first: int) -> None:
             own = totals[first : first + n_rows]
             n_asked = _ASKED_ROWS if len(own) >= _FEWEST_ASKED_ROWS else 0
-            cells = np.empty((len(self.asked_columns), n_asked))
-            leaves = np.empty(max(len(own), 2 * n_asked), np.int64)
+            cells = aligned((len(self.asked_columns), n_asked), np.float64)
+            leaves = aligned((max(len(own), 2 * n_asked),), np.int64)
             _add(self, matrix, first, np.empty((3, BLOCK_ROWS), np.int64), cells, leaves, own)
 
         team.share(add, range(0, matrix.n_rows, max(n_rows, 1)))
+
+
+def _tables(splits: Splits, is_small: Bools) -> tuple[Ints, Bytes]:
+    has_table = is_small & splits.is_nominal & (np.diff(splits.start) > 0)
+    lengths = np.zeros(len(has_table), np.int64)
+    lengths[has_table] = splits.points[splits.start[1:][has_table] - 1] + 4
+    lengths[lengths.cumsum() > _MOST_TABLE_BYTES] = 0
+    start, nodes = starts_of(lengths), np.flatnonzero(lengths)
+    own = splits.take(nodes, np.ones(len(nodes), bool))
+    others = np.where(own.other_branch == AS_MISSING, own.missing_branch, own.other_branch)
+    tables = others.astype(np.uint8).repeat(lengths[nodes])
+    tables[start[nodes]] = own.missing_branch
+    tables[start[nodes][own.owners()] + own.points.astype(np.int64) + 2] = own.point_branch
+    return start, tables
 
 
 @kernel
@@ -115,7 +134,16 @@ def _ask(
         child, cut = signed(step["child"]), step["cut"]
         if child == node:
             continue
-        if cut != cut:
+        values = cells[ensemble.place_of_column[step["column"]]]
+        table = ensemble.tables[ensemble.table_start[node] : ensemble.table_start[node + 1]]
+        if len(table):
+            last = len(table) - 1.0
+            for index in range(len(nodes)):
+                here[index] = min(values[index] + 2, last) if values[index] >= -1 else 0.0
+            for index in range(len(nodes)):
+                is_here = -signed(nodes[index] == node)
+                nodes[index] += is_here & child - node + signed(table[unsigned(here[index])])
+        elif cut != cut:
             n_here = unsigned(0)
             for index in range(len(nodes)):
                 here[n_here] = index
@@ -123,9 +151,7 @@ def _ask(
             for index in here[: signed(n_here)]:
                 branch = branch_taken(ensemble.questions, node, matrix, first_row + index)
                 nodes[unsigned(index)] = child + branch
-            continue
-        values = cells[ensemble.place_of_column[step["column"]]]
-        if ensemble.questions.splits.missing_branch[unsigned(node)]:
+        elif ensemble.questions.splits.missing_branch[unsigned(node)]:
             for index in range(len(nodes)):
                 moved = child if values[index] <= cut else child + 1
                 nodes[index] = moved if nodes[index] == node else nodes[index]

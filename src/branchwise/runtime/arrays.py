@@ -1,5 +1,6 @@
 """Names for the array types that cross into kernels."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,13 @@ Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Indices = NDArray[np.uint32]
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Return an empty array that starts on a cache line, so that no vector of it straddles two."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.empty(n_bytes + 64, np.uint8)
+    return room[-room.ctypes.data % 64 :][:n_bytes].view(dtype).reshape(shape)
 
 
 def frozen(array: Array) -> Array:

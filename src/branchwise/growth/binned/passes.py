@@ -25,7 +25,8 @@ from branchwise.runtime.instructions import add_pair, prefetch
 COUNT_BITS = 16
 _WEIGHT_BITS = 62 - 2 * COUNT_BITS
 _BLOCK_ROWS = (1 << COUNT_BITS) - 1
-_PAIRS = 2 * N_CODES
+# A little over a power of two, or every column's first bins would compete for the same cache sets.
+_PAIRS = 2 * N_CODES + 24
 # The bins of this many columns, over all labels, stay in the cache.
 _COLUMNS_AT_ONCE = 64
 _ROWS_AHEAD = 12

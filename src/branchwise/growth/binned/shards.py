@@ -70,7 +70,7 @@ class Shard:
     def choose(self, sample: Sample) -> tuple[int, float]:
         """Draw the next tree's rows. Return how many, and the most that one weighs in growing."""
         part, times = self.part, sample.times(self.part.positions)
-        self.chosen = np.flatnonzero(times).astype(np.uint32)
+        self.chosen = np.flatnonzero(times > 0).astype(np.uint32)
         self.others = np.flatnonzero(times == 0).astype(np.uint32)
         self.weights, self.growth_weights = part.weights, part.growth_weights
         if times.dtype != bool:
