@@ -33,7 +33,7 @@ def draw_causes(tree: ProblemTree, title: str | None) -> tuple[Scene, Graph]:
     heading = Heading(title or kind, kind * bool(title), key)
     number = {text: place for place, text in enumerate(vertices)}
     arrows = [Link(number[cause], number[effect]) for cause, effect in tree.links]
-    graph = Graph(list(vertices.values()), arrows, "BT", caption(heading))
+    graph = Graph(list(vertices.values()), arrows, "BT", caption(heading), has_arrows=True)
     return framed(edges, parts, heading), graph
 
 

@@ -68,7 +68,7 @@ class Scene(NamedTuple):
 
 class Vertex(NamedTuple):
     lines: Sequence[str]
-    shape: Literal["box", "square", "circle", "triangle"]
+    shape: Literal["box", "square", "circle", "triangle", "hexagon"]
     fill: str
 
 
@@ -87,3 +87,4 @@ class Graph(NamedTuple):
     links: Sequence[Link]
     direction: Literal["TB", "LR", "BT"]
     caption: Sequence[str]
+    has_arrows: bool = False

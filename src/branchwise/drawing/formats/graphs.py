@@ -11,14 +11,16 @@ _DOT_SHAPES = {
     "box": 'shape=box, style="rounded,filled"',
     "square": "shape=box",
     "circle": "shape=ellipse",
+    "hexagon": "shape=hexagon",
     "triangle": 'shape=triangle, orientation=90, width=0.25, height=0.25, fixedsize=true, label=""',
 }
 _MERMAID_SHAPES = {"box": "({})", "square": "[{}]", "circle": "(({}))", "triangle": ">{}]"}
+_MERMAID_SHAPES["hexagon"] = "{{{{{}}}}}"
 _WIDEST_LINK = 8
 
 
 def dot(graph: Graph) -> str:
-    arrow = "normal" if graph.direction == "BT" else "none"
+    arrow = "normal" if graph.has_arrows else "none"
     lines = [
         f"graph [rankdir={graph.direction}, fontname=Helvetica, label={_dot_text(graph.caption)}]",
         f'node [fontname=Helvetica, style=filled, color="{MUTED}", fontcolor="{INK}"]',
@@ -45,7 +47,7 @@ def mermaid(graph: Graph) -> str:
         lines.append(f"n{number}" + _MERMAID_SHAPES[shape].format(_mermaid_text(words)))
         lines.append(f"style n{number} fill:{fill},stroke:{MUTED},color:{INK}")
     for number, (source, target, words, width, is_rejected) in enumerate(graph.links):
-        line = "-->" if graph.direction == "BT" else "-.-" if is_rejected else "---"
+        line = "-->" if graph.has_arrows else "-.-" if is_rejected else "---"
         label = f"|{_mermaid_text(words)}|" if any(words) else ""
         lines.append(f"n{source} {line}{label} n{target}")
         lines.append(f"linkStyle {number} stroke-width:{min(width, _WIDEST_LINK):.2g}px")
