@@ -148,3 +148,46 @@ def test_nothing_heavy_is_loaded(command, unwanted):
     loaded = {name.partition(".")[0] for name in run.stderr.decode().split()}
     assert "typer" in loaded
     assert not loaded & {"numba", "sklearn", "polars", "scipy", *unwanted}
+
+
+def test_a_diagram_gives_tables_and_says_what_is_proved(cli):
+    assert "with limited memory: proved best" in cli("solve", "example:pigs").out
+    full = result(
+        cli, "solve", "example:pigs", "--recall", "full", "--out", "p.csv", "--table", "policy"
+    )
+    assert (full["value"], full["recall"]) == (pytest.approx(729.225), "full")
+    assert len(rows("p.csv")) == sum(table["n_rows"] for table in full["tables"]) == 9
+    late = result(cli, "solve", "example:wildcatter", "--evpi", "Site", "--before", "Drill?")
+    assert late["evpi"] == {"Site": pytest.approx(32.5)}
+
+
+def test_what_needs_a_tree_says_how_to_unfold(cli):
+    assert "Add --as-tree" in cli("solve", "example:wildcatter", "--steps").err
+    assert "Bayes' rule" in cli("solve", "example:wildcatter", "--steps", "--as-tree").out
+    assert "add --recall full" in cli("plot", "example:pigs", "--as-tree").err
+    assert cli("solve", "example:oil", "--recall", "full").status == 2
+
+
+def test_cost_effectiveness_and_cohorts(cli):
+    rich = result(cli, "solve", "example:sicksicker", "--wtp", "150000", "--out", "league.csv")
+    assert (rich["choices"], rich["risk_profile"]) == (["AB"], None)
+    assert [row["status"] for row in rows("league.csv")].count("dominated") == 1
+    assert cli("solve", "example:hiv", "--table", "trace", "--out", "trace.csv").status == 0
+    assert len(rows("trace.csv")) == 2 * 21 * 4
+    drawn = result(cli, "simulate", "example:hiv", "--draws", "500", "--out", "draws.csv")
+    assert [point["choices"] for point in drawn["acceptability"][::20]] == [
+        ["Monotherapy"],
+        ["Combination"],
+    ]
+    assert {"from_A", "relative_risk"} < drawn["evppi"].keys()
+    assert "cost after Combination" in rows("draws.csv")[0]
+    assert "needs criteria" in cli("solve", "example:oil", "--wtp", "5").err
+
+
+def test_a_problems_data_is_not_written_over(cli):
+    Path("d.csv").write_text("Sky\nsun\nrain\nsun\n")
+    Path("p.yaml").write_text(
+        "events: {Sky: {data: d.csv}}\ntree: {chance: Sky, branches: {sun: 3, rain: 0}}"
+    )
+    assert result(cli, "solve", "p.yaml")["value"] == 2
+    assert "also an input" in cli("solve", "p.yaml", "--out", "d.csv").err

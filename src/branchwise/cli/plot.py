@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from branchwise.cli import subjects
+from branchwise.cli import problems, subjects
 from branchwise.cli.options import AsJson, reads_tables
 from branchwise.cli.terminal import check_output, print_json, tell
 from branchwise.data.read_options import ReadOptions
@@ -42,6 +42,9 @@ def plot(
     max_depth: Annotated[int | None, Option(metavar="N", min=0, help="Fold deeper nodes.")] = None,
     title: subjects.Title = None,
     scale: Annotated[float, Option(metavar="X", help="A PNG's pixels to each of the SVG's.")] = 2,
+    wtp: problems.Wtp = None,
+    recall: problems.Recall = None,
+    as_tree: problems.AsTree = False,
     as_json: AsJson = False,
     *,
     reading: ReadOptions,
@@ -59,7 +62,7 @@ def plot(
     else:
         subject, case = subjects.open_problem(file, data, settings, reading), row
     drawn = picture.plot(
-        subject,
+        problems.adjusted(subject, wtp, recall, as_tree),
         row=case,
         tree=tree,
         policy_only=policy_only,

@@ -8,13 +8,14 @@ from typer import Argument, Option
 
 from branchwise.cli.options import pairs
 from branchwise.cli.terminal import check_output, print_json, tell
-from branchwise.errors import counted
+from branchwise.errors import BranchwiseError, counted
 
 if TYPE_CHECKING:
-    from branchwise.decide import Problem
+    from branchwise.decide import Diagram, Problem
 
 ProblemFile = Annotated[
-    str, Argument(help="A YAML or JSON problem, a payoff table in CSV or Excel, or example:NAME.")
+    str,
+    Argument(help="A YAML, JSON or BIFXML problem, a CSV or Excel payoff table, or example:NAME."),
 ]
 Values = Annotated[
     list[str] | None,
@@ -28,6 +29,13 @@ Wealth = Annotated[str | None, Option(metavar="AMOUNT", help="What the utility a
 Objective = Annotated[
     str | None, Option(metavar="maximize|minimize", help="For a payoff table: minimize costs.")
 ]
+Wtp = Annotated[
+    str | None, Option(metavar="AMOUNT", help="The willingness to pay for a unit of effect.")
+]
+Recall = Annotated[
+    str | None, Option(metavar="full|limited", help="For a diagram: what decisions remember.")
+]
+AsTree = Annotated[bool, Option("--as-tree", help="Unfold a diagram into a tree first.")]
 Out = Annotated[str | None, Option(metavar="FILE", help="Write the table as .csv or .xlsx.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The file's text encoding.")]
 
@@ -39,7 +47,7 @@ def open_problem(
     utility: str | None,
     wealth: str | None,
     **reading: Any,
-) -> "Problem":
+) -> "Problem | Diagram":
     from branchwise.decide import load
     from branchwise.decide.utility import as_utility
 
@@ -52,6 +60,20 @@ def open_problem(
     check_output(out, *(event.source for event in problem.events.values()))
     utility_in_use = problem.utility if utility is None else as_utility(utility)
     return replace(problem, utility=utility_in_use, wealth=wealth or problem.wealth)
+
+
+def adjusted(problem: Any, wtp: str | None, recall: str | None, as_tree: bool = False) -> Any:
+    """Return a problem as --wtp, --recall and --as-tree would have it."""
+    from branchwise import decide
+
+    if (recall is not None or as_tree) and not isinstance(problem, decide.Diagram):
+        raise BranchwiseError("--recall and --as-tree apply to an influence diagram.")
+    if wtp is not None:
+        if not isinstance(problem, decide.Problem | decide.Diagram):
+            raise BranchwiseError("--wtp applies to a decision problem with criteria.")
+        problem = problem.with_willingness_to_pay(wtp)
+    problem = problem if recall is None else problem.with_recall(recall)
+    return decide.as_tree(problem) if as_tree else problem
 
 
 def give(result: object, as_json: bool, text: Callable[[], str]) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from branchwise.cli import studying, subjects
+from branchwise.cli import problems, studying, subjects
 from branchwise.cli.options import AsJson, reads_tables
 from branchwise.cli.terminal import check_output, print_json, showing_progress, tell
 from branchwise.data.read_options import ReadOptions
@@ -24,6 +24,9 @@ def report(
     time: studying.Time = None,
     folds: studying.Folds = None,
     settings: subjects.Settings = None,
+    wtp: problems.Wtp = None,
+    recall: problems.Recall = None,
+    as_tree: problems.AsTree = False,
     as_json: AsJson = False,
     *,
     reading: ReadOptions,
@@ -42,11 +45,12 @@ def report(
     if data is None and (weight or group or time or folds):
         raise BranchwiseError("--weight, --group, --time and --folds need a model and a table.")
     if not subjects.is_model(file):
-        page = bw.report(subjects.open_problem(file, data, settings, reading), title=title)
+        problem = subjects.open_problem(file, data, settings, reading)
+        page = bw.report(problems.adjusted(problem, wtp, recall, as_tree), title=title)
     elif settings:
         raise BranchwiseError("--set changes a problem's variables, but this is a model.")
     else:
-        model = subjects.open_model(file)
+        model = problems.adjusted(subjects.open_model(file), wtp, recall, as_tree)
         rows = subjects.read_rows(model, data, reading, weight, group or time) if data else {}
         with showing_progress("Scoring"):
             page = bw.report(model, **rows, title=title, cv="time" if time else folds)

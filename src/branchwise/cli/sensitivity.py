@@ -27,6 +27,8 @@ def sensitivity(
     values: problems.Values = None,
     utility: problems.UtilityText = None,
     wealth: problems.Wealth = None,
+    wtp: problems.Wtp = None,
+    recall: problems.Recall = None,
     objective: problems.Objective = None,
     out: problems.Out = None,
     as_json: AsJson = False,
@@ -40,6 +42,7 @@ def sensitivity(
     loaded = problems.open_problem(
         problem, out, values, utility, wealth, objective=objective, **reading.given()
     )
+    loaded = problems.adjusted(loaded, wtp, recall)
     spans = [_span(text) for text in vary or ()]
     if tornado or len(spans) not in (1, 2):
         summary = doubting.tornado_summary(decide.solve(loaded), decide.tornado(loaded, spans))

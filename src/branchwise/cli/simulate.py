@@ -25,6 +25,8 @@ def simulate(
     values: problems.Values = None,
     utility: problems.UtilityText = None,
     wealth: problems.Wealth = None,
+    wtp: problems.Wtp = None,
+    recall: problems.Recall = None,
     out: Annotated[
         str | None, Option(metavar="FILE", help="Write each draw as .csv or .xlsx.")
     ] = None,
@@ -42,6 +44,7 @@ def simulate(
         if name in pairs(values, "--set") and isinstance(variable, decide.Variable)
     }
     loaded = replace(loaded, variables={**loaded.variables, **held})
+    loaded = problems.adjusted(loaded, wtp, recall)
     with showing_progress("Simulating"):
         simulation = decide.simulate(loaded, draws, seed=seed)
         summary = simulating.summary(loaded, simulation, evppi)

@@ -18,6 +18,8 @@ class Table(StrEnum):
     nodes = "nodes"
     strategies = "strategies"
     criteria = "criteria"
+    league = "league"
+    trace = "trace"
 
 
 @reads_tables
@@ -30,12 +32,18 @@ def solve(
     evsi: Annotated[
         list[str] | None, Option(metavar="TEST", help="Price seeing its result. Repeatable.")
     ] = None,
+    before: Annotated[
+        str | None, Option(metavar="DECISION", help="For a diagram: when --evpi's event is known.")
+    ] = None,
     strategies: Annotated[
         int | None, Option(metavar="N", min=1, help="Rank the best N strategies.")
     ] = None,
     nodes: Annotated[bool, Option("--nodes", help="List every node's value.")] = False,
     steps: Annotated[
         bool, Option("--steps", help="Work out Bayes' rule and the rollback.")
+    ] = False,
+    trace: Annotated[
+        bool, Option("--trace", help="List each Markov cohort's states, cycle by cycle.")
     ] = False,
     criteria: Annotated[
         bool, Option("--criteria", help="Add maximin and its kin, as for a payoff table.")
@@ -46,6 +54,9 @@ def solve(
     values: problems.Values = None,
     utility: problems.UtilityText = None,
     wealth: problems.Wealth = None,
+    wtp: problems.Wtp = None,
+    recall: problems.Recall = None,
+    as_tree: problems.AsTree = False,
     objective: problems.Objective = None,
     out: problems.Out = None,
     table: Annotated[
@@ -62,21 +73,28 @@ def solve(
 
     if table and out is None:
         raise BranchwiseError("--table says what --out writes, so give --out FILE too.")
+    if before is not None and not evpi:
+        raise BranchwiseError("--before says when an event is known, so give --evpi EVENT too.")
     loaded = problems.open_problem(
         problem, out, values, utility, wealth, objective=objective, **reading.given()
     )
+    loaded = problems.adjusted(loaded, wtp, recall, as_tree)
     has_criteria = criteria or table == Table.criteria or is_table(problem)
     solution = decide.solve(loaded)
     summary = solving.summary(
         solution,
         evpi=evpi or (list(loaded.events) if is_table(problem) else []),
         evsi=evsi or [],
+        before=before,
         n_strategies=strategies or (20 if table == Table.strategies else 0),
         has_nodes=nodes or table == Table.nodes,
         has_steps=steps,
+        has_cohorts=trace or table == Table.trace,
         optimism=optimism if has_criteria else None,
     )
     if out is not None:
-        default = "strategies" if strategies else "nodes" if nodes else "options"
+        asked = {"strategies": strategies, "nodes": nodes, "trace": trace}
+        asked["league"] = summary.get("league_table")
+        default = next((name for name, is_asked in asked.items() if is_asked), "options")
         problems.write_columns(out, solving.table(solution, summary, table or default))
     problems.give(summary, as_json, lambda: solving.text(summary))

@@ -1,12 +1,17 @@
-"""Decision analysis: solve a decision tree, price information and test the assumptions.
+"""Decision analysis: solve a tree or a diagram, price information and test the assumptions.
 
 A `Problem` is checked and parsed into a form (`compiling`), which unfolds into the states that its
 paths can tell apart (`graph`). One `rollback` values those states for a `batch` of settings:
-solving is a batch of one, and sensitivity and simulation are larger batches.
+solving is a batch of one, and sensitivity and simulation are larger batches. An influence
+diagram (`diagrams`) is another `Solver` of the same batches, and a Markov cohort (`cohorts`) gives
+a batch more variables.
 """
 
 from branchwise.decide.causes import ProblemTree
 from branchwise.decide.criteria import criteria
+from branchwise.decide.diagrams.solution import DiagramSolution
+from branchwise.decide.diagrams.unfolding import as_tree
+from branchwise.decide.diagrams.written import DecisionNode, Diagram, PayoffNode
 from branchwise.decide.faults import ProblemError
 from branchwise.decide.files.reading import load, loads
 from branchwise.decide.files.schema import json_schema
@@ -35,6 +40,9 @@ __all__ = [
     "Chance",
     "Criterion",
     "Decision",
+    "DecisionNode",
+    "Diagram",
+    "DiagramSolution",
     "Dirichlet",
     "Event",
     "Exponential",
@@ -43,6 +51,7 @@ __all__ = [
     "Logarithmic",
     "Lookup",
     "Markov",
+    "PayoffNode",
     "Points",
     "Power",
     "Problem",
@@ -52,6 +61,7 @@ __all__ = [
     "Solution",
     "State",
     "Variable",
+    "as_tree",
     "criteria",
     "dumps",
     "evpi",

@@ -187,6 +187,9 @@ class Batch:
         return odds
 
     def _probability(self, term: Term) -> Amount:
+        steps = term.expression.steps
+        if len(steps) == 1 and isinstance(steps[0], float) and 0 <= steps[0] <= 1:
+            return steps[0]
         p = self.value(term)
         least, most = _extremes(p)
         if least < -SUM_TOLERANCE or most > 1 + SUM_TOLERANCE:

@@ -8,6 +8,7 @@ from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from branchwise.decide.batch import LARGEST_PAYOFF, Batch
 from branchwise.decide.expressions import Amount
@@ -71,6 +72,12 @@ class Chain(NamedTuple):
         ]
 
 
+class Trace(NamedTuple):
+    model: str
+    shares: dict[str, NDArray[np.float64]]  # Of the cohort in each state, from cycle 0.
+    totals: dict[str, float]  # Discounted, by criterion; or one "total".
+
+
 @dataclass(frozen=True, eq=False)
 class CohortRun:
     """A model with one branch's parameters."""
@@ -99,6 +106,13 @@ class CohortRun:
         if any(term.expression.degree(known) for term in self.chain.dynamics()):
             return math.inf
         return max((r.term.expression.degree(known) for r in self.chain.rewards), default=0)
+
+    def trace(self, batch: Batch) -> Trace:
+        rows: list[list[Amount]] = []
+        totals = map(float, self.totals(batch, rows).values())
+        criteria = [str(weight.criterion) for weight in batch.form.weights] or ["total"]
+        shares = dict(zip(map(str, self.chain.states), np.array(rows).T, strict=True))
+        return Trace(str(self.chain.name), shares, dict(zip(criteria, totals, strict=True)))
 
     def totals(self, batch: Batch, trace: list[list[Amount]] | None = None) -> dict[str, Amount]:
         """Return the discounted totals. `trace` gets the share in each state, from cycle 0."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from branchwise.decide.assumptions import Compiler, overruled
 from branchwise.decide.causes import NOTHING_TO_SOLVE, ProblemTree
+from branchwise.decide.diagrams.written import Diagram, needs_a_tree
 from branchwise.decide.expressions import ZERO
 from branchwise.decide.faults import REPORTED as REPORTED
 from branchwise.decide.faults import Faults, Place
@@ -24,6 +25,8 @@ def compiled(
     """Return a problem's form, or raise all its faults along with those already found."""
     if isinstance(problem, ProblemTree):
         raise Place(problem.source).error(NOTHING_TO_SOLVE)
+    if isinstance(problem, Diagram):
+        raise Place(problem.source).error(needs_a_tree())
     if not isinstance(problem, Problem):
         raise BranchwiseError(
             f"Expected a Problem, not a {type(problem).__name__}. Open a file with"

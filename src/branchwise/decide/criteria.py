@@ -9,7 +9,7 @@ from branchwise.decide.compiling import compiled
 from branchwise.decide.expressions import cancelled
 from branchwise.decide.form import END, Arc, TreeForm
 from branchwise.decide.problem import Problem
-from branchwise.decide.rollback import TIE
+from branchwise.decide.solvers import TIE
 from branchwise.errors import BranchwiseError
 
 

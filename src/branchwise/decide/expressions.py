@@ -207,6 +207,22 @@ def parse(written: object) -> Expression:
     raise BranchwiseError(f"expected a number or an expression, not a {type(written).__name__}.")
 
 
+def plain_number(written: object) -> Expression | None:
+    """Return the expression for what is just one finite number, which can have no fault."""
+    return _plain_number(written) if isinstance(written, str | float | int) else None
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _plain_number(written: str | float) -> Expression | None:
+    try:
+        expression = parse(written)
+    except BranchwiseError:
+        return None
+    if expression.names or not math.isfinite(value := float(expression({}))):
+        return None
+    return Expression((value,))
+
+
 def as_operand(written: object) -> str:
     """Return a number or an expression as text that can stand within a longer expression."""
     if not (expression := parse(written)).names:

@@ -30,7 +30,8 @@ class Place(NamedTuple):
     def at(self, written: object, part: str = "") -> "Place":
         """Return a place within this one, on the line of `written` if that came from a file."""
         line = getattr(written, "line", None) or self.line
-        return Place(self.source, line, ", ".join(filter(None, (self.part, part))))
+        both = f"{self.part}, {part}" if self.part and part else self.part or part
+        return Place(self.source, line, both)
 
     def error(self, message: str) -> "ProblemError":
         return ProblemError([Fault(self, message)])

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from branchwise.decide.batch import Odds, Question
+from branchwise.decide.batch import Batch, Odds, Question
 from branchwise.decide.faults import ProblemError
 from branchwise.decide.form import END, Arc, Site, Term, TreeForm
 from branchwise.decide.memory import Memory, Past
 from branchwise.decide.network import Evidence
+from branchwise.decide.scales import Fee, Scale, scale_for
 from branchwise.decide.walking import post_order
 
 MOST_BRANCHES = 300_000
@@ -63,6 +64,11 @@ class Graph:
     @cached_property
     def n_ways_in(self) -> Counter[int]:
         return Counter(edge.state for state in self.states for edge in state.edges)
+
+    def scale(self, batch: Batch, fee: Fee | None = None) -> Scale:
+        return scale_for(
+            batch, lambda: (s.past.gain(batch) for s in self.states if not s.edges), fee
+        )
 
     def downwards(self) -> Iterator[tuple[int, State]]:
         """Yield each state before those below it."""

@@ -1,48 +1,58 @@
 """What it is worth paying to learn something before the first decision."""
 
 import json
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from branchwise.decide.batch import Batch
 from branchwise.decide.compiling import compiled
+from branchwise.decide.diagrams import information as of_diagrams
+from branchwise.decide.diagrams.compiling import compiled_diagram
+from branchwise.decide.diagrams.written import Diagram
 from branchwise.decide.expressions import ZERO
 from branchwise.decide.faults import no_such
 from branchwise.decide.form import Arc, Site, Term, TreeForm
 from branchwise.decide.graph import unfold
 from branchwise.decide.network import Network, Table
-from branchwise.decide.problem import Problem
-from branchwise.decide.rollback import TIE, roll_back
-from branchwise.decide.scales import Fee, Scale, UtilityScale, scale_for
+from branchwise.decide.preparing import AnyProblem
+from branchwise.decide.prices import indifference_price, not_a_test
+from branchwise.decide.rollback import roll_back
 from branchwise.decide.utility import Number, UtilityLike
-from branchwise.errors import listed
+from branchwise.errors import listed, option
 
 
 def evpi(
-    problem: Problem,
+    problem: AnyProblem,
     events: str | Sequence[str] | None = None,
     *,
+    before: str | None = None,
     utility: UtilityLike | None = None,
     wealth: Number | None = None,
 ) -> float:
     """Return the most that one should pay to learn these events before the first decision.
 
     The baseline is the problem as written, with any tests that it offers. With no `events`, it is
-    the price of learning every chance node's outcome.
+    the price of learning every chance node's outcome. In a diagram, `before` may name a later
+    decision.
 
     >>> import branchwise as bw
     >>> round(bw.decide.evpi(bw.decide.load("example:oil"), ["Site"]), 6)
     32.5
     """
+    events = [events] if isinstance(events, str) else events
+    if isinstance(problem, Diagram):
+        names = problem.events if events is None else events
+        return of_diagrams.evpi(compiled_diagram(problem, utility, wealth), list(names), before)
     form = compiled(problem, utility, wealth)
+    if before is not None:
+        raise form.place.error(f"{option('before')} applies to an influence diagram.")
     if events is None:
         events = [site.name for site in form.sites if site.kind == "chance"]
-    return _price_of(form, [events] if isinstance(events, str) else list(events))
+    return _price_of(form, list(events))
 
 
 def evsi(
-    problem: Problem,
+    problem: AnyProblem,
     test: str | Sequence[str],
     *,
     utility: UtilityLike | None = None,
@@ -57,45 +67,16 @@ def evsi(
     >>> round(bw.decide.evsi(bw.decide.load("example:oil"), "Reading"), 6)
     12.5
     """
-    form, tests = compiled(problem, utility, wealth), [test] if isinstance(test, str) else [*test]
+    tests = [test] if isinstance(test, str) else [*test]
+    if isinstance(problem, Diagram):
+        return of_diagrams.evsi(compiled_diagram(problem, utility, wealth), tests)
+    form = compiled(problem, utility, wealth)
     for name in tests:
         if name not in problem.events and all(site.name != name for site in form.sites):
             raise form.place.error(no_such("event", name, problem.events))
         if name not in problem.events or not problem.events[name].given:
-            raise form.place.error(
-                f"{name!r} is not declared as a test: under events, with given and its likelihoods."
-                " To price knowing its outcome for certain, ask for its EVPI."
-            )
+            raise form.place.error(not_a_test(name))
     return _price_of(_without(form, tests), tests)
-
-
-def indifference_price(scale: Scale, baseline: float, informed: Callable[[Fee], float]) -> float:
-    """Return the fee at which being `informed` is worth just the `baseline`, both on the scale."""
-    free = informed(Fee(0.0))
-    advantage = free - baseline
-    if advantage <= TIE * max(abs(free), abs(baseline)):
-        return 0.0
-    if not isinstance(scale, UtilityScale):
-        return float(advantage)
-    from scipy.optimize import brentq
-
-    def surplus(fee: float, floor: float = -math.inf) -> float:
-        return max(informed(Fee(fee, floor)) - baseline, -10 * advantage)
-
-    high = float(scale.equivalent(free) - scale.equivalent(baseline)) or advantage
-    for _ in range(200):
-        if surplus(high) < 0:
-            price = float(brentq(surplus, 0.0, high, xtol=1e-13 * high, maxiter=500))
-            # The price stands only if it is the same however the utility goes on below its range.
-            beyond = price + 1e-9 * high
-            if surplus(beyond, scale.floor(beyond)) - surplus(beyond) < 1e-6 * advantage:
-                return price
-            break
-        high *= 2
-    raise scale.batch.form.utility_place.error(
-        "the information has no price, because paying for it takes a total out of the utility's"
-        " range. Extend the utility downwards, or give more wealth."
-    )
 
 
 def _price_of(form: TreeForm, names: list[str]) -> float:
@@ -105,11 +86,11 @@ def _price_of(form: TreeForm, names: list[str]) -> float:
     for name in reversed(dict.fromkeys(names)):
         informed = _told(informed, name)
     graph, told, batch = unfold(form), unfold(informed), Batch(informed)
-    baseline = roll_back(graph, scale_for(graph, Batch(form)))
+    baseline = roll_back(graph, graph.scale(Batch(form)))
     return indifference_price(
-        scale_for(told, batch),
+        told.scale(batch),
         baseline,
-        lambda fee: float(roll_back(told, scale_for(told, batch, fee))),
+        lambda fee: float(roll_back(told, told.scale(batch, fee))),
     )
 
 

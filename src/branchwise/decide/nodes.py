@@ -15,6 +15,8 @@ class SolvedBranch(NamedTuple):
     probability: float | None  # Below a chance node.
     is_best: bool | None  # Below a decision; ties included.
     node: "SolvedNode"
+    amounts: dict[str, float]  # The payoff by criterion, if there are any.
+    markov: str  # The Markov model whose total is part of the payoff, if any.
 
 
 @dataclass(eq=False, repr=False)
@@ -58,6 +60,7 @@ def solved_nodes(optimum: Optimum) -> list[SolvedNode]:
     graph, batch, scale = optimum.graph, optimum.batch, optimum.scale
     worths = np.array([optimum.values[index] for index in range(len(graph.states))], np.float64)
     nodes: list[SolvedNode] = []
+    views = batch.by_criterion()
     for index, (state, sure) in enumerate(zip(graph.states, scale.equivalent(worths), strict=True)):
         is_chance = state.site.kind == "chance"
         odds = odds_of(state, batch) if is_chance else []
@@ -68,6 +71,8 @@ def solved_nodes(optimum: Optimum) -> list[SolvedNode]:
                 float(odds[position]) if is_chance else None,
                 None if is_chance else bool(optimum.ties[index][position]),
                 nodes[edge.state],
+                {name: float(view.gain(edge.payoff)) for name, view in views.items()},
+                str(edge.markov),
             )
             for position, edge in enumerate(state.edges)
         ]

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from branchwise.decide.expressions import Expression
+from branchwise.decide.expressions import Expression, plain_number
 from branchwise.decide.faults import REPORTED, Place
 from branchwise.decide.form import Row, Term, probability_name
 from branchwise.decide.network import Table
@@ -98,6 +98,8 @@ class OddsBook:
     def has_outcomes(
         self, written: Mapping[str, Any], name: str, outcomes: tuple[str, ...], place: Place
     ) -> bool:
+        if tuple(written) == outcomes:
+            return True
         absent, known = [outcome for outcome in outcomes if outcome not in written], set(outcomes)
         strange = [label for label in written if label not in known]
         for label in strange:
@@ -132,15 +134,15 @@ class OddsBook:
             names = [probability_name(name, outcome, *given) for outcome in p]
             terms = [*self._scope.shares(name, names, p, place)]
         else:
-            terms = [
-                self._probability(written, place.at(label, f"probability of {label!r}"))
-                for label, written in p.items()
-            ]
+            terms = [self._probability(written, label, place) for label, written in p.items()]
         if terms.count(None) > 1:
             self.faults.add(place, "only one probability can be the rest.")
         return Row(name, given, tuple(p), tuple(terms), place)
 
-    def _probability(self, written: object, place: Place) -> Term | None:
+    def _probability(self, written: object, label: str, row: Place) -> Term | None:
+        if (number := plain_number(written)) and 0 <= number({}) <= 1:
+            return Term(number, row)  # Most are, and a place of its own would take longer.
+        place = row.at(label, f"probability of {label!r}")
         if isinstance(written, _Part):
             return Term(Expression.of(str(written)), place)
         is_rest = isinstance(written, str) and written.strip().lower() == REST
@@ -156,8 +158,8 @@ def within(place: Place, labels: tuple[str, ...]) -> Place:
 
 
 def _is_row(part: object) -> bool:
-    inner = part.values() if isinstance(part, Mapping) else ()
-    return bool(inner) and not any(isinstance(x, Mapping) for x in inner)
+    kinds = set(map(type, part.values())) if isinstance(part, Mapping) else set()
+    return bool(kinds) and not any(issubclass(kind, Mapping) for kind in kinds)
 
 
 def _table_shape(given: tuple[str, ...], is_counted: bool) -> str:

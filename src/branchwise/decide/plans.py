@@ -55,11 +55,11 @@ class Plan:
                 continue
             here = _merged(arriving.pop(plan))
             if (n_sums := n_sums + here.shape[1] * len(plan.moves)) > MOST_SUMS:
-                raise _too_many_totals()
+                raise too_many_totals()
             for _, p, gain, following in plan.moves:
                 moved = np.array([here[0] + gain, here[1] * p, here[2] + abs(gain)])
                 arriving.setdefault(following, []).append(moved)
-        return [(_tidy(total, size), p) for total, p, size in _merged(ended).T.tolist()]
+        return [(tidy(total, size), p) for total, p, size in _merged(ended).T.tolist()]
 
     def rules(self) -> Iterator["Rule"]:
         """Yield the choices in reading order. Outcomes that change nothing go unmentioned."""
@@ -126,22 +126,31 @@ def _merged(parts: list[NDArray[np.float64]]) -> NDArray[np.float64]:
     if len(parts) == 1:
         return parts[0]
     rows = np.hstack(parts)
-    totals, odds, sizes = rows[:, np.argsort(rows[0], kind="stable")]
-    is_new = np.diff(totals) > _SAME * np.maximum(sizes[1:], sizes[:-1])
-    starts = np.flatnonzero(np.concatenate([[True], is_new]))
-    if len(starts) > MOST_TOTALS:
-        raise _too_many_totals()
+    order, starts = alike_totals(rows[0], rows[2])
+    totals, odds, sizes = rows[:, order]
     return np.array(
         [totals[starts], np.add.reduceat(odds, starts), np.maximum.reduceat(sizes, starts)]
     )
 
 
-def _tidy(total: float, size: float) -> float:
+def alike_totals(
+    totals: NDArray[np.float64], sizes: NDArray[np.float64]
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return the order that sorts some totals, and where in it each distinct one starts."""
+    order = np.argsort(totals, kind="stable")
+    is_new = np.diff(totals[order]) > _SAME * np.maximum(sizes[order[1:]], sizes[order[:-1]])
+    starts = np.flatnonzero(np.concatenate([[True], is_new]))
+    if len(starts) > MOST_TOTALS:
+        raise too_many_totals()
+    return order, starts
+
+
+def tidy(total: float, size: float) -> float:
     """Round off the error of a sum, so that 0.1 + 0.2 can be looked up as 0.3."""
     return round(total, 14 - math.floor(math.log10(size))) if size else total
 
 
-def _too_many_totals() -> BranchwiseError:
+def too_many_totals() -> BranchwiseError:
     return BranchwiseError(
         f"The risk profile is past the limit of {MOST_TOTALS:,} different totals,"
         f" or of {MOST_SUMS:,} sums to find them."

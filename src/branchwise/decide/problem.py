@@ -261,6 +261,8 @@ class Assumptions:
         if self.effect is None:
             raise Place(self.source).error(NEEDS_AN_EFFECT)
         unit = next(c.weight for name, c in self.criteria.items() if name != self.effect)
+        if unit is None and (own := str(self.criteria[self.effect].weight)) in self.variables:
+            return self.with_values({own: amount})  # So that varying it still has an effect.
         weight = amount if unit is None else f"{as_operand(amount)} * {as_operand(unit)}"
         criteria = {**self.criteria, self.effect: Criterion("maximize", weight)}
         return replace(self, criteria=criteria)
@@ -308,7 +310,7 @@ def as_branch(given: BranchLike) -> Branch:
 
 def labelled(items: Mapping[Any, Any]) -> dict[str, Any]:
     """Return a mapping whose keys are text, as in a file."""
-    if not isinstance(items, Mapping):
+    if not isinstance(items, (dict, Mapping)):  # A dict is far quicker to recognise.
         raise BranchwiseError(f"Expected a dict by name, not a {type(items).__name__}.")
     result = {key if isinstance(key, str) else str(key): item for key, item in items.items()}
     if len(result) < len(items):

@@ -1,19 +1,18 @@
 """Rolling a problem back from its ends, for a whole batch of settings at once."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from branchwise.decide.batch import Batch
-from branchwise.decide.expressions import Amount, cancelled
+from branchwise.decide.expressions import Amount
 from branchwise.decide.graph import Edge, Graph, State
-from branchwise.decide.scales import Scale, Sizes, scale_for
-
-# Options tie when they differ by less than this share of the numbers that they were summed from.
-TIE = 1e-13
+from branchwise.decide.scales import Scale, Sizes
+from branchwise.decide.solvers import TIE, Best, Opening, lead_of
 
 # From a state and all of its options, which come one at a time, to its value.
 Decide = Callable[[int, Iterable[Amount]], Amount]
@@ -58,7 +57,7 @@ def roll_back(
             return decide(index, map(through, edges))
         if state.edges:
             return scale.average(odds_of(state, batch), map(through, edges))
-        return scale.at_end(state)
+        return scale.at_end(state.past)
 
     def first_edges() -> Iterator[Edge]:
         """Yield each once what it leads to is valued, so they are never all in memory at once."""
@@ -76,6 +75,19 @@ def roll_back(
     return value
 
 
+def follow(graph: Graph, batch: Batch, picks: Mapping[int, Amount]) -> tuple[Amount, list[Amount]]:
+    """Return the expected gain of some choices, in all and after each first option."""
+    scale, first_options = Scale(batch), list[Amount]()
+
+    def decide(index: int, arriving: Iterable[Amount]) -> Amount:
+        options = list(arriving)
+        if index == graph.root:
+            first_options.extend(scale.after(batch.gain(graph.start.payoff), o) for o in options)
+        return picked(options, picks[index])
+
+    return roll_back(graph, scale, decide), first_options
+
+
 class Rounding(NamedTuple):
     """How large the numbers are that values were summed from, and so which options tie."""
 
@@ -84,11 +96,11 @@ class Rounding(NamedTuple):
     ties: dict[int, Amount]
 
 
-class Optimum:
+class Optimum(Best):
     """The best choices at every decision, for each setting of a batch."""
 
     def __init__(self, graph: Graph, batch: Batch) -> None:
-        self.graph, self.batch, self.scale = graph, batch, scale_for(graph, batch)
+        self.graph, self.batch, self.scale = graph, batch, graph.scale(batch)
         self.options: dict[int, Sequence[Amount]] = {}
         self.values: dict[int, Amount] = {}
 
@@ -138,7 +150,36 @@ class Optimum:
                 reached[edge.state] = reached.get(edge.state, False) | (reached[index] & is_taken)
         return reached
 
-    def in_units(self, value: Amount, size: Amount) -> Amount:
-        """Return a value as a sure payoff or cost, with one for each setting."""
-        sure = self.scale.equivalent(np.broadcast_to(cancelled(value, size), self.batch.size))
-        return self.graph.form.sign * sure + 0.0
+    @property
+    def opening(self) -> Opening:
+        size, option_sizes, ties = self.rounding
+        return Opening(size, option_sizes.get(self.graph.root, []), ties.get(self.graph.root, ()))
+
+    def expected(self, batch: Batch) -> tuple[Amount, Sequence[Amount]]:
+        return follow(self.graph, batch, self.picks)
+
+    def choices(self) -> NDArray[np.int32]:
+        table = np.empty((len(self.graph.decisions), self.batch.size), np.int32)
+        for row, index in zip(table, self.graph.decisions, strict=True):
+            row[:] = np.where(self.is_reached[index], self.picks[index], -1)
+        return table
+
+    def admits(self, other: Self) -> bool:
+        reached = (index for index in self.graph.decisions if other.is_reached[index])
+        return all(self.ties[index][other.picks[index]] for index in reached)
+
+    def leads(self, batch: Batch) -> Iterator[Amount]:
+        scale, leads, weights = self.graph.scale(batch), list[Amount](), dict[object, Amount]()
+
+        def decide(index: int, arriving: Iterable[Amount]) -> Amount:
+            evidence, options = self.graph.states[index].evidence, list(arriving)
+            chosen = options[self.picks[index]]
+            if evidence not in weights:  # They clear the denominators of Bayes' rule.
+                (weights[evidence],) = batch.joint(None, evidence)
+            for option in options:
+                if (lead := lead_of(scale, option, chosen)) is not None:
+                    leads.append(lead * weights[evidence])
+            return chosen
+
+        roll_back(self.graph, scale, decide)
+        return iter(leads)

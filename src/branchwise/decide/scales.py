@@ -13,7 +13,7 @@ import numpy as np
 
 from branchwise.decide.batch import Batch, first
 from branchwise.decide.expressions import Amount, add
-from branchwise.decide.graph import Graph, State
+from branchwise.decide.memory import Past
 from branchwise.decide.utility import Exponential, Formula, Logarithmic, Points
 from branchwise.errors import option
 from branchwise.runtime.wording import amount
@@ -22,6 +22,7 @@ _MOST_AT_ONCE = 64  # Outcomes whose values an exponential average holds in memo
 
 # From a number for each setting of a batch to what can be expected of it, by one who knows little.
 Foresight = Callable[[Amount], Amount]
+Totals = Callable[[], Iterable[Amount]]  # Yields the gain of each whole path.
 
 
 class Fee(NamedTuple):
@@ -39,7 +40,7 @@ class Scale:
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
 
-    def at_end(self, state: State) -> Amount:
+    def at_end(self, past: Past) -> Amount:
         return 0.0
 
     def after(self, gain: Amount, value: Amount) -> Amount:
@@ -55,7 +56,7 @@ class Scale:
         """Return the value of a lottery in which each setting of the batch is as likely."""
         return float(np.mean(values))
 
-    def foreseen(self, value: Amount, state: State, weight: Amount, expect: Foresight) -> Amount:
+    def foreseen(self, value: Amount, past: Past, weight: Amount, expect: Foresight) -> Amount:
         """Return what to rank an option by, when each setting is as likely as its `weight`."""
         return expect(value if np.ndim(weight) == 0 else value * weight)
 
@@ -78,8 +79,8 @@ class Sizes(Scale):
         super().__init__(scale.batch)
         self._scale = scale
 
-    def at_end(self, state: State) -> Amount:
-        return np.nan_to_num(np.abs(self._scale.at_end(state)), posinf=0.0)
+    def at_end(self, past: Past) -> Amount:
+        return np.nan_to_num(np.abs(self._scale.at_end(past)), posinf=0.0)
 
     def after(self, gain: Amount, value: Amount) -> Amount:
         return abs(gain) + value if self._scale.is_additive else value
@@ -119,12 +120,13 @@ class ExponentialScale(Scale):
         top = powers.max()
         return float(-self._tolerance * (top + np.log1p(np.mean(np.expm1(powers - top)))))
 
-    def foreseen(self, value: Amount, state: State, weight: Amount, expect: Foresight) -> Amount:
+    def foreseen(self, value: Amount, past: Past, weight: Amount, expect: Foresight) -> Amount:
         """Utilities span too many powers of ten to fit, so fit the exponent, then the rest."""
-        powers = -(state.past.gain(self.batch) + value) / self._tolerance
+        powers = -(past.gain(self.batch) + value) / self._tolerance
         powers = powers + np.log(np.maximum(weight, 1e-300))
         centre = expect(powers)
-        top = np.max(gaps := powers - centre)
+        gaps = powers - centre
+        top = np.max(gaps, axis=-1, keepdims=True) if np.ndim(gaps) > 1 else np.max(gaps)
         spread = top + np.log1p(np.maximum(expect(np.expm1(gaps - top)), -1.0))
         return -self._tolerance * (centre + np.maximum(spread, 0.0))  # Jensen's inequality.
 
@@ -144,9 +146,9 @@ class UtilityScale(Scale):
 
     is_additive = False
 
-    def __init__(self, batch: Batch, graph: Graph, fee: Fee | None = None) -> None:
+    def __init__(self, batch: Batch, totals: Totals, fee: Fee | None = None) -> None:
         super().__init__(batch)
-        self._ends = [state for state in graph.states if not state.edges]
+        self._totals = totals
         self._fee, self._wealth = fee, batch.value(batch.form.wealth)
 
     def _of(self, gain: Amount) -> Amount:
@@ -154,8 +156,11 @@ class UtilityScale(Scale):
             utility = self.batch.form.utility.of(self._wealth + gain, self.batch.variables)
         return np.where(np.isfinite(utility), utility, self._fee.floor if self._fee else np.nan)[()]
 
-    def at_end(self, state: State) -> Amount:
-        return self._of(state.past.gain(self.batch) - (self._fee.amount if self._fee else 0.0))
+    def at_end(self, past: Past) -> Amount:
+        return self.of_total(past.gain(self.batch))
+
+    def of_total(self, gain: Amount) -> Amount:
+        return self._of(gain - (self._fee.amount if self._fee else 0.0))
 
     def after(self, gain: Amount, value: Amount) -> Amount:
         return value
@@ -164,16 +169,15 @@ class UtilityScale(Scale):
         possible = (np.where(p > 0, value, 0.0) for p, value in zip(odds, values, strict=True))
         return super().average(odds, possible)
 
-    def foreseen(self, value: Amount, state: State, weight: Amount, expect: Foresight) -> Amount:
+    def foreseen(self, value: Amount, past: Past, weight: Amount, expect: Foresight) -> Amount:
         finite = np.fmax(value, -1e100)  # A fee may take a total to where utility is -infinity.
-        return super().foreseen(finite, state, weight, expect)
+        return super().foreseen(finite, past, weight, expect)
 
     def equivalent(self, value: Amount) -> Amount:
         """Bisect between the worst and the best total for the least that is worth `value`."""
         low: Amount = np.nan
         high: Amount = np.nan
-        for end in self._ends:
-            gain = end.past.gain(self.batch)
+        for gain in self._totals():
             gain = np.where(np.isfinite(self._of(gain)), gain, np.nan)
             low, high = np.fmin(low, gain), np.fmax(high, gain)
         if np.ndim(value) == 0:
@@ -191,7 +195,7 @@ class UtilityScale(Scale):
         """Return the utility at the lowest total, down to the worst less a fee, that has one."""
         if isinstance(self.batch.form.utility, Logarithmic):
             return -np.inf
-        gains = np.hstack([np.ravel(end.past.gain(self.batch)) for end in self._ends])
+        gains = np.hstack([np.ravel(gain) for gain in self._totals()])
         inside = gains[np.isfinite(self._of(gains))].min()
         outside = inside - fee
         for _ in range(200):
@@ -203,15 +207,15 @@ class UtilityScale(Scale):
     def check(self, value: Amount) -> None:
         form = self.batch.form
         if self._fee is None and np.isnan(value).any():
-            for end in sorted(self._ends, key=lambda end: np.min(end.past.gain(self.batch))):
-                if np.any(is_bad := np.isnan(self.at_end(end))):
-                    raise form.utility_place.error(self._undefined(end, is_bad))
+            for gain in sorted(self._totals(), key=np.min):
+                if np.any(is_bad := np.isnan(self.of_total(gain))):
+                    raise form.utility_place.error(self._undefined(gain, is_bad))
         if isinstance(form.utility, Formula) and self._fee is None:
             self._check_rises(form.utility)
 
     def _check_rises(self, formula: Formula) -> None:
         form = self.batch.form
-        gains = np.sort(np.hstack([np.ravel(e.past.gain(self.batch))[:1] for e in self._ends]))
+        gains = np.sort(np.hstack([np.ravel(gain)[:1] for gain in self._totals()]))
         utilities = self._of(gains[:, None])
         rises, noise = np.diff(utilities, axis=0), 1e-12 * np.abs(utilities[1:])
         if np.any(rises < -noise):
@@ -227,8 +231,8 @@ class UtilityScale(Scale):
                 " apart. For 1 - exp(-x/R), write exponential(R), which loses no digits."
             )
 
-    def _undefined(self, end: State, is_bad: Amount) -> str:
-        form, gain = self.batch.form, first(end.past.gain(self.batch), is_bad)
+    def _undefined(self, gains: Amount, is_bad: Amount) -> str:
+        form, gain = self.batch.form, first(gains, is_bad)
         wealth = first(self._wealth, is_bad)
         remedy = (
             "Extend the table."
@@ -242,10 +246,10 @@ class UtilityScale(Scale):
         )
 
 
-def scale_for(graph: Graph, batch: Batch, fee: Fee | None = None) -> Scale:
+def scale_for(batch: Batch, totals: Totals, fee: Fee | None = None) -> Scale:
     batch.check_utility()
-    if graph.form.is_risk_neutral:
+    if batch.form.is_risk_neutral:
         return Scale(batch)
-    if isinstance(graph.form.utility, Exponential):
+    if isinstance(batch.form.utility, Exponential):
         return ExponentialScale(batch)
-    return UtilityScale(batch, graph, fee)
+    return UtilityScale(batch, totals, fee)

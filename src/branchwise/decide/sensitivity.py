@@ -9,13 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from branchwise.decide.batch import Batch, Target
-from branchwise.decide.compiling import compiled
 from branchwise.decide.expressions import Amount
-from branchwise.decide.graph import Graph, unfold
-from branchwise.decide.problem import Problem
-from branchwise.decide.rollback import Optimum
-from branchwise.decide.solution import Solution
-from branchwise.decide.switching import SwitchPoints, batch_slices, find_switches
+from branchwise.decide.preparing import AnyProblem, form_of, solver_of
+from branchwise.decide.solution import AnySolution, solution_at
+from branchwise.decide.solvers import Solver
+from branchwise.decide.switching import SwitchPoints, find_switches
 from branchwise.decide.targets import Axis, Name, axis, what_can_vary
 from branchwise.decide.utility import Number, UtilityLike
 from branchwise.errors import BranchwiseError, notice
@@ -44,7 +42,7 @@ class Grid:
 class Band(NamedTuple):
     low: float
     high: float
-    solution: Solution  # At the middle. Its policy is best throughout.
+    solution: AnySolution  # At the middle. Its policy is best throughout.
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,7 @@ class Bar(NamedTuple):
 
 
 def switch_points(
-    problem: Problem,
+    problem: AnyProblem,
     name: Name,
     low: float | None = None,
     high: float | None = None,
@@ -86,12 +84,12 @@ def switch_points(
     >>> bw.decide.switch_points(bw.decide.load("example:oil"), "survey", 0, 50)
     [12.5]
     """
-    form = compiled(problem, utility, wealth)
-    return _switches(unfold(form), axis(form, name, low, high))
+    form = form_of(problem, utility, wealth)
+    return _switches(solver_of(form), axis(form, name, low, high))
 
 
 def sweep(
-    problem: Problem,
+    problem: AnyProblem,
     name: Name,
     low: float | None = None,
     high: float | None = None,
@@ -101,18 +99,18 @@ def sweep(
     wealth: Number | None = None,
 ) -> Sweep:
     """Return the values along a range, with its switch points and the policy between them."""
-    form = compiled(problem, utility, wealth)
-    graph, along = unfold(form), axis(form, name, low, high)
-    grid, points = _grid(graph, [along], n_points), _switches(graph, along)
+    form = form_of(problem, utility, wealth)
+    solver, along = solver_of(form), axis(form, name, low, high)
+    grid, points = _grid(solver, [along], n_points), _switches(solver, along)
     bands = [
-        Band(a, b, Solution(problem, Optimum(graph, Batch(form, {along.target: (a + b) / 2}))))
+        Band(a, b, solution_at(problem, solver, Batch(form, {along.target: (a + b) / 2})))
         for a, b in pairwise([along.low, *points, along.high])
     ]
     return Sweep(**vars(grid), switch_points=points, bands=bands)
 
 
 def two_way(
-    problem: Problem,
+    problem: AnyProblem,
     first: Span,
     second: Span,
     *,
@@ -121,24 +119,24 @@ def two_way(
     wealth: Number | None = None,
 ) -> Grid:
     """Return the values on a grid of two inputs, each a name or (name, low, high)."""
-    form = compiled(problem, utility, wealth)
-    graph = unfold(form)
-    axes = [_span(graph, first), _span(graph, second)]
+    form = form_of(problem, utility, wealth)
+    solver = solver_of(form)
+    axes = [_span(solver, first), _span(solver, second)]
     if axes[0].target == axes[1].target:
         raise BranchwiseError(f"Name two different things to vary, not {axes[0].name} twice.")
-    return _grid(graph, axes, n_points)
+    return _grid(solver, axes, n_points)
 
 
 def tornado(
-    problem: Problem,
+    problem: AnyProblem,
     inputs: Sequence[Span] | Mapping[Name, tuple[float, float]] | None = None,
     *,
     utility: UtilityLike | None = None,
     wealth: Number | None = None,
 ) -> list[Bar]:
     """Return a bar for each input, widest first. By default: each variable with a low or high."""
-    form = compiled(problem, utility, wealth)
-    graph = unfold(form)
+    form = form_of(problem, utility, wealth)
+    solver = solver_of(form)
     if isinstance(inputs, Mapping):
         inputs = [(name, *ends) for name, ends in inputs.items()]
     inputs = [inputs] if isinstance(inputs, str) else inputs or list(form.ranges)
@@ -148,38 +146,39 @@ def tornado(
             f" or name what to vary. {what_can_vary(form)}"
         )
     bars = []
-    for along in (_span(graph, span) for span in inputs):
-        ends = _grid(graph, [along], 2)
+    for along in (_span(solver, span) for span in inputs):
+        ends = _grid(solver, [along], 2)
         low, high = ends.value.tolist()
         bars.append(Bar(along.name, along.low, along.high, low, high, *map(ends.choices, (0, 1))))
     return sorted(bars, key=lambda bar: -bar.swing)
 
 
-def _span(graph: Graph, span: Amount) -> Axis:
+def _span(solver: Solver, span: Amount) -> Axis:
     has_range = not isinstance(span, str) and len(span) == 3 and not isinstance(span[2], str)
-    return axis(graph.form, *span) if has_range else axis(graph.form, span)
+    return axis(solver.form, *span) if has_range else axis(solver.form, span)
 
 
-def _switches(graph: Graph, along: Axis) -> SwitchPoints:
-    points = find_switches(graph, along)
+def _switches(solver: Solver, along: Axis) -> SwitchPoints:
+    points = find_switches(solver, along)
     if not points.is_exact:
         notice(
-            f"The switch points of {along.name} are bracketed, not exact: the expressions or the"
-            " utility allow no more. A band under a thousandth of the range could be missed."
+            f"The switch points of {along.name} are bracketed, not exact: the expressions, the"
+            " utility or limited memory allow no more. A band under a thousandth of the range"
+            " could be missed."
         )
     return points
 
 
-def _grid(graph: Graph, axes: Sequence[Axis], n_points: int) -> Grid:
+def _grid(solver: Solver, axes: Sequence[Axis], n_points: int) -> Grid:
     most = round(MOST_SETTINGS ** (1 / len(axes)))
     if not isinstance(n_points, int | np.integer) or not 2 <= n_points <= most:
         raise BranchwiseError(f"A sweep has from 2 to {most:,} points a side, not {n_points!r}.")
     points = [_evenly(along, n_points) for along in axes]
     mesh = np.meshgrid(*points, indexing="ij")
     settings = {along.target: values.ravel() for along, values in zip(axes, mesh, strict=True)}
-    parts = [_columns(graph, settings, part) for part in batch_slices(graph, mesh[0].size)]
+    parts = [_columns(solver, settings, part) for part in solver.slices(mesh[0].size)]
     value, *rest = (np.hstack(column).reshape(mesh[0].shape) for column in zip(*parts, strict=True))
-    labels = [str(label) for label in graph.first_options]
+    labels = solver.first_options
     options, is_best = (
         dict(zip(labels, half, strict=True)) for half in (rest[: len(labels)], rest[len(labels) :])
     )
@@ -191,14 +190,10 @@ def _evenly(along: Axis, n_points: int) -> Floats:
     return np.array([along.low, *(float(f"{x:.15g}") for x in inner), along.high])
 
 
-def _columns(graph: Graph, settings: Mapping[Target, Floats], part: slice) -> list[Amount]:
-    batch = Batch(graph.form, {target: values[part] for target, values in settings.items()})
-    optimum = Optimum(graph, batch)
-    value = optimum.in_units(optimum.value, optimum.rounding.size)
-    if not graph.first_options:
-        return [value]
-    options = map(
-        optimum.in_units, optimum.first_options, optimum.rounding.option_sizes[graph.root]
-    )
-    is_best = (np.broadcast_to(row, batch.size) for row in optimum.ties[graph.root])
-    return [value, *options, *is_best]
+def _columns(solver: Solver, settings: Mapping[Target, Floats], part: slice) -> list[Amount]:
+    batch = Batch(solver.form, {target: values[part] for target, values in settings.items()})
+    optimum = solver.optimum(batch)
+    size, option_sizes, ties = optimum.opening
+    options = map(optimum.in_units, optimum.first_options, option_sizes)
+    is_best = (np.broadcast_to(row, batch.size) for row in ties)
+    return [optimum.in_units(optimum.value, size), *options, *is_best]

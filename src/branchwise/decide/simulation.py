@@ -1,10 +1,10 @@
 """Monte Carlo over the variables' distributions.
 
-The three analyses are one rollback of all the draws, and differ only in what a decision may know
+The three analyses are one evaluation of all the draws, and differ only in what a decision may know
 of its draw: nothing (the simulation), some variables (EVPPI) or everything (EVPI).
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import combinations
 from typing import TypeVar
@@ -13,21 +13,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from branchwise.decide.batch import Batch
-from branchwise.decide.compiling import compiled
 from branchwise.decide.expressions import Amount, cancelled
 from branchwise.decide.faults import no_such
 from branchwise.decide.form import Form, uncertain
-from branchwise.decide.graph import Graph, TooLargeError, unfold
-from branchwise.decide.information import indifference_price
-from branchwise.decide.memory import Likelihood, Memory
-from branchwise.decide.problem import Problem
-from branchwise.decide.rollback import TIE, Decide, Optimum, best, roll_back
-from branchwise.decide.scales import Fee, Foresight, Scale, scale_for
+from branchwise.decide.league import (
+    Acceptability,
+    LeagueTable,
+    Sides,
+    league_table,
+    option_amounts,
+    willingness_range,
+)
+from branchwise.decide.preparing import AnyProblem, form_of, solver_of
+from branchwise.decide.prices import indifference_price
+from branchwise.decide.scales import Fee, Foresight
+from branchwise.decide.solvers import TIE, Solver
 from branchwise.decide.utility import Number, UtilityLike
-from branchwise.errors import BranchwiseError, listed, notice
+from branchwise.errors import BranchwiseError, listed
 
 MOST_DRAWS, MOST_CELLS, MOST_LEARNED = 10_000_000, 200_000_000, 10
-_N_PILOT_DRAWS = 16
 
 Floats = NDArray[np.float64]
 Result = TypeVar("Result")
@@ -42,22 +46,21 @@ class Simulation:
     share of the draws each is best.
     """
 
-    def __init__(self, graph: Graph, draws: dict[str, Floats], seed: int) -> None:
-        self.draws, self.seed = draws, seed
-        self._graph, self._batch = graph, Batch(graph.form, dict(draws.items()))
-        self.n_draws = self._batch.size
-        self._scale = scale_for(graph, self._batch)
-        self._size, self._sizes = _typical_sizes(graph, draws)
+    def __init__(self, solver: Solver, batch: Batch, seed: int) -> None:
+        self.draws: dict[str, Floats] = {name: batch.variables[name] for name in batch.form.drawn}
+        self.seed, self.n_draws = seed, batch.size
+        self._solver, self._form, self._pool = solver, batch.form, solver.pool(batch)
+        self._scale, (self._size, sizes) = self._pool.scale, self._pool.typical_sizes
         contest, pooled = _Contest(self.n_draws), list[float]()
 
-        def enter(worth: Amount, size: float) -> None:
-            contest.enter(worth, size)
+        def enter(worth: Amount) -> None:
+            contest.enter(worth, sizes[len(pooled)])
             pooled.append(self._scale.pooled(worth))
 
-        self._worth = self._rolled(enter)
+        self._worth = self._pool.worth(enter)
         self._baseline = self._scale.pooled(self._worth)
         self.value = self._sure(self._baseline)
-        labels, sizes = list(map(str, graph.first_options)), self._sizes.get(graph.root, [])
+        labels = solver.first_options
         self.option_values = dict(zip(labels, map(self._sure, pooled), strict=True))
         overall = _Contest(1)
         for worth, size in zip(pooled, sizes, strict=True):
@@ -76,45 +79,72 @@ class Simulation:
     def for_each_option(self, summarise: Callable[[Floats], Result]) -> dict[str, Result]:
         """Return a function of each of the `options`, without holding them all in memory."""
         results: list[Result] = []
-        self._rolled(lambda worth, _: results.append(summarise(self._by_draw(worth))))
+        self._pool.worth(lambda worth: results.append(summarise(self._by_draw(worth))))
         return dict(zip(self.option_values, results, strict=True))
 
-    def _rolled(self, visit: Callable[[Amount, float], None]) -> Amount:
-        """Return the policy's worth in each draw, and show each first option's on the way."""
-        graph, scale = self._graph, self._scale
-        decide, gain = self._deciding(scale, np.mean), self._batch.gain(graph.start.payoff)
+    @cached_property
+    def amounts(self) -> dict[str, dict[str, Floats]]:
+        """For each first choice, the expected amount of each criterion in each draw."""
+        return {
+            label: {name: amount + np.zeros(self.n_draws) for name, amount in each.items()}
+            for label, each in option_amounts(self._pool, self._solver.first_options).items()
+        }
 
-        def shown(options: Iterable[Amount]) -> Iterator[Amount]:
-            for option, size in zip(options, self._sizes[graph.root], strict=True):
-                tidy = cancelled(option, size)
-                visit(scale.after(gain, tidy), size)
-                yield tidy
+    @property
+    def costs_and_effects(self) -> dict[str, tuple[Floats, Floats]]:
+        """For each first choice, its cost and its effect in each draw."""
+        sides = Sides(self._form)
+        return {
+            label: (sides.cost(self._pool.batch, each), each[sides.effect_name])
+            for label, each in self.amounts.items()
+        }
 
-        return roll_back(
-            graph,
-            scale,
-            lambda i, options: decide(i, shown(options) if i == graph.root else options),
-        )
+    @cached_property
+    def league_table(self) -> LeagueTable:
+        """The first choices by their mean cost and effect."""
+        means = {
+            label: {name: float(amounts.mean()) for name, amounts in each.items()}
+            for label, each in self.amounts.items()
+        }
+        return league_table(Batch(self._form), means)
+
+    def acceptability(self, willingness_to_pay: Sequence[float] | None = None) -> Acceptability:
+        """Return how often each first choice is best, and the EVPI, at each willingness to pay.
+
+        Later decisions are settled again at each. By default there are 21, from 0 to twice the
+        problem's own.
+        """
+        sides = Sides(self._form)
+        if not self._form.is_risk_neutral:
+            raise self._form.utility_place.error("acceptability curves need a linear utility.")
+        amounts = willingness_range(willingness_to_pay, self.league_table)
+        batch, rows = self._pool.batch, []
+        for amount in amounts:
+            run = Simulation(self._solver, batch.weighing(sides.weights(batch, amount)), self.seed)
+            rows.append((run.share_best, run.choices, run.evpi))
+        shares, choices, prices = zip(*rows, strict=True)
+        curves = {label: np.array([each[label] for each in shares]) for label in self.share_best}
+        return Acceptability(amounts, curves, list(choices), np.array(prices))
 
     def _sure(self, worth: float) -> float:
-        return self._graph.form.in_units(self._scale.equivalent(worth))
+        return self._form.in_units(self._scale.equivalent(worth))
 
     def _by_draw(self, worth: Amount) -> Floats:
-        sure = self._graph.form.sign * self._scale.equivalent(worth)
+        sure = self._form.sign * self._scale.equivalent(worth)
         return np.asarray(sure + np.zeros(self.n_draws))
 
     @cached_property
     def subjects(self) -> dict[str, list[str]]:
         """Each variable or counted event that is drawn, with the `draws` that settle it."""
         subjects: dict[str, list[str]] = {}
-        for distribution in self._graph.form.distributions.values():
+        for distribution in self._form.distributions.values():
             subjects.setdefault(str(distribution.subject), []).extend(distribution.free_names)
         return subjects
 
     @cached_property
     def evpi(self) -> float:
         """The most that one should pay to learn every drawn variable before deciding."""
-        return self._price(lambda _: best)
+        return self._price(None)
 
     def evppi(self, names: str | Sequence[str]) -> float:
         """Return the most that one should pay to learn these variables, and not the others.
@@ -126,7 +156,7 @@ class Simulation:
         for name in [names] if isinstance(names, str) else names:
             if name not in self.subjects and name not in self.draws:
                 known = {**self.subjects, **self.draws}
-                raise self._graph.form.place.error(no_such("drawn variable", name, known))
+                raise self._form.place.error(no_such("drawn variable", name, known))
             learned.update(dict.fromkeys(self.subjects.get(name, [name])))
         if all(name in learned for free in self.subjects.values() for name in free):
             return self.evpi
@@ -135,53 +165,14 @@ class Simulation:
         if not learned:
             return 0.0
         foresight = _regression([self.draws[name] for name in learned])
-        return min(self._price(lambda scale: self._deciding(scale, foresight)), self.evpi)
+        return min(self._price(foresight), self.evpi)
 
-    def _price(self, deciding: Callable[[Scale], Decide]) -> float:
+    def _price(self, foresight: Foresight | None) -> float:
         def informed(fee: Fee) -> float:
-            scale = scale_for(self._graph, self._batch, fee)
-            worth = scale.pooled(roll_back(self._graph, scale, deciding(scale)))
+            worth = self._scale.pooled(self._pool.informed(foresight, fee))
             return float(cancelled(worth, self._size))
 
         return indifference_price(self._scale, self._baseline, informed)
-
-    def _deciding(self, scale: Scale, foresight: Foresight) -> Decide:
-        """Choose by what can be expected, with each draw weighed by how well it fits the past."""
-        likelihood = Likelihood(self._batch)
-
-        def expect(values: Amount) -> Amount:
-            return foresight(values) if np.ndim(values) else values
-
-        def decide(index: int, options: Iterable[Amount]) -> Amount:
-            state = self._graph.states[index]
-            weight = likelihood(state.past)
-            value: Amount = 0.0
-            to_beat: Amount = -np.inf
-            for option, size in zip(options, self._sizes[index], strict=True):
-                foreseen = scale.foreseen(option, state, weight, expect)
-                is_better = foreseen - TIE * size > to_beat
-                to_beat = _either(is_better, foreseen + TIE * size, to_beat)
-                if not scale.is_additive:
-                    # An undefined utility must be reported, not quietly passed over.
-                    is_better = (is_better | np.isnan(option)) & ~np.isnan(value)
-                value = _either(is_better, option, value)
-            return value
-
-        return decide
-
-
-def _either(is_first: Amount, first: Amount, second: Amount) -> Amount:
-    if np.ndim(is_first):
-        return np.where(is_first, first, second)
-    return first if is_first else second
-
-
-def _typical_sizes(graph: Graph, draws: dict[str, Floats]) -> tuple[float, dict[int, list[float]]]:
-    """Return how large the sums behind the value and each option are, and so their errors."""
-    few = Batch(graph.form, {name: values[:_N_PILOT_DRAWS] for name, values in draws.items()})
-    size, by_state, _ = Optimum(graph, few).rounding
-    typical = {state: [float(np.mean(s)) for s in sizes] for state, sizes in by_state.items()}
-    return float(np.mean(size)), typical
 
 
 class _Contest:
@@ -211,7 +202,7 @@ class _Contest:
 
 
 def simulate(
-    problem: Problem,
+    problem: AnyProblem,
     n_draws: int = 10_000,
     *,
     seed: int = 0,
@@ -224,16 +215,9 @@ def simulate(
     >>> list(bw.decide.simulate(bw.decide.load("example:oil")).share_best)
     ['No survey', 'Survey']
     """
-    form = compiled(problem, utility, wealth)
+    form = form_of(problem, utility, wealth)
     _check(form, n_draws, seed)
-    try:
-        graph = unfold(form, Memory(form, form.drawn))
-    except TooLargeError:
-        graph = unfold(form)
-        notice(
-            "There are too many pasts to tell apart, so a shared decision does not use what"
-            " earlier outcomes reveal about the variables. A policy that did might be worth more."
-        )
+    solver = solver_of(form, is_drawn=True)
     draws = {
         name: values
         for distribution in form.distributions.values()
@@ -242,7 +226,7 @@ def simulate(
     for name, values in draws.items():
         if not np.isfinite(values).all():
             raise form.variables[name].place.error("its draws are more than a number can hold.")
-    return Simulation(graph, draws, seed)
+    return Simulation(solver, Batch(form, dict(draws.items())), seed)
 
 
 def _check(form: Form, n_draws: int, seed: int) -> None:
@@ -279,7 +263,7 @@ def _regression(columns: list[Floats]) -> Foresight:
         terms += [a * b for a in left for b in right]
     basis = np.array(terms)
     inverse = np.linalg.pinv(basis @ basis.T, 1e-12, hermitian=True)
-    return lambda values: inverse @ (basis @ values) @ basis
+    return lambda values: values @ basis.T @ inverse @ basis
 
 
 def _hinges(column: Floats, n_pieces: int) -> list[Floats]:

@@ -1,51 +1,36 @@
 """Solving a problem."""
 
 from functools import cached_property
-from itertools import permutations
-from typing import NamedTuple
+from typing import Any, TypeAlias, overload
 
 from branchwise.decide.batch import Batch
-from branchwise.decide.compiling import compiled
+from branchwise.decide.cohorts import Trace
+from branchwise.decide.diagrams.solution import DiagramSolution
+from branchwise.decide.diagrams.written import Diagram
 from branchwise.decide.faults import no_such
-from branchwise.decide.graph import unfold
 from branchwise.decide.nodes import SolvedNode, solved_nodes
 from branchwise.decide.plans import Plan
+from branchwise.decide.preparing import AnyProblem, form_of, solver_of
 from branchwise.decide.problem import Problem
+from branchwise.decide.prospects import Answer
 from branchwise.decide.rollback import Optimum
+from branchwise.decide.solvers import Solver
 from branchwise.decide.steps import worked_steps
 from branchwise.decide.strategies import Strategy, best_plans, count_strategies, move, ranked
-from branchwise.decide.utility import Number, Utility, UtilityLike
+from branchwise.decide.utility import Number, UtilityLike
 from branchwise.decide.walking import post_order
-from branchwise.errors import BranchwiseError
-
-MOST_COMPARED = 100
 
 
-class Dominance(NamedTuple):
-    better: str
-    worse: str
-    order: int  # 1 or 2, as in `RiskProfile.dominance`.
-
-
-class Solution(Strategy):
-    """The best strategy, and how the others compare. Of choices that tie, it takes the first."""
+class Solution(Strategy, Answer):
+    """The best strategy for a tree."""
 
     def __init__(self, problem: Problem, optimum: Optimum) -> None:
         self._plans = best_plans(optimum)
         super().__init__(optimum, self._plans[-1], optimum.value)
-        self.problem = problem
-        self.utility: Utility = self._form.utility
-
-    @property
-    def choices(self) -> list[str]:
-        """The best first choices, ties included, as written; none if chance comes first."""
-        graph = self._optimum.graph
-        is_best = self._optimum.ties.get(graph.root, ())
-        return [str(o) for o, best in zip(graph.first_options, is_best, strict=True) if best]
+        self.problem, self._labels = problem, list(map(str, optimum.graph.first_options))
 
     @cached_property
     def options(self) -> dict[str, Strategy]:
-        """For each first choice, the best strategy that starts with it."""
         optimum, root = self._optimum, self._plan.state
         if root.site.kind != "decision":
             return {}
@@ -55,17 +40,6 @@ class Solution(Strategy):
             )
             for edge, worth in zip(root.edges, optimum.first_options, strict=True)
         }
-
-    @cached_property
-    def dominance(self) -> list[Dominance]:
-        """Which of the `options` stochastically dominate which."""
-        if len(self.options) > MOST_COMPARED:
-            raise BranchwiseError(f"Dominance is found among at most {MOST_COMPARED} options.")
-        return [
-            Dominance(better, worse, order)
-            for (better, a), (worse, b) in permutations(self.options.items(), 2)
-            if (order := a.risk_profile.dominance(b.risk_profile))
-        ]
 
     @cached_property
     def n_strategies(self) -> int | None:
@@ -104,10 +78,27 @@ class Solution(Strategy):
         """Return the Bayes tables and the rollback, worked out as a textbook would."""
         return worked_steps(self._optimum, self._solved)
 
+    @cached_property
+    def cohorts(self) -> dict[str, Trace]:
+        """For each branch that ends in a Markov model, how its cohort fares."""
+        runs = dict.fromkeys(self._form.cohorts.values())
+        return {run.label: run.trace(self._optimum.batch) for run in runs}
 
+
+AnySolution: TypeAlias = Solution | DiagramSolution
+
+
+@overload
 def solve(
     problem: Problem, *, utility: UtilityLike | None = None, wealth: Number | None = None
-) -> Solution:
+) -> Solution: ...
+@overload
+def solve(
+    problem: Diagram, *, utility: UtilityLike | None = None, wealth: Number | None = None
+) -> DiagramSolution: ...
+def solve(
+    problem: AnyProblem, *, utility: UtilityLike | None = None, wealth: Number | None = None
+) -> AnySolution:
     """Return the best strategy. `utility` and `wealth` overrule the problem's own.
 
     >>> import branchwise as bw
@@ -115,5 +106,12 @@ def solve(
     >>> solution.choices, round(solution.value, 6)
     (['Survey'], 22.5)
     """
-    form = compiled(problem, utility, wealth)
-    return Solution(problem, Optimum(unfold(form), Batch(form)))
+    form = form_of(problem, utility, wealth)
+    return solution_at(problem, solver_of(form), Batch(form))
+
+
+def solution_at(problem: AnyProblem, solver: Solver, batch: Batch) -> AnySolution:
+    optimum: Any = solver.optimum(batch)
+    if isinstance(problem, Diagram):
+        return DiagramSolution(problem, optimum)
+    return Solution(problem, optimum)

@@ -1,8 +1,7 @@
 """Strategies: the best one, how many there are, and the runners-up without listing them all."""
 
-from collections.abc import Sequence
-from functools import cached_property, lru_cache
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,70 +9,30 @@ from numpy.typing import NDArray
 
 from branchwise.decide.expressions import add, cancelled
 from branchwise.decide.graph import Edge, State
-from branchwise.decide.plans import MOST_RULES, Move, Plan, Policy
-from branchwise.decide.risk import RiskProfile
+from branchwise.decide.plans import Move, Plan, Rule
+from branchwise.decide.prospects import Prospect
 from branchwise.decide.rollback import Optimum, odds_of
 from branchwise.errors import BranchwiseError
 
 MOST_STRATEGIES, MOST_PARTIAL_STRATEGIES, MOST_COUNTED = 1_000, 500_000, 10**18
 
 
-class Strategy:
-    """A way to act throughout a problem. Each fact about it is worked out when asked for."""
+class Strategy(Prospect):
+    """A way to act throughout a tree."""
 
     def __init__(self, optimum: Optimum, plan: Plan, worth: float) -> None:
-        self._optimum, self._form, self._worth = optimum, optimum.graph.form, worth
+        super().__init__(optimum, worth)
+        self._optimum, self._plan = optimum, plan
         self._gain_before = float(optimum.batch.gain(optimum.graph.start.payoff))
-        self._plan = plan
 
-    @cached_property
-    def value(self) -> float:
-        """The expected total: a payoff, or a cost if the problem minimises."""
-        if self._form.is_risk_neutral:
-            return self._form.in_units(self._worth)
-        return self._form.in_units(add(self._gain_before, self._plan.expected_gain()))
+    def _expected_gain(self) -> float:
+        return float(add(self._gain_before, self._plan.expected_gain()))
 
-    @cached_property
-    def certainty_equivalent(self) -> float:
-        """The sure total that is worth as much under the utility."""
-        return self._form.in_units(self._optimum.scale.equivalent(self._worth))
+    def rules(self) -> Iterator[Rule]:
+        return self._plan.rules()
 
-    @property
-    def risk_premium(self) -> float:
-        """How much expected value one would give up to be rid of the risk."""
-        return self._form.in_units(add(self.value, -self.certainty_equivalent))
-
-    @property
-    def expected_utility(self) -> float:
-        if not self._optimum.scale.is_additive:
-            return float(self._worth)
-        batch = self._optimum.batch
-        position = batch.value(self._form.wealth) + self._worth
-        with np.errstate(over="ignore"):
-            return float(self._form.utility.of(position, batch.variables))
-
-    @cached_property
-    def policy(self) -> Policy:
-        """The choices, which print as sentences. At most 10,000."""
-        if len(policy := self.first_rules(MOST_RULES + 1)) > MOST_RULES:
-            raise BranchwiseError(
-                f"In words the policy has more than the limit of {MOST_RULES:,} rules."
-                " A solution's nodes give the best choice at every decision."
-            )
-        return policy
-
-    def first_rules(self, n_rules: int) -> Policy:
-        """Return the start of the policy, however long the whole is."""
-        return Policy(islice(self._plan.rules(), n_rules))
-
-    @cached_property
-    def risk_profile(self) -> RiskProfile:
-        """The probability of each total. At most 100,000 totals."""
-        totals = self._plan.totals(self._gain_before)
-        return RiskProfile(((self._form.in_units(gain), p) for gain, p in totals), self._form.sign)
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} worth {self.certainty_equivalent:g}>"
+    def _totals(self) -> list[tuple[float, float]]:
+        return self._plan.totals(self._gain_before)
 
 
 def possible_edges(optimum: Optimum, state: State) -> list[tuple[Edge, float]]:

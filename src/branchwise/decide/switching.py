@@ -6,9 +6,8 @@ and their roots show how far the policy stays best. So each band is found, howev
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -16,14 +15,11 @@ from numpy.typing import NDArray
 
 from branchwise.decide.batch import Batch, Cell
 from branchwise.decide.expressions import Amount
-from branchwise.decide.graph import Graph
-from branchwise.decide.rollback import TIE, Optimum, picked, roll_back
-from branchwise.decide.scales import scale_for
+from branchwise.decide.solvers import Best, Solver
 from branchwise.decide.targets import Axis
 
 MOST_DEGREE, MOST_BANDS, N_BRACKETS = 100, 2_000, 1_000
 _TRIAL_DEGREE = 24
-_CELLS_PER_BATCH = 4_000_000
 _OFF_CENTRE = 0.4812118250596  # People's numbers switch at round places. Never probe there.
 _RESOLUTION = 1e-13
 
@@ -36,18 +32,12 @@ class SwitchPoints(list[float]):
     is_exact = True
 
 
-def batch_slices(graph: Graph, n_settings: int) -> Iterator[slice]:
-    """Cut a batch so that every state's values fit in memory at once."""
-    size = max(1, _CELLS_PER_BATCH // sum(1 + len(state.edges) for state in graph.states))
-    return (slice(start, start + size) for start in range(0, n_settings, size))
-
-
-def find_switches(graph: Graph, axis: Axis) -> SwitchPoints:
-    search = _Search(graph, axis)
+def find_switches(solver: Solver, axis: Axis) -> SwitchPoints:
+    search = _Search(solver, axis)
     search.optimum(np.array([axis.low, axis.high]))  # A fault at an end names a round number.
-    if axis.low == axis.high or not graph.decisions:
+    if axis.low == axis.high or not solver.has_decisions:
         return SwitchPoints()
-    degree = _degree(graph, axis)
+    degree = _degree(solver, axis)
     is_exact = degree <= MOST_DEGREE
     probes, roots, is_complete = search.bands(max(1, int(degree)) if is_exact else _TRIAL_DEGREE)
     if not (is_exact := is_exact and is_complete):
@@ -56,7 +46,10 @@ def find_switches(graph: Graph, axis: Axis) -> SwitchPoints:
     result = SwitchPoints()
     result.is_exact = is_exact
     for point in search.real_switches(search.narrowed(np.unique(probes))):
-        result.append(_polished(point, roots if is_exact else [], axis.high - axis.low))
+        point = _polished(point, roots if is_exact else [], axis.high - axis.low)
+        # Choices that switch together may stop tying a hair apart.
+        if not result or not math.isclose(point, result[-1], rel_tol=1e-12):
+            result.append(point)
     return result
 
 
@@ -69,9 +62,9 @@ def _polished(point: float, roots: Sequence[float], width: float) -> float:
     return float(short if not short or abs(short - point) < 2e-11 * abs(point) else point)
 
 
-def _degree(graph: Graph, axis: Axis) -> float:
+def _degree(solver: Solver, axis: Axis) -> float:
     """Return a bound on the degree of the leads, or infinity if they are not polynomials."""
-    form, degrees = graph.form, dict[str, float]()
+    form, degrees = solver.form, dict[str, float]()
     for name, term in form.variables.items():
         is_moved = axis.target in form.siblings.get(name, [name])
         degrees[name] = 1 if is_moved else form.cohorts.get(name, term.expression).degree(degrees)
@@ -79,25 +72,21 @@ def _degree(graph: Graph, axis: Axis) -> float:
     if isinstance(axis.target, Cell):
         rows[axis.target.row] = 1
     is_utility_moving = any(degrees[n] for n in form.utility.names() | form.wealth.expression.names)
-    moving = any(e.payoff.expression.degree(degrees) for s in graph.states for e in s.edges)
-    moving = moving or bool(graph.start.payoff.expression.degree(degrees))
+    moving = any(payoff.expression.degree(degrees) for payoff in solver.payoffs())
     if not form.is_risk_neutral and (moving or is_utility_moving):
         return math.inf
-    below: list[float] = []
-    for state in graph.states:
-        own = rows[state.odds] if isinstance(state.odds, int) else 0
-        edges = (max(below[e.state], e.payoff.expression.degree(degrees)) for e in state.edges)
-        below.append(own + max(edges, default=0))
     tables = form.network.tables.values()
-    return below[-1] + sum(max((rows[r] for r in t.rows.values()), default=0) for t in tables)
+    return solver.degree(degrees, rows) + sum(
+        max((rows[r] for r in t.rows.values()), default=0) for t in tables
+    )
 
 
 class _Search:
-    def __init__(self, graph: Graph, axis: Axis) -> None:
-        self._graph, self._axis = graph, axis
+    def __init__(self, solver: Solver, axis: Axis) -> None:
+        self._solver, self._axis = solver, axis
 
-    def optimum(self, values: Amount) -> Optimum:
-        return Optimum(self._graph, Batch(self._graph.form, {self._axis.target: values}))
+    def optimum(self, values: Amount) -> Best:
+        return self._solver.optimum(Batch(self._solver.form, {self._axis.target: values}))
 
     def bands(self, degree: int) -> tuple[list[float], list[float], bool]:
         """Return a point in each band of one policy, the bands' edges, and whether that is all."""
@@ -116,23 +105,9 @@ class _Search:
 
     def _roots(self, inside: float, low: float, high: float, degree: int) -> list[float]:
         """Return where some option draws level with the choice that is best at `inside`."""
-        graph, picks = self._graph, self.optimum(inside).picks
         nodes, middle, half = chebyshev.chebpts1(degree + 1), (low + high) / 2, (high - low) / 2
-        batch = Batch(graph.form, {self._axis.target: middle + half * nodes})
-        scale, leads, weights = scale_for(graph, batch), [], dict[Any, Amount]()
-
-        def decide(index: int, arriving: Iterable[Amount]) -> Amount:
-            state, pick, options = graph.states[index], picks[index], list(arriving)
-            if state.evidence not in weights:
-                (weights[state.evidence],) = batch.joint(None, state.evidence)
-            for option in options:
-                theirs, ours = scale.utilities(option, options[pick])
-                lead = theirs - ours
-                if np.ndim(lead) and np.any(np.abs(lead) > TIE * (np.abs(theirs) + np.abs(ours))):
-                    leads.append(lead * weights[state.evidence])
-            return picked(options, pick)
-
-        roll_back(graph, scale, decide)
+        batch = Batch(self._solver.form, {self._axis.target: middle + half * nodes})
+        leads = list(self.optimum(inside).leads(batch))
         if not leads:
             return []
         series = np.linalg.solve(chebyshev.chebvander(nodes, degree), np.nan_to_num(leads).T).T
@@ -142,27 +117,19 @@ class _Search:
             roots += [middle + half * x.real for x in found if abs(x.imag) < 1e-9 and abs(x) < 1]
         return roots
 
-    def _policies(self, values: Points) -> NDArray[np.int64]:
-        """Return the pick at each decision (rows) for each value, or -1 where it is not reached."""
-        parts = []
-        for part in batch_slices(self._graph, len(values)):
-            optimum = self.optimum(values[part])
-            picks = [
-                np.where(optimum.is_reached[index], optimum.picks[index], -1)
-                for index in self._graph.decisions
-            ]
-            parts.append(np.array(np.broadcast_arrays(*picks, values[part])[:-1], np.int32))
-        return np.hstack(parts)
+    def _policies(self, values: Points) -> NDArray[np.int32]:
+        """Return the pick at each situation (rows) for each value, or -1 if it is not reached."""
+        parts = self._solver.slices(len(values))
+        return np.hstack([self.optimum(values[part]).choices() for part in parts])
 
     def narrowed(self, probes: Points) -> list[float]:
         """Close in on each change of policy between neighbouring probes, all in one batch."""
         found: list[float] = []
         grids, width = probes[None, :], self._axis.high - self._axis.low
         while grids.size:
-            policies = self._policies(grids.ravel()).reshape(-1, *grids.shape)
-            before, after = policies[..., :-1], policies[..., 1:]
-            # Two policies that agree wherever both arrive differ only in what is impossible.
-            differs = ((before != after) & (before >= 0) & (after >= 0)).any(axis=0)
+            policies = self._policies(grids.ravel())
+            policies = policies.reshape(len(policies), *grids.shape)
+            differs = _differ(policies[..., :-1], policies[..., 1:])
             low, high = grids[:, :-1][differs], grids[:, 1:][differs]
             is_found = high - low <= np.maximum(1e-15 * np.abs(high), 1e-26 * width)
             is_found |= len(low) > MOST_BANDS  # Rounding noise must not multiply the brackets.
@@ -174,25 +141,24 @@ class _Search:
         """Drop the edges of slivers in which a policy only ties with its neighbour."""
         low, high = self._axis.low, self._axis.high
         bands = [(a, b, a + _OFF_CENTRE * (b - a)) for a, b in pairwise([low, *points, high])]
-        kept: list[tuple[float, Optimum]] = []
+        kept: list[tuple[float, Best]] = []
         for index, (start, end, inside) in enumerate(bands):
             optimum = self.optimum(inside)
             if end - start < 1e-3 * (high - low):
                 others = [kept[-1][1]] if kept else []
                 others += [self.optimum(band[2]) for band in bands[index + 1 : index + 2]]
-                if any(self._is_as_good(other, optimum) for other in others):
+                if any(optimum.admits(other) for other in others):
                     continue
-            if not kept or not self._is_same(kept[-1][1], optimum):
+            if not kept or not _is_same(kept[-1][1], optimum):
                 kept.append((start, optimum))
         return [start for start, _ in kept[1:]]
 
-    def _reached(self, first: Optimum, second: Optimum) -> list[int]:
-        return [d for d in self._graph.decisions if first.is_reached[d] and second.is_reached[d]]
 
-    def _is_same(self, first: Optimum, second: Optimum) -> bool:
-        return all(first.picks[d] == second.picks[d] for d in self._reached(first, second))
+def _differ(first: NDArray[np.int32], second: NDArray[np.int32]) -> Amount:
+    """Two policies that agree wherever both arrive differ only in what is impossible."""
+    return ((first != second) & (first >= 0) & (second >= 0)).any(axis=0)
 
-    def _is_as_good(self, other: Optimum, here: Optimum) -> bool:
-        return all(
-            here.ties[d][other.picks[d]] for d in self._graph.decisions if other.is_reached[d]
-        )
+
+def _is_same(first: Best, second: Best) -> bool:
+    is_alike = not _differ(first.choices(), second.choices()).any()
+    return is_alike or (first.admits(second) and second.admits(first))

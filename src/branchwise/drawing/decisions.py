@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from branchwise.decide.expressions import add
 from branchwise.decide.nodes import SolvedBranch, SolvedNode
+from branchwise.decide.prospects import Answer
 from branchwise.decide.solution import Solution
 from branchwise.decide.steps import figure
 from branchwise.decide.summaries import about, either
@@ -89,6 +90,8 @@ class DecisionOutline:
         value = _signed(here.path_value) if here.is_possible else "impossible"
         if kind == "end":
             chance = f"p = {amount(here.chance, 3)}" * here.is_policy
+            if branch and branch.markov:
+                chance = " · ".join(filter(None, (chance, f"Markov model {branch.markov}")))
             body, lines = _end(value, chance, here.is_policy), [value, chance]
         else:
             body, lines = (
@@ -103,6 +106,8 @@ class DecisionOutline:
         odds *= here.is_possible or branch.probability == 0
         payoff = figure(branch.payoff).replace("-", "−") * bool(branch.payoff)
         payoff = "+" * (branch.payoff > 0) + payoff
+        if branch.amounts:
+            payoff = " · ".join(f"{name} {_signed(n)}" for name, n in branch.amounts.items() if n)
         is_rejected = branch.is_best is False and here.is_possible
         words = [line for line in (branch.label, odds, payoff) if line]
         edge = Edge(words, colour, width, 0, here.is_policy, is_rejected)
@@ -112,9 +117,6 @@ class DecisionOutline:
     def heading(self) -> Heading:
         solution = self._solution
         measure = about(solution.problem)["measure"]
-        worth = f"{measure} {_signed(solution.certainty_equivalent)}"
-        tie = " (a tie)" * (len(solution.choices) > 1)
-        best = f"Best choice: {either(solution.choices)}{tie} · " if solution.choices else ""
         key = [
             (Block([_glyph(kind, True, 6)], -6, -6, 6, 6), kind)
             for kind in ("decision", "chance", "end")
@@ -126,12 +128,20 @@ class DecisionOutline:
             struck = [Path([(-11, 0), (11, 0)], FAINT, _LIGHT), *_strike(-5)]
             key.append((Block(struck, -11, -6, 11, 6), "rejected"))
         noun = "cost" if solution.problem.objective == "minimize" else "payoff"
+        own, noun = ("amounts", "net benefit") if solution.problem.criteria else (noun, noun)
         note = (
-            f"Under a branch: its probability and {noun}. Under a node: the {measure} of the"
+            f"Under a branch: its probability and {own}. Under a node: the {measure} of the"
             f" whole path. At an end: the total {noun}, and its chance under the best policy."
         )
-        subtitle = best + worth if best else worth.capitalize()
+        subtitle = verdict(solution, measure)
         return Heading(solution.problem.title or "Decision tree", subtitle, key, [note])
+
+
+def verdict(solution: Answer, measure: str) -> str:
+    worth = f"{measure} {_signed(solution.certainty_equivalent)}"
+    tie = " (a tie)" * (len(solution.choices) > 1)
+    best = f"Best choice: {either(solution.choices)}{tie} · " if solution.choices else ""
+    return best + worth if best else worth.capitalize()
 
 
 def _signed(value: float) -> str:
@@ -164,12 +174,12 @@ def _fork(kind: str, name: str, value: str, is_policy: bool) -> Block:
 def _end(total: str, chance: str, is_policy: bool) -> Block:
     stack = Stack(-8, "start", 14).write([total], 12.5, INK if is_policy else MUTED, is_policy)
     x = 14 + max(stack.width + 10, 60)
-    odds = Stack(-7, "start", x).write([chance] * bool(chance), 11, MUTED)
+    odds = Stack(-7, "start", x).write(wrap(chance, 11, 2 * _LABEL_WIDTH, most=1), 11, MUTED)
     right = x + odds.width if chance else 14 + stack.width
     return Block([_glyph("end", is_policy, 7), *stack.shapes, *odds.shapes], -7, -8, right, 8)
 
 
-def _label(name: str, odds: str, payoff: str, is_policy: bool, is_rejected: bool) -> Block:
+def _label(name: str, odds: str, amounts: str, is_policy: bool, is_rejected: bool) -> Block:
     lines, x = wrap(name, 12.5, _LABEL_WIDTH), _INDENT + 14 * is_rejected
     top = -3 - height_of(lines, 12.5)
     above = Stack(top, "start", x).write(lines, 12.5, INK if is_policy else MUTED)
@@ -177,10 +187,10 @@ def _label(name: str, odds: str, payoff: str, is_policy: bool, is_rejected: bool
     if odds:
         shapes += Stack(3, "start", x).write([odds], 10.5, MUTED).shapes
         x += max(text_width(odds, 10.5), 54) + 8
-    if payoff:
+    for payoff in wrap(amounts, 10.5, 2 * _LABEL_WIDTH, most=1):
         shapes += Stack(3, "start", x).write([payoff], 10.5, INK if is_policy else MUTED).shapes
         x += text_width(payoff, 10.5)
-    return Block(shapes, 0, top, max(right, x) + 16, 16 if odds or payoff else 6)
+    return Block(shapes, 0, top, max(right, x) + 16, 16 if odds or amounts else 6)
 
 
 def _strike(x: float) -> list[Shape]:

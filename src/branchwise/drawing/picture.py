@@ -5,10 +5,14 @@ from numbers import Integral
 from pathlib import PurePath
 from typing import Any
 
-from branchwise.decide import Problem, Solution, solve
+from branchwise.decide import Diagram, DiagramSolution, Problem, Solution, solve
 from branchwise.decide.causes import ProblemTree
+from branchwise.decide.graph import TooLargeError
+from branchwise.decide.preparing import AnyProblem
+from branchwise.decide.solution import AnySolution
 from branchwise.drawing.causes import draw_causes
 from branchwise.drawing.decisions import DecisionOutline
+from branchwise.drawing.diagrams import draw_diagram
 from branchwise.drawing.folding import fold
 from branchwise.drawing.formats import graphs, svg
 from branchwise.drawing.outline import Outline
@@ -82,7 +86,7 @@ def plot(
     max_depth: int | None = None,
     title: str | None = None,
 ) -> Picture:
-    """Return the picture of a model or fitted estimator, a problem or solution, or a problem tree.
+    """Return the picture of a model or fitted estimator, a problem or diagram, or a problem tree.
 
     >>> import branchwise as bw
     >>> "Best choice: Survey" in bw.plot(bw.decide.load("example:oil")).svg()
@@ -100,10 +104,23 @@ def plot(
         _refuse("a problem tree", row=row, tree=tree, policy_only=policy_only or None)
         _refuse("a problem tree", max_leaves=max_leaves, max_depth=max_depth)
         return Picture(*draw_causes(subject.objective_tree() if objectives else subject, title))
+    if isinstance(subject, Diagram | DiagramSolution):
+        _refuse("a diagram", row=row, tree=tree, policy_only=policy_only or None)
+        _refuse(
+            "a diagram", objectives=objectives or None, max_leaves=max_leaves, max_depth=max_depth
+        )
+        if isinstance(subject, DiagramSolution):
+            return Picture(*draw_diagram(subject.problem, subject, title))
+        try:
+            return Picture(*draw_diagram(subject, solve(subject), title))
+        except TooLargeError:
+            return Picture(*draw_diagram(subject, None, title))
     outline: Outline
     if isinstance(subject, Problem | Solution):
         _refuse("a decision problem", row=row, tree=tree, objectives=objectives or None)
-        outline = DecisionOutline(as_solution(subject), policy_only)
+        outline = DecisionOutline(
+            solve(subject) if isinstance(subject, Problem) else subject, policy_only
+        )
     else:
         # Models need Numba, which a problem must not wait for.
         from branchwise.drawing.learned import outline_of
@@ -120,8 +137,8 @@ def plot(
     return Picture(*draw(outline, shown, heading))
 
 
-def as_solution(subject: Problem | Solution) -> Solution:
-    return subject if isinstance(subject, Solution) else solve(subject)
+def as_solution(subject: AnyProblem | AnySolution) -> AnySolution:
+    return subject if isinstance(subject, AnySolution) else solve(subject)
 
 
 def _refuse(kind: str, **settings: object) -> None:

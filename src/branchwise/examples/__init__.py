@@ -102,6 +102,36 @@ EXAMPLES = {
         "solve {} --evpi Site --evsi Reading",
         "After H. Raiffa, Decision Analysis (1968).",
     ),
+    "wildcatter": Example(
+        "wildcatter.yaml",
+        "the oil problem as an influence diagram",
+        "solve {} --evpi Site --evsi Reading",
+        "After H. Raiffa, Decision Analysis (1968).",
+    ),
+    "pigs": Example(
+        "pigs.yaml",
+        "when to treat a pig: an influence diagram with limited memory",
+        "solve {}",
+        "After Lauritzen and Nilsson, Management Science 47 (2001); the spreads are illustrative.",
+    ),
+    "migraine": Example(
+        "migraine.yaml",
+        "two drugs by cost and effect",
+        "sensitivity {} --vary relief",
+        "After Evans and others (1997), as given in rdecision; the spreads are illustrative.",
+    ),
+    "hiv": Example(
+        "hiv.yaml",
+        "a Markov cohort model of two therapies",
+        "solve {} --trace",
+        "After Chancellor and others (1997), as given in rdecision; the spreads are illustrative.",
+    ),
+    "sicksicker": Example(
+        "sicksicker.yaml",
+        "four treatments in a Markov model built from rates",
+        "simulate {} --evppi cost_B",
+        "After the DARTH tutorial of Alarid-Escudero and others; the spreads are illustrative.",
+    ),
     "clinic": Example(
         "clinic.yml",
         "a problem tree: the causes and effects of missed appointments",

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
 from branchwise import decide
-from branchwise.decide import Problem, Solution, Variable
+from branchwise.decide import Solution, Variable
 from branchwise.decide.causes import ProblemTree
 from branchwise.decide.plans import Rule
+from branchwise.decide.problem import Assumptions
+from branchwise.decide.solution import AnySolution
 from branchwise.decide.steps import figure
-from branchwise.decide.summaries import either, solving
+from branchwise.decide.summaries import either, solving, valuing
 from branchwise.drawing import charts
 from branchwise.drawing.decisions import DecisionOutline
 from branchwise.drawing.folding import fold
@@ -24,11 +27,37 @@ from branchwise.runtime.wording import amount
 if TYPE_CHECKING:
     from branchwise.drawing.charts.style import Chart
 
-MOST_PATHS, _MOST_RULES, _MOST_SWEEPS = 2_000, 200, 2
+MOST_PATHS, _MOST_RULES, _MOST_SWEEPS, _N_DRAWS = 2_000, 200, 2, 2_000
 
 
-def problem_report(solution: Solution, title: str | None) -> Report:
-    outline, summary = DecisionOutline(solution), solving.summary(solution)
+def problem_report(solution: AnySolution, title: str | None) -> Report:
+    summary, problem = solving.summary(solution), solution.problem
+    rules = [Rule(**rule) for rule in summary["policy"][:_MOST_RULES]]
+    league = summary.get("league_table")
+    content = {
+        "summary": summary,
+        "choice": either(solution.choices),
+        "rules": [(min(rule.depth, 12), str(rule).strip()) for rule in rules],
+        "is_policy_whole": summary["is_policy_whole"] and len(summary["policy"]) <= _MOST_RULES,
+        "league": league and (valuing.league_heading(league), valuing.league_cells(league)),
+        "variables": _assumptions(problem),
+        "charts": images(_charts(solution)),
+        "figure": figure,
+    }
+    if isinstance(solution, Solution):
+        return _tree_report(solution, title or problem.title or "Decision tree", content)
+    return render(
+        "diagram.html",
+        title=title or problem.title or "Influence diagram",
+        picture=Markup(plot(solution, title="").svg()),
+        proof=solving.proof(solution.recall, solution.is_proved_best),
+        most_rows=_MOST_RULES,
+        **content,
+    )
+
+
+def _tree_report(solution: Solution, title: str, content: dict[str, Any]) -> Report:
+    outline = DecisionOutline(solution)
     shown = fold(outline, MOST_PATHS)
     arrivals = [outline.arrivals[item.node] if item.node >= 0 else None for item in shown]
     steps = [
@@ -44,26 +73,20 @@ def problem_report(solution: Solution, title: str | None) -> Report:
         }
         for here in arrivals
     ]
-    rules = [Rule(**rule) for rule in summary["policy"][:_MOST_RULES]]
+    measure = content["summary"]["measure"]
     return render(
         "problem.html",
-        {"view": tree_view(outline, shown), "steps": steps, "measure": summary["measure"]},
-        title=title or solution.problem.title or "Decision tree",
+        {"view": tree_view(outline, shown), "steps": steps, "measure": measure},
+        title=title,
         heading=outline.heading(),
         still=still(outline),
         is_cut=any(item.n_hidden for item in shown),
         most_paths=MOST_PATHS,
-        summary=summary,
-        choice=either(solution.choices),
-        rules=[(min(rule.depth, 12), str(rule).strip()) for rule in rules],
-        is_policy_whole=summary["is_policy_whole"] and len(summary["policy"]) <= _MOST_RULES,
-        variables=_assumptions(solution.problem),
-        charts=images(_charts(solution)),
-        figure=figure,
+        **content,
     )
 
 
-def _assumptions(problem: Problem) -> dict[str, Variable]:
+def _assumptions(problem: Assumptions) -> dict[str, Variable]:
     def shown(counts: Mapping[Any, Any]) -> str:
         return f"dirichlet({', '.join(f'{label}: {n}' for label, n in counts.items())})"
 
@@ -75,7 +98,15 @@ def _assumptions(problem: Problem) -> dict[str, Variable]:
     }
 
 
-def _charts(solution: Solution) -> Iterator[Callable[[], "Chart"]]:
+def _charts(solution: AnySolution) -> Iterator[Callable[[], "Chart"]]:
+    if solution.problem.effect:
+        try:
+            run = decide.simulate(solution.problem, _N_DRAWS)
+        except BranchwiseError:  # Nothing is drawn.
+            yield partial(charts.plane, solution)
+        else:
+            yield from (partial(charts.plane, run), partial(charts.acceptability, run))
+    yield partial(charts.cohort, solution)
     yield partial(charts.risk_profile, solution)
     try:
         inputs: list[Any] = [bar.name for bar in decide.tornado(solution.problem)]
@@ -83,12 +114,20 @@ def _charts(solution: Solution) -> Iterator[Callable[[], "Chart"]]:
         inputs = []
     yield partial(charts.tornado, solution)
     # Where few variables have a range, the first odds are the assumption to doubt.
-    chances = (node for node in solution.nodes if node.kind == "chance")
-    inputs += [(node.name, node.branches[0].label) for node in chances][:1]
+    inputs += islice(_first_odds(solution), 1)
     for name in inputs[:_MOST_SWEEPS]:
         yield partial(charts.sweep, solution, name)
     if len(inputs) > 1:
         yield partial(charts.two_way, solution, *inputs[:2])
+
+
+def _first_odds(solution: AnySolution) -> Iterator[tuple[str, str]]:
+    if isinstance(solution, Solution):
+        chances = (node for node in solution.nodes if node.kind == "chance")
+        return ((node.name, node.branches[0].label) for node in chances)
+    events = solution.problem.events.items()
+    rows = ((name, event.p or event.counts) for name, event in events if not event.given)
+    return ((name, str(next(iter(row)))) for name, row in rows if isinstance(row, Mapping))
 
 
 def causes_report(tree: ProblemTree, title: str | None) -> Report:

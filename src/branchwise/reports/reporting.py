@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from branchwise.decide import Problem, Solution
 from branchwise.decide.causes import ProblemTree
+from branchwise.decide.preparing import AnyProblem
+from branchwise.decide.solution import AnySolution
 from branchwise.drawing.picture import as_solution
 from branchwise.errors import BranchwiseError
 from branchwise.reports.page import Report
@@ -30,7 +31,7 @@ def report(
     by folds, with `sample_weight`, `groups` and `cv` as for `evaluate`. Without them, the page has
     no scores.
     """
-    if isinstance(subject, Problem | Solution | ProblemTree):
+    if isinstance(subject, AnyProblem | AnySolution | ProblemTree):
         if any(given is not None for given in (X, y, sample_weight, groups, cv)):
             raise BranchwiseError("The report of a problem takes no table.")
         if isinstance(subject, ProblemTree):

@@ -1,16 +1,17 @@
 """Reading what trees and diagrams share: variables, events, criteria and the utility."""
 
 from collections.abc import Mapping, Sequence
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any
 
 from branchwise.decide.expressions import parse
-from branchwise.decide.faults import REPORTED, Faults, Place
+from branchwise.decide.faults import REPORTED, Faults, Place, Text
 from branchwise.decide.files import schema
 from branchwise.decide.files.document import Entries
 from branchwise.decide.files.fields import FieldReader
 from branchwise.decide.problem import Criterion, Dirichlet, Event, Variable
-from branchwise.errors import BranchwiseError, listed
+from branchwise.errors import BranchwiseError, at_command_line, listed
 from branchwise.examples import PREFIX
 
 _WAYS = ("p", "counts", "data")
@@ -21,6 +22,12 @@ class DeclarationReader(FieldReader):
         super().__init__(file, faults)
         self._folder = folder
         self._tables: dict[str, Any] = {}
+
+    def check_version(self, document: Entries) -> None:
+        given = document.get(Text("version"))
+        if isinstance(given, Text) and given.removesuffix(".0") != str(schema.VERSION):
+            message = f"this release reads only version {schema.VERSION}, not {given!r}."
+            raise self.file.at(given).error(message)
 
     def assumptions(
         self, fields: dict[str, Any], options: Mapping[str, Sequence[str]]
@@ -129,8 +136,12 @@ class DeclarationReader(FieldReader):
         prior = parse(fields.get("prior", 0))
         if prior.names:
             raise BranchwiseError("a prior is a plain number, such as 0.5.")
-        return counted_event(
-            self._table(fields, place),
+        # A message must not offer the command's options for reading: they are keys under read.
+        context = copy_context()
+        context.run(at_command_line.set, False)
+        return context.run(
+            counted_event,
+            context.run(self._table, fields, place),
             fields["column"],
             given,
             fields.get("weight"),

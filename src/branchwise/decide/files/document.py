@@ -30,9 +30,13 @@ class _Open:
     merged: dict[Text, Any] = field(default_factory=dict)
 
 
-def parse_document(text: str, file: Place, faults: Faults) -> Any:
+def check_length(text: str, file: Place) -> None:
     if len(text) > MOST_CHARACTERS:
         raise file.error(f"this is longer than the limit of {MOST_CHARACTERS:,} characters.")
+
+
+def parse_document(text: str, file: Place, faults: Faults) -> Any:
+    check_length(text, file)
     builder = _Builder(file, faults)
     # Pasting from a page or a spreadsheet leaves hard spaces and tabs where YAML needs spaces.
     text = _GAPS.sub(lambda match: " " * len(match[0]), text)

@@ -1,15 +1,19 @@
 """From a file's keys to a `Problem`. What the values mean is checked when it is compiled."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 from typing import Any
 
 from branchwise.decide.causes import NOTHING_TO_SOLVE, ProblemTree
 from branchwise.decide.compiling import compiled
+from branchwise.decide.diagrams.compiling import compiled_diagram
+from branchwise.decide.diagrams.written import Diagram
 from branchwise.decide.faults import REPORTED, Fault, Faults, Place, Text, no_such
 from branchwise.decide.files import schema
 from branchwise.decide.files.causes import is_problem_tree, read_problem_tree
 from branchwise.decide.files.declarations import DeclarationReader
+from branchwise.decide.files.diagram import DiagramReader, is_diagram
 from branchwise.decide.files.document import Entries, parse_document
 from branchwise.decide.files.markov import MarkovReader
 from branchwise.decide.files.silver import is_silver, read_silver
@@ -26,7 +30,7 @@ from branchwise.errors import listed, notice, option
 from branchwise.examples import locate
 from branchwise.runtime.files import FilePath, decode, read_bytes
 
-# Or a `ProblemTree`, which callers who know their file should not have to rule out.
+# Or a `Diagram` or a `ProblemTree`, which callers who know their file should not have to rule out.
 Loaded = Problem | Any
 
 _SEQUELS = ("decision", "chance", "use", "markov")
@@ -70,6 +74,10 @@ def loads(
 
     Its events can count `data` in files only if there is a `folder` to look in.
     """
+    if re.match(r"\s*<[?!A-Za-z]", text):
+        from branchwise.decide.files.bifxml import read_bifxml
+
+        return _checked(read_bifxml(text, Place(source), faults := Faults()), faults)
     faults, file = Faults(), Place(source)
     if is_silver(text):
         return read_silver(text, file, tree)
@@ -78,12 +86,20 @@ def loads(
     document = parse_document(text, file, faults)
     if is_problem_tree(document):
         return read_problem_tree(document, file, faults)
-    reader = _Reader(file, faults, None if folder is None else Path(folder))
+    folder = None if folder is None else Path(folder)
+    if is_diagram(document):
+        return _checked(DiagramReader(file, faults, folder).diagram(document), faults)
+    reader = _Reader(file, faults, folder)
     problem = reader.problem(document)
     compiled(problem, faults=faults)
     for kind, name in reader.unused():
         notice(str(Fault(file.at(name), f"nothing uses the {kind} {name!r}.")))
     return problem
+
+
+def _checked(diagram: Diagram, faults: Faults) -> Diagram:
+    compiled_diagram(diagram, faults=faults)
+    return diagram
 
 
 class _Reader(DeclarationReader):
@@ -102,13 +118,9 @@ class _Reader(DeclarationReader):
                 "this is not a decision problem, which has a key 'tree'."
                 " A payoff table's name must end in .csv, .tsv or .xlsx."
             )
-        for key, known in (("version", str(schema.VERSION)), ("kind", "tree")):
-            if (
-                isinstance(given := document.get(Text(key)), Text)
-                and given.lower().removesuffix(".0") != known
-            ):
-                message = f"this release reads only {key} {known}, not {given!r}."
-                raise file.at(given).error(message)
+        self.check_version(document)
+        if isinstance(kind := document.get(Text("kind")), Text) and kind.lower() != "tree":
+            raise file.at(kind).error(no_such("kind", kind, ("tree", "diagram", "causes")))
         if "tree" not in document and "branches" in document:
             raise file.at(document).error("put the first node under a key 'tree', indented.")
         fields = self.keys(document, schema.PROBLEM_KEYS, file)

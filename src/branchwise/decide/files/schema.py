@@ -3,6 +3,7 @@
 from typing import Any
 
 from branchwise.decide.cohorts import COUNTS, MOMENTS
+from branchwise.decide.diagrams.written import RECALLS
 from branchwise.decide.distributions import FAMILIES
 from branchwise.decide.problem import OBJECTIVES
 
@@ -33,10 +34,10 @@ def _one_of(*keys: str) -> Schema:
 
 _CALLS = ", ".join(f"{name}({', '.join(f.parameters)})" for name, f in FAMILIES.items())
 
-PROBLEM_KEYS = {
+_SHARED_KEYS = {
     "$schema": _key("Where an editor finds this schema.", "text"),
     "version": _key("The version of the format.", {"enum": [VERSION, str(VERSION)]}),
-    "kind": _key("What the file describes.", {"enum": ["tree"]}),
+    "kind": _key("What the file describes.", {"enum": ["tree", "diagram"]}),
     "title": _key("A heading for results.", "text"),
     "objective": _key("With minimize, payoffs are costs.", "objective"),
     "criteria": _key("Several things that count, such as cost and QALYs.", _each("criterion", 1)),
@@ -47,9 +48,26 @@ PROBLEM_KEYS = {
     "wealth": _key("What the utility adds to each path's total.", "number"),
     "variables": _key("Named numbers.", _each("variable")),
     "events": _key("Uncertainties that chance nodes share, by name.", _each("event")),
+}
+PROBLEM_KEYS = {
+    **_SHARED_KEYS,
     "subtrees": _key("Parts of the tree that branches can use, by name.", _each("branch")),
     "markov": _key("Markov cohort models that branches can end in, by name.", _each("markov")),
     "tree": _key("The first node.", "branch"),
+}
+DIAGRAM_KEYS = {
+    **_SHARED_KEYS,
+    "recall": _key("Whether decisions remember all, or only what they see.", {"enum": [*RECALLS]}),
+    "decisions": _key("The decisions, by name, in the order of making them.", _each("decision")),
+    "payoffs": _key("Tables of payoffs, by name. They add up.", _each("table", 1)),
+}
+DECISION_KEYS = {
+    "options": _key("What can be chosen.", "texts"),
+    "sees": _key("The events and decisions that are known when it is made.", "texts"),
+}
+PAYOFF_KEYS = {
+    "given": _key("The events and decisions that it depends on.", "texts"),
+    "payoff": _key("Nested one level for each name in given.", "amounts"),
 }
 VARIABLE_KEYS = {
     "value": _key("The value for solving.", "number"),
@@ -127,7 +145,9 @@ def json_schema() -> Schema:
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "branchwise decision problem",
-        **_object(PROBLEM_KEYS, required=["tree"]),
+        "if": {"anyOf": [{"required": ["payoffs"]}, {"required": ["decisions"]}]},
+        "then": _object(DIAGRAM_KEYS, required=["payoffs"]),
+        "else": _object(PROBLEM_KEYS, required=["tree"]),
         "$defs": {
             "text": {"type": ["string", "number", "boolean"]},
             "texts": {"anyOf": [_ref("text"), {"type": "array", "items": _ref("text")}]},
@@ -150,6 +170,9 @@ def json_schema() -> Schema:
             ),
             "state": {"anyOf": [_ref("number"), _object(STATE_KEYS)]},
             "parameter": {"anyOf": [_ref("number"), _object(LOOKUP_KEYS, required=[*LOOKUP_KEYS])]},
+            "decision": {"anyOf": [_ref("texts"), _object(DECISION_KEYS, required=["options"])]},
+            "amounts": {"anyOf": [_ref("number"), _each("amounts")]},
+            "table": {"anyOf": [_ref("number"), _object(PAYOFF_KEYS, required=["payoff"])]},
             "branch": {"anyOf": [_ref("number"), branch]},
         },
     }

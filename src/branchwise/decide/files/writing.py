@@ -12,9 +12,10 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
-from branchwise.decide.compiling import compiled
+from branchwise.decide.diagrams.written import Diagram
 from branchwise.decide.files.reading import is_table
 from branchwise.decide.files.schema import VERSION
+from branchwise.decide.preparing import AnyProblem, form_of
 from branchwise.decide.problem import (
     Branch,
     Cohort,
@@ -33,9 +34,9 @@ from branchwise.runtime.files import FilePath, write_bytes
 _DEEPEST = 25  # A deeper tree goes on in a subtree, so any depth can be saved and opened again.
 
 
-def save(problem: Problem, path: FilePath) -> None:
+def save(problem: AnyProblem, path: FilePath) -> None:
     """Write a problem as JSON if the name ends in .json, and otherwise as YAML."""
-    if is_table(path):
+    if is_table(path) or PurePath(path).suffix.lower().endswith("xml"):
         raise BranchwiseError(f"Cannot write {path}: a problem is saved as .yaml or .json.")
     if PurePath(path).suffix.lower() == ".json":
         text = json.dumps(_document(problem), indent=2, ensure_ascii=False) + "\n"
@@ -44,7 +45,7 @@ def save(problem: Problem, path: FilePath) -> None:
     write_bytes(path, text.encode())
 
 
-def dumps(problem: Problem) -> str:
+def dumps(problem: AnyProblem) -> str:
     """Return a problem as YAML."""
     yaml, text = YAML(), io.StringIO()
     yaml.width = 1_000_000
@@ -52,11 +53,13 @@ def dumps(problem: Problem) -> str:
     return text.getvalue()
 
 
-def _document(problem: Problem) -> Any:
-    compiled(problem)
+def _document(problem: AnyProblem) -> Any:
+    form_of(problem)
     utility = problem.utility.written()
     document = {
         "version": VERSION,
+        "kind": isinstance(problem, Diagram) and "diagram",
+        "recall": isinstance(problem, Diagram) and problem.recall,
         "title": _Name(problem.title),
         "objective": problem.objective,
         "criteria": {
@@ -71,10 +74,21 @@ def _document(problem: Problem) -> Any:
             for name, event in problem.events.items()
         },
     }
-    models: dict[Markov, str] = {}
-    subtrees, tree = _trees(problem, models)
-    document |= {"markov": {name: _markov(m) for m, name in models.items()}, "subtrees": subtrees}
-    return _plain({**{key: item for key, item in document.items() if item}, "tree": tree}, 0)
+    if isinstance(problem, Diagram):
+        document["decisions"] = {
+            name: _given(options=node.options, sees=node.sees or None)
+            for name, node in problem.decisions.items()
+        }
+        document["payoffs"] = {
+            name: _given(given=node.given or None, payoff=node.payoff)
+            for name, node in problem.payoffs.items()
+        }
+    else:
+        models: dict[Markov, str] = {}
+        subtrees, tree = _trees(problem, models)
+        markov = {name: _markov(model) for model, name in models.items()}
+        document |= {"markov": markov, "subtrees": subtrees, "tree": tree}
+    return _plain({key: item for key, item in document.items() if item}, 0)
 
 
 def _given(**fields: Any) -> dict[str, Any]:

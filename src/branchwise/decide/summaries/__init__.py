@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from branchwise.decide.problem import Problem
+from branchwise.decide.problem import Assumptions
 from branchwise.decide.utility import Linear
 from branchwise.runtime.wording import quoted
 
@@ -12,14 +12,16 @@ Summary = dict[str, Any]
 Columns = dict[str, Any]
 
 
-def about(problem: Problem) -> Summary:
+def about(problem: Assumptions) -> Summary:
     """Return what every summary starts with."""
     noun = "cost" if problem.objective == "minimize" else "value"
+    noun = "net benefit" if problem.criteria else noun
     is_linear = isinstance(problem.utility, Linear)
     return {
         "title": problem.title,
         "objective": problem.objective,
         "utility": str(problem.utility),
+        "expected": f"expected {noun}",
         "measure": f"expected {noun}" if is_linear else "certainty equivalent",
     }
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from branchwise.decide.problem import Problem
+from branchwise.decide.problem import Assumptions
 from branchwise.decide.sensitivity import Bar, Grid, Sweep
-from branchwise.decide.solution import Solution
+from branchwise.decide.solution import AnySolution
 from branchwise.decide.steps import figure
 from branchwise.decide.summaries import Columns, Summary, about, by_column, either, page
 from branchwise.decide.summaries.solving import policy_summary, policy_text
@@ -13,7 +13,7 @@ from branchwise.runtime.wording import columns_text, quoted
 _BAR_WIDTH = 24
 
 
-def tornado_summary(base: Solution, bars: list[Bar]) -> Summary:
+def tornado_summary(base: AnySolution, bars: list[Bar]) -> Summary:
     return {
         **about(base.problem),
         "analysis": "tornado",
@@ -23,7 +23,7 @@ def tornado_summary(base: Solution, bars: list[Bar]) -> Summary:
     }
 
 
-def grid_summary(problem: Problem, grid: Grid) -> Summary:
+def grid_summary(problem: Assumptions, grid: Grid) -> Summary:
     result = {
         **about(problem),
         "analysis": "one-way" if isinstance(grid, Sweep) else "two-way",

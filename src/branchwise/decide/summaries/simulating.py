@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from branchwise.decide.problem import Problem
+from branchwise.decide.problem import Assumptions
 from branchwise.decide.simulation import MOST_LEARNED, Floats, Simulation
-from branchwise.decide.summaries import Columns, Summary, about, either, group, page
+from branchwise.decide.summaries import Columns, Summary, about, either, group, page, valuing
 from branchwise.decide.utility import Linear
 from branchwise.errors import notice, option
 from branchwise.runtime.progress import current_progress
@@ -17,7 +17,7 @@ _MOST_PRICED_UNASKED = 12
 _SPREAD = {"standard_deviation": "sd", "p5": "5%", "median": "median", "p95": "95%"}
 
 
-def summary(problem: Problem, simulation: Simulation, evppi: Sequence[str] | None) -> Summary:
+def summary(problem: Assumptions, simulation: Simulation, evppi: Sequence[str] | None) -> Summary:
     if not evppi and len(simulation.subjects) > _MOST_PRICED_UNASKED:
         notice(f"There are many variables, so none is priced alone. Name some: {option('evppi')}.")
     elif not evppi:
@@ -27,7 +27,7 @@ def summary(problem: Problem, simulation: Simulation, evppi: Sequence[str] | Non
         current_progress().report(index / len(evppi or ()))
         prices[names] = simulation.evppi(group(names, {*simulation.draws, *simulation.subjects}))
     spread = partial(_spread, is_mean=isinstance(problem.utility, Linear))
-    return {
+    result = {
         **about(problem),
         "n_draws": simulation.n_draws,
         "seed": simulation.seed,
@@ -46,6 +46,11 @@ def summary(problem: Problem, simulation: Simulation, evppi: Sequence[str] | Non
         "evpi": simulation.evpi,
         "evppi": dict(sorted(prices.items(), key=lambda item: -item[1])),
     }
+    if problem.effect and simulation.share_best:
+        result["league_table"] = valuing.league_summary(simulation.league_table)
+        if isinstance(problem.utility, Linear):
+            result["acceptability"] = valuing.acceptability_summary(simulation.acceptability())
+    return result
 
 
 def _spread(values: Floats, is_mean: bool) -> Summary:
@@ -75,6 +80,8 @@ def text(result: Summary) -> str:
         f"Best choice: {either(result['choices'])}\n{answer}" if rows else answer,
         f"Spread over {result['n_draws']:,} draws, with seed {result['seed']}\n"
         + columns_text(table),
+        valuing.league_text(result),
+        valuing.acceptability_text(result),
         f"The most to pay to know, before deciding\n{columns_text(prices)}",
     )
 
@@ -84,4 +91,9 @@ def table(simulation: Simulation) -> Columns:
         **simulation.draws,
         "value of the policy": simulation.values,
         **{f"value of {label}": values for label, values in simulation.options.items()},
+        **{
+            f"{criterion} after {label}": values
+            for label, amounts in simulation.amounts.items()
+            for criterion, values in amounts.items()
+        },
     }

@@ -1,15 +1,28 @@
 """A solution, for people and for programs."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from branchwise.decide import information
 from branchwise.decide.criteria import criteria
+from branchwise.decide.diagrams.solution import PolicyRow, PolicyTable
+from branchwise.decide.diagrams.written import needs_a_tree
+from branchwise.decide.faults import Place
 from branchwise.decide.plans import MOST_RULES, Rule
-from branchwise.decide.solution import Solution
+from branchwise.decide.prospects import Prospect
+from branchwise.decide.solution import AnySolution, Solution
 from branchwise.decide.steps import figure
-from branchwise.decide.strategies import Strategy
-from branchwise.decide.summaries import Columns, Summary, about, by_column, either, group, page
+from branchwise.decide.summaries import (
+    Columns,
+    Summary,
+    about,
+    by_column,
+    either,
+    group,
+    page,
+    valuing,
+)
 from branchwise.decide.utility import Exponential, Linear
 from branchwise.errors import BranchwiseError, counted, notice
 from branchwise.runtime.wording import amount, columns_text, quoted
@@ -18,13 +31,15 @@ _RULES_SHOWN, _TOTALS_SHOWN = 40, 20
 
 
 def summary(
-    solution: Solution,
+    solution: AnySolution,
     *,
     evpi: Sequence[str] = (),
     evsi: Sequence[str] = (),
+    before: str | None = None,
     n_strategies: int = 0,
     has_nodes: bool = False,
     has_steps: bool = False,
+    has_cohorts: bool = False,
     optimism: float | None = None,
 ) -> Summary:
     """Return the answer, with what else is asked for. A part that is past its limit is None."""
@@ -38,19 +53,58 @@ def summary(
         "expected_utility": None if is_additive else solution.expected_utility,
         "options": [{"option": label, **_worth(s)} for label, s in solution.options.items()],
         **policy_summary(solution, MOST_RULES),
-        "risk_profile": _within_limits(
-            lambda: [{"total": t, "probability": p} for t, p in solution.risk_profile.items()]
-        ),
+        **_risk_summary(solution),
     }
-    has_risks = result["risk_profile"] is not None
-    result["standard_deviation"] = solution.risk_profile.standard_deviation if has_risks else None
-    result["dominance"] = (
-        _within_limits(lambda: [d._asdict() for d in solution.dominance]) if has_risks else None
-    )
-    for key, price, asked in (("evpi", information.evpi, evpi), ("evsi", information.evsi, evsi)):
+    if problem.criteria:
+        result["amounts"] = solution.amounts
+        for row in result["options"]:
+            row["amounts"] = solution.option_amounts[row["option"]]
+        if problem.effect and solution.options:
+            result["league_table"] = _within_limits(
+                lambda: valuing.league_summary(solution.league_table)
+            )
+    prices = {"evpi": partial(information.evpi, before=before), "evsi": information.evsi}
+    for key, asked in (("evpi", evpi), ("evsi", evsi)):
         if asked:
-            known = {*problem.events, *(node.name for node in solution.nodes)}
+            nodes = solution.nodes if isinstance(solution, Solution) else ()
+            known = {*problem.events, *(node.name for node in nodes)}
+            price: Any = prices[key]
             result[key] = {names: price(problem, group(names, known)) for names in asked}
+    if before is not None:
+        result["before"] = before
+    if has_cohorts:
+        if not isinstance(solution, Solution) or not solution.cohorts:
+            raise Place(problem.source).error("it has no Markov model, so no cohort to trace.")
+        result["cohorts"] = valuing.cohorts_summary(solution.cohorts)
+    if isinstance(solution, Solution):
+        return result | _tree_summary(solution, n_strategies, has_nodes, has_steps, optimism)
+    if n_strategies or has_nodes or has_steps or optimism is not None:
+        raise Place(problem.source).error(needs_a_tree())
+    return result | {
+        "recall": solution.recall,
+        "is_proved_best": solution.is_proved_best,
+        "tables": [
+            {**table._asdict(), "rows": [row._asdict() for row in table.rows[:MOST_RULES]]}
+            | {"n_rows": len(table.rows)}
+            for table in solution.tables.values()
+        ],
+    }
+
+
+def _risk_summary(solution: AnySolution) -> Summary:
+    """A cohort's total is a mean, so a profile of it would hide the risks that its members run."""
+    result: Summary = dict.fromkeys(("risk_profile", "standard_deviation", "dominance"))
+    if not solution.has_cohorts and (profile := _within_limits(lambda: solution.risk_profile)):
+        result["risk_profile"] = [{"total": t, "probability": p} for t, p in profile.items()]
+        result["standard_deviation"] = profile.standard_deviation
+        result["dominance"] = _within_limits(lambda: [d._asdict() for d in solution.dominance])
+    return result
+
+
+def _tree_summary(
+    solution: Solution, n_strategies: int, has_nodes: bool, has_steps: bool, optimism: float | None
+) -> Summary:
+    problem, result = solution.problem, Summary()
     if optimism is not None:
         result["optimism"] = optimism
         result["criteria"] = {k: v._asdict() for k, v in criteria(problem, optimism).items()}
@@ -75,7 +129,7 @@ def summary(
     return result
 
 
-def policy_summary(strategy: Strategy, n_rules: int = _RULES_SHOWN) -> Summary:
+def policy_summary(strategy: Prospect, n_rules: int = _RULES_SHOWN) -> Summary:
     rules = strategy.first_rules(n_rules + 1)
     return {
         "policy": [rule._asdict() for rule in rules[:n_rules]],
@@ -90,7 +144,7 @@ def policy_text(result: Summary) -> str:
     return "\n".join(lines) or "  There is nothing to decide."
 
 
-def _worth(strategy: Strategy) -> Summary:
+def _worth(strategy: Prospect) -> Summary:
     return {"value": strategy.value, "certainty_equivalent": strategy.certainty_equivalent}
 
 
@@ -103,24 +157,22 @@ def _within_limits(work_out: Callable[[], Any]) -> Any:
 
 
 def text(result: Summary) -> str:
-    sections = (_answer, _options, _policy, _risks, _criteria, _prices, _strategies, _nodes)
+    sections = [_answer, _options, valuing.league_text, _policy, _risks, _criteria, _prices]
+    sections += [_strategies, _nodes, valuing.cohorts_text]
     return page(result, *(section(result) for section in sections), result.get("steps", ""))
-
-
-def _expected(result: Summary) -> str:
-    return "expected cost" if result["objective"] == "minimize" else "expected value"
 
 
 def _answer(result: Summary) -> str:
     lines = []
     if choices := result["choices"]:
         lines.append(f"Best choice: {either(choices)}" + " (a tie)" * (len(choices) > 1))
-    lines.append(f"{_expected(result).capitalize()}: {figure(result['value'])}")
+    lines.append(f"{result['expected'].capitalize()}: {figure(result['value'])}")
     if result["utility"] != "linear":
         lines.append(
             f"Certainty equivalent: {figure(result['certainty_equivalent'])}"
             f" (utility: {result['utility']})\nRisk premium: {figure(result['risk_premium'])}"
         )
+    lines += [f"Expected {quoted(k)}: {figure(n)}" for k, n in result.get("amounts", {}).items()]
     if result["expected_utility"] is not None:
         lines.append(f"Expected utility: {figure(result['expected_utility'])}")
     return "\n".join(lines)
@@ -129,24 +181,48 @@ def _answer(result: Summary) -> str:
 def _options(result: Summary) -> str:
     if not result["options"]:
         return ""
-    keys = {"value": _expected(result)}
+    keys = {"value": result["expected"]}
     if result["utility"] != "linear":
         keys["certainty_equivalent"] = "certainty equivalent"
-    rows = [[quoted(o["option"]), *(figure(o[key]) for key in keys)] for o in result["options"]]
+    # A league table has the amounts, and its own sense of dominance.
+    names = [] if "league_table" in result else list(result.get("amounts", ()))
+    rows = [
+        [quoted(o["option"]), *map(figure, [*map(o.get, keys), *(o["amounts"][n] for n in names)])]
+        for o in result["options"]
+    ]
     whom = {1: "whatever one's attitude to risk", 2: "for anyone who dislikes risk"}
-    found = sorted(result["dominance"] or (), key=lambda d: d["order"])
+    found = sorted(result["dominance"] or (), key=lambda d: d["order"]) * (
+        "league_table" not in result
+    )
     beaten = {d["worse"]: d for d in reversed(found)}  # The strongest case against each.
     lines = [
         f"  {quoted(d['better'])} beats {quoted(d['worse'])} {whom[d['order']]}"
         f" ({'first' if d['order'] == 1 else 'second'}-order dominance)."
         for d in reversed(beaten.values())
     ]
-    table = columns_text([["", *keys.values()], *rows])
+    table = columns_text([["", *keys.values(), *map(quoted, names)], *rows])
     return "\n".join(["Options, each with the best choices after it", table, *lines])
 
 
 def _policy(result: Summary) -> str:
-    return f"Policy\n{policy_text(result)}"
+    if "tables" not in result:
+        return f"Policy\n{policy_text(result)}"
+    lines = []
+    for table in result["tables"]:
+        rows = [PolicyRow(**row) for row in table["rows"][:_RULES_SHOWN]]
+        lines += str(PolicyTable(table["decision"], table["given"], rows)).split("\n")
+        if n_more := table["n_rows"] - len(rows):
+            lines.append(f"  And {n_more:,} more. '--table policy --out FILE' writes them all.")
+    heading = f"Policy, {proof(result['recall'], result['is_proved_best'])}"
+    return "\n  ".join([heading, *(lines or ["There is nothing to decide."])])
+
+
+def proof(recall: str, is_proved_best: bool) -> str:
+    """Return what a diagram's decisions remember, and whether its policy is proved best."""
+    if recall == "full":
+        return "with full recall"
+    verdict = "proved best" if is_proved_best else "the best found, not proved best"
+    return f"with limited memory: {verdict}"
 
 
 def _risks(result: Summary) -> str:
@@ -187,11 +263,12 @@ def _criteria(result: Summary) -> str:
 
 
 def _prices(result: Summary) -> str:
+    moment = f"before {quoted(result['before'])}" if "before" in result else "first"
     lines = [
-        f"  To {verb} {quoted(name)} first ({key.upper()}): {figure(price)}, against {baseline}."
-        for key, verb, baseline in (
-            ("evpi", "know", "the problem as written"),
-            ("evsi", "see", "going without that test"),
+        f"  To {verb} {quoted(name)} {when} ({key.upper()}): {figure(price)}, against {baseline}."
+        for key, verb, when, baseline in (
+            ("evpi", "know", moment, "the problem as written"),
+            ("evsi", "see", "first", "going without that test"),
         )
         for name, price in result.get(key, {}).items()
     ]
@@ -229,21 +306,32 @@ def _nodes(result: Summary) -> str:
     return f"Nodes, by {result['measure']}\n{columns_text([header, *rows], 3)}"
 
 
-def table(solution: Solution, result: Summary, name: str) -> Columns:
-    """Return the options, policy, risk, nodes, strategies or criteria."""
+def table(solution: AnySolution, result: Summary, name: str) -> Columns:
+    """Return the options, policy, risk, nodes, strategies, criteria, league or trace."""
     rows: list[Summary]
     if name == "options":
-        rows = [{**o, "is_best": o["option"] in result["choices"]} for o in result["options"]]
+        rows = [
+            {
+                **{key: item for key, item in option.items() if key != "amounts"},
+                **{f"expected {name}": n for name, n in option.get("amounts", {}).items()},
+                "is_best": option["option"] in result["choices"],
+            }
+            for option in result["options"]
+        ]
         rows = rows or [_worth(solution)]
+    elif name == "league":
+        rows = valuing.league_rows(valuing.league_summary(solution.league_table))
+    elif name == "trace":
+        rows = valuing.cohorts_rows(result["cohorts"])
     elif name == "policy":
         rows = [
             {**rule._asdict(), "when": rule.conditions, "ties": "; ".join(rule.ties)}
-            for rule in solution.policy
+            for rule in (solution.policy if isinstance(solution, Solution) else solution.rules())
         ]
     elif name == "risk":
         rows = [
             {"option": label, "total": total, "probability": p}
-            for label, strategy in (solution.options or {"": solution}).items()
+            for label, strategy in dict[str, Prospect](solution.options or {"": solution}).items()
             for total, p in strategy.risk_profile.items()
         ]
     elif name == "nodes":
@@ -251,7 +339,7 @@ def table(solution: Solution, result: Summary, name: str) -> Columns:
             {**node, "path": " → ".join(node["path"]), "choices": "; ".join(node["choices"])}
             for node in result["nodes"]
         ]
-    elif name == "strategies":
+    elif name == "strategies" and isinstance(solution, Solution):
         rows = [
             {"rank": rank, **_worth(strategy), "policy": " ".join(str(strategy.policy).split())}
             for rank, strategy in enumerate(solution.strategies(len(result["strategies"])), 1)

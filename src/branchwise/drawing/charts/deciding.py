@@ -9,8 +9,10 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
 from branchwise import decide
-from branchwise.decide import Problem, Solution
+from branchwise.decide.preparing import AnyProblem
+from branchwise.decide.prospects import Prospect
 from branchwise.decide.sensitivity import Span
+from branchwise.decide.solution import AnySolution
 from branchwise.decide.steps import figure
 from branchwise.decide.summaries import about, either
 from branchwise.decide.targets import Name
@@ -20,14 +22,17 @@ from branchwise.drawing.picture import as_solution
 from branchwise.errors import BranchwiseError, counted
 from branchwise.runtime.wording import amount
 
+Subject = AnyProblem | AnySolution
 _MOST_OPTIONS, _MOST_BARS, _MOST_SWITCHES_NAMED, _N_POINTS = 8, 15, 8, 201
 
 
-def risk_profile(problem: Problem | Solution) -> Chart:
+def risk_profile(problem: Subject) -> Chart:
     """Return the cumulative chance of each total, for each first choice (the best eight)."""
     solution = as_solution(problem)
+    if solution.has_cohorts:
+        raise BranchwiseError("A Markov model gives only a mean, so there is no risk profile.")
     is_cost = solution.problem.objective == "minimize"
-    options = solution.options or {"the best policy": solution}
+    options = dict[str, Prospect](solution.options or {"the best policy": solution})
     ranked = sorted(
         options, key=lambda label: options[label].certainty_equivalent, reverse=not is_cost
     )
@@ -60,7 +65,7 @@ def risk_profile(problem: Problem | Solution) -> Chart:
     return chart
 
 
-def tornado(problem: Problem | Solution, inputs: Sequence[Span] | None = None) -> Chart:
+def tornado(problem: Subject, inputs: Sequence[Span] | None = None) -> Chart:
     """Return the swing in value as each input goes over its range, widest first."""
     solution = as_solution(problem)
     every, base = decide.tornado(solution.problem, inputs), decide.solve(solution.problem)
@@ -101,7 +106,7 @@ def tornado(problem: Problem | Solution, inputs: Sequence[Span] | None = None) -
 
 
 def sweep(
-    problem: Problem | Solution, name: Name, low: float | None = None, high: float | None = None
+    problem: Subject, name: Name, low: float | None = None, high: float | None = None
 ) -> Chart:
     """Return each first choice's value along a range, and where the best policy changes."""
     problem = as_solution(problem).problem
@@ -131,7 +136,7 @@ def sweep(
     return chart
 
 
-def two_way(problem: Problem | Solution, first: Span, second: Span) -> Chart:
+def two_way(problem: Subject, first: Span, second: Span) -> Chart:
     """Return a map of the best first choice, as two inputs vary."""
     grid = decide.two_way(as_solution(problem).problem, first, second, n_points=2 * _N_POINTS - 1)
     if not grid.is_best:

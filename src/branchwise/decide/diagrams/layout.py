@@ -1,0 +1,147 @@
+"""A diagram's nodes as numbers, its agenda and its cliques; and its tables for a batch."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from branchwise.decide.batch import Batch
+from branchwise.decide.diagrams.cliques import Cliques, Nodes, widening
+from branchwise.decide.diagrams.compiling import DiagramForm
+from branchwise.decide.diagrams.relevance import agenda, members
+from branchwise.decide.expressions import Amount
+from branchwise.decide.form import uncertain
+from branchwise.decide.graph import TooLargeError
+from branchwise.decide.utility import Exponential, Linear
+from branchwise.decide.walking import post_order
+
+MOST_CELLS, MOST_AXES = 50_000_000, 50
+
+# An axis for each of some nodes, then one for candidate policies, then one for the batch. An axis
+# along which nothing changes may have length 1.
+Cells = NDArray[np.float64]
+
+
+class Layout:
+    def __init__(self, form: DiagramForm, is_drawn: bool = False) -> None:
+        """If the variables are drawn, what is seen can also matter by telling of them."""
+        self.form, tables = form, form.network.tables
+        # A decision that sees nothing is a constant, so the others may as well know it. It is then
+        # settled last, which gives the best value after each of its options.
+        blind = [name for name, seen in form.sees.items() if not seen][:1]
+        causes = [name for table in form.payoffs.values() for name in table.given]
+        self.names = list(
+            post_order([*blind, *form.sees, *causes], lambda n: form.sees.get(n, tables[n].given))
+        )
+        self.numbers = {name: number for number, name in enumerate(self.names)}
+        self.sizes = [len(tables[name].outcomes) for name in self.names]
+        self.first = 0 if blind else None
+        self.events = [name for name in self.names if name not in form.sees]
+        self.is_additive = isinstance(form.utility, Linear | Exponential)
+        givens = [table.given for table in form.payoffs.values()]
+        self.all_causes = self.scope(causes)
+        self.payoff_scopes = [*map(self.scope, givens)] if self.is_additive else [self.all_causes]
+        self.families: dict[int, Nodes] = {}  # For each decision: itself, then what it sees.
+        self.order, self.knot = self._plan(is_drawn)
+        scopes = [self.scope([name, *tables[name].given]) for name in self.events]
+        scopes += [*self.payoff_scopes, *self.families.values()]
+        self._check(max(map(self.n_combinations, scopes)), max(map(len, scopes)))
+        self.cliques = Cliques(self.sizes, scopes)
+        # The largest first, since what a decision sees is often part of what a later one does.
+        families = sorted(self.families.values(), key=len, reverse=True)
+        self.homes = {family[0]: self.cliques.close_home(family) for family in families}
+        self.n_cells = sum(self.cliques.n_cells)
+        self._check(self.n_cells, max(map(len, self.cliques.nodes)))
+
+    def scope(self, names: Iterable[str]) -> Nodes:
+        return tuple(sorted({self.numbers[name] for name in names}, reverse=True))
+
+    def shape(self, nodes: Nodes) -> list[int]:
+        return [self.sizes[node] for node in nodes]
+
+    def n_combinations(self, nodes: Nodes) -> int:
+        return math.prod(self.shape(nodes))
+
+    def _plan(self, is_drawn: bool) -> tuple[list[int], list[int]]:
+        form = self.form
+        givens = (form.sees.get(name, form.network.tables[name].given) for name in self.names)
+        parents = [sum(1 << self.numbers[name] for name in given) for given in givens]
+        parents += [sum(1 << node for node in scope) for scope in self.payoff_scopes]
+        decisions = [n for name in form.sees if (n := self.numbers[name]) != self.first]
+        for node in decisions if self.first is not None else ():
+            parents[node] |= 1
+        # Drawn variables are hidden causes, numbered before all the nodes.
+        hidden = list(self._hidden_causes()) if is_drawn else []
+        shift = len(hidden)
+        parents = [0] * shift + [mask << shift for mask in parents]
+        for cause, effects in enumerate(hidden):
+            for node in effects:
+                parents[node + shift] |= 1 << cause
+        sees, order, knot = agenda(
+            parents,
+            [node + shift for node in decisions],
+            (1 << len(parents)) - (1 << len(self.names) + shift),
+            isinstance(form.utility, Exponential),
+        )
+        for node in knot if self.first is not None else ():
+            sees[node] |= 1 << shift
+        self.families = {n - shift: (n - shift, *members(m >> shift)) for n, m in sees.items()}
+        if self.first is not None:
+            self.families[self.first] = (self.first,)
+        return [node - shift for node in order], [node - shift for node in knot]
+
+    def _hidden_causes(self) -> Iterator[set[int]]:
+        """Yield, for each distribution, the events and payoffs whose numbers depend on it."""
+        form, uses = self.form, list[tuple[int, frozenset[str]]]()
+        for name in self.events:
+            rows = form.network.tables[name].rows.values()
+            uses.append(
+                (self.numbers[name], frozenset().union(*(form.rows[r].names for r in rows)))
+            )
+        for place, table in enumerate(form.payoffs.values()):
+            names = frozenset().union(*(term.expression.names for term in table.terms))
+            uses.append((len(self.names) + place * self.is_additive, names))
+        for distribution in form.distributions.values():
+            drawn = uncertain(form.variables, distribution.names)
+            yield {node for node, names in uses if not names.isdisjoint(drawn)}
+
+    def _check(self, n_cells: int, n_axes: int) -> None:
+        if n_cells > MOST_CELLS or n_axes > MOST_AXES:
+            cause = (
+                "This utility needs all the payoffs' causes together; exponential utility does not."
+                if not self.is_additive
+                else "Let decisions see less, as with recall: limited, or give nodes fewer causes."
+            )
+            message = (
+                f"solving it needs more than the limit of {MOST_CELLS:,} combinations. {cause}"
+            )
+            raise TooLargeError(self.form.place.error(message).faults)
+
+    def odds(self, batch: Batch) -> Iterator[tuple[Nodes, Cells]]:
+        tables = self.form.network.tables
+        for name in self.events:
+            table = tables[name]
+            rows = product(*[tables[other].outcomes for other in table.given])
+            cells = [p for labels in rows for p in batch.odds(table.rows[labels])]
+            yield self._table([*table.given, name], cells, batch)
+
+    def gains(self, batch: Batch) -> Iterator[tuple[Nodes, Cells]]:
+        for given, terms in self.form.payoffs.values():
+            yield self._table(given, [batch.gain(term) for term in terms], batch)
+
+    def totals(self, batch: Batch) -> tuple[Nodes, Cells]:
+        """Return the sum of all the payoffs, as one table."""
+        tables = [cells[widening(scope, self.all_causes)] for scope, cells in self.gains(batch)]
+        return self.all_causes, sum(tables[1:], tables[0])
+
+    def _table(
+        self, names: Sequence[str], amounts: list[Amount], batch: Batch
+    ) -> tuple[Nodes, Cells]:
+        nodes = [self.numbers[name] for name in names]
+        if np.ndarray in map(type, amounts):
+            amounts = [np.broadcast_to(amount, batch.size) for amount in amounts]
+        cells = np.array(amounts).reshape(*[self.sizes[node] for node in nodes], 1, -1)
+        axes = sorted(range(len(nodes)), key=nodes.__getitem__, reverse=True)
+        return tuple([nodes[axis] for axis in axes]), cells.transpose(*axes, -2, -1)

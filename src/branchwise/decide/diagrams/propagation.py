@@ -1,0 +1,166 @@
+"""Eliminating variables along the cliques. A step is done again only if a policy behind it changes.
+
+What is passed is a probability and, given that, the value of the payoffs met so far.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from branchwise.decide.diagrams.cliques import Nodes, Widening, outside, widening
+from branchwise.decide.diagrams.layout import Cells, Layout
+from branchwise.decide.scales import Scale, UtilityScale
+
+Picks = NDArray[np.intp]  # An option for each combination of what a decision sees, as in `Cells`.
+_LEAST = 5e-324
+
+
+class Potential(NamedTuple):
+    p: Cells | None = None  # None is 1.
+    v: Cells | None = None  # None is 0. Two tables: the value, and the size of the sums behind it.
+
+    def times(self, other: "Potential") -> "Potential":
+        p = other.p if self.p is None else self.p if other.p is None else self.p * other.p
+        v = other.v if self.v is None else self.v if other.v is None else self.v + other.v
+        return Potential(p, v)
+
+    def widened(self, index: Widening) -> "Potential":
+        p, v = self
+        return Potential(None if p is None else p[index], None if v is None else v[(..., *index)])
+
+
+def eliminated(potential: Potential, axes: tuple[int, ...], scale: Scale) -> Potential:
+    p, v = potential
+    if not axes or p is None:
+        return potential
+    total = np.add.reduce(p, axes, keepdims=True)
+    if v is None:
+        return Potential(total.squeeze(axes))
+    odds = p / np.maximum(total, _LEAST)
+    mean = np.add.reduce(odds * v, axes)
+    if type(scale) is not Scale:
+        # What is impossible gets even odds, which keep NaN out of the sums and weigh nothing.
+        odds, values = np.broadcast_arrays(odds + (total == 0) * total.size / p.size, v[0])
+        rows = (np.moveaxis(x, axes, range(len(axes))) for x in (odds, values))
+        mean[0] = scale.average(*(list(x.reshape(-1, *mean.shape[1:])) for x in rows))
+    return Potential(total.squeeze(axes), mean)
+
+
+def one_hot(picks: Picks, n_options: int) -> Cells:
+    options = np.arange(n_options).reshape(-1, *[1] * picks.ndim)
+    return (options == picks).astype(np.float64)  # type: ignore[no-any-return]
+
+
+class Propagation:
+    def __init__(
+        self, layout: Layout, scale: Scale, picks: Mapping[int, Picks] | None = None
+    ) -> None:
+        """A decision that has no `picks` yet is made at random."""
+        self.layout, self.scale, self._cliques = layout, scale, layout.cliques
+        self.picks: dict[int, Picks] = {}
+        self.odds = self._by_clique((nodes, Potential(p)) for nodes, p in layout.odds(scale.batch))
+        values = self._by_clique((nodes, Potential(None, v)) for nodes, v in self._values())
+        self._fixed = list(map(Potential.times, self.odds, values))
+        self._policies: list[dict[int, Potential]] = [{} for _ in self._fixed]
+        self._messages: dict[tuple[int, int], Potential] = {}
+        self._widenings, self._at_random = dict[int, Widening](), dict[int, Potential]()
+        for node, family in layout.families.items():
+            home, n_options = layout.homes[node], layout.sizes[node]
+            nodes = self._cliques.nodes[home]
+            self._widenings[node] = widening(family, nodes)
+            shape = [n_options if other == node else 1 for other in nodes]
+            self._at_random[node] = Potential(np.full([*shape, 1, 1], 1 / n_options))
+            self._policies[home][node] = self._at_random[node]
+        for node, chosen in (picks or {}).items():
+            self.choose(node, chosen)
+
+    def _values(self) -> Iterable[tuple[Nodes, Cells]]:
+        if isinstance(self.scale, UtilityScale):
+            nodes, totals = self.layout.totals(self.scale.batch)
+            utilities = self.scale.of_total(totals)
+            return [(nodes, np.array([utilities, np.nan_to_num(np.abs(utilities), posinf=0.0)]))]
+        gains = self.layout.gains(self.scale.batch)
+        return ((nodes, np.array([cells, np.abs(cells)])) for nodes, cells in gains)
+
+    def _by_clique(self, tables: Iterable[tuple[Nodes, Potential]]) -> list[Potential]:
+        potentials = [Potential()] * len(self._cliques.nodes)
+        for nodes, table in tables:
+            home = self._cliques.home(nodes)
+            table = table.widened(widening(nodes, self._cliques.nodes[home]))
+            potentials[home] = potentials[home].times(table)
+        return potentials
+
+    def choose(self, decision: int, picks: Picks) -> None:
+        self.picks[decision] = picks
+        self.set_policy(decision, one_hot(picks, self.layout.sizes[decision]))
+
+    def set_policy(self, decision: int, odds: Cells) -> None:
+        """Give the odds of each option in each situation."""
+        home = self.layout.homes[decision]
+        self._policies[home][decision] = self.as_policy(decision, odds)
+        stale = [(home, -1)]
+        for clique, source in stale:  # It grows as it is read.
+            for other in self._cliques.neighbours[clique]:
+                if other != source and (clique, other) in self._messages:
+                    del self._messages[clique, other]
+                    stale.append((other, clique))
+
+    def as_policy(self, decision: int, odds: Cells) -> Potential:
+        return Potential(odds[self._widenings[decision]])
+
+    def own(
+        self, clique: int, at_random: Collection[int] = (), has_values: bool = True
+    ) -> Potential:
+        """Return the tables and policies of a clique, with some decisions made `at_random`."""
+        potential = (self._fixed if has_values else self.odds)[clique]
+        for node, policy in self._policies[clique].items():
+            potential = potential.times(self._at_random[node] if node in at_random else policy)
+        return potential
+
+    def prospects(self, decision: int) -> tuple[Cells, Cells]:
+        """Return the probability of each situation of a decision, and each option's value then."""
+        home = self.layout.homes[decision]
+        return self.for_family(decision, self._gathered(home, [decision]))
+
+    def for_family(self, decision: int, potential: Potential) -> tuple[Cells, Cells]:
+        nodes = self._cliques.nodes[self.layout.homes[decision]]
+        p, v = eliminated(potential, outside(nodes, self.layout.families[decision]), self.scale)
+        assert p is not None
+        assert v is not None
+        if v.shape[1:-2] != p.shape[:-2]:
+            v = np.broadcast_to(v, (2, *p.shape[:-2], *v.shape[-2:]))
+        return p[0] * len(p), v
+
+    def value(self, near: int | None = None) -> Cells:
+        """Return the value and its size, each by candidate and setting. `near` is a decision."""
+        clique = 0 if near is None else self.layout.homes[near]
+        axes = outside(self._cliques.nodes[clique], ())
+        v = eliminated(self._gathered(clique), axes, self.scale).v
+        assert v is not None
+        return v
+
+    def sent(self, potential: Potential, source: int, target: int) -> Potential:
+        summed, index = self._cliques.link(source, target)
+        return eliminated(potential, summed, self.scale).widened(index)
+
+    def _gathered(self, root: int, at_random: Collection[int] = ()) -> Potential:
+        neighbours, messages = self._cliques.neighbours, self._messages
+        lacking = [(other, root) for other in neighbours[root] if (other, root) not in messages]
+        for source, target in lacking:  # It grows as it is read.
+            lacking += [
+                (other, source)
+                for other in neighbours[source]
+                if other != target and (other, source) not in messages
+            ]
+        for source, target in reversed(lacking):
+            potential = self._with_messages(self.own(source), source, target)
+            messages[source, target] = self.sent(potential, source, target)
+        return self._with_messages(self.own(root, at_random), root, -1)
+
+    def _with_messages(self, potential: Potential, clique: int, but: int) -> Potential:
+        for other in self._cliques.neighbours[clique]:
+            if other != but:
+                potential = potential.times(self._messages[other, clique])
+        return potential

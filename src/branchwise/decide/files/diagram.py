@@ -1,0 +1,52 @@
+"""Reading an influence diagram from a file's keys."""
+
+from typing import Any
+
+from branchwise.decide.diagrams.written import DecisionNode, Diagram, PayoffNode
+from branchwise.decide.faults import REPORTED, Text
+from branchwise.decide.files import schema
+from branchwise.decide.files.declarations import DeclarationReader
+from branchwise.decide.files.document import Entries
+
+
+def is_diagram(document: Any) -> bool:
+    if not isinstance(document, Entries):
+        return False
+    keys = {key.lower(): value for key, value in document.items()}
+    if "kind" in keys:
+        return str(keys["kind"]).lower() == "diagram"
+    return "tree" not in keys and ("decisions" in keys or "payoffs" in keys)
+
+
+class DiagramReader(DeclarationReader):
+    def diagram(self, document: Entries) -> Diagram:
+        self.check_version(document)
+        fields = self.keys(document, schema.DIAGRAM_KEYS, self.file)
+        written, payoffs = (
+            self.mapping(fields.get(key), self.file.at(None, key))
+            for key in ("decisions", "payoffs")
+        )
+        decisions = {name: self._decision(name, given) for name, given in written.items()}
+        return Diagram(
+            decisions,
+            {name: self._payoff(name, given) for name, given in payoffs.items()},
+            **self.texts(fields, ["recall"], self.file),
+            **self.assumptions(fields, {name: node.options for name, node in decisions.items()}),
+        )
+
+    def _decision(self, name: Text, given: Any) -> DecisionNode:
+        place = self.file.at(name, f"decision {name!r}")
+        if isinstance(given, list):
+            return DecisionNode(self.names(given, place))
+        fields = self.keys(given, schema.DECISION_KEYS, place)
+        return DecisionNode(
+            *(self.names(fields.get(key, []), place) for key in ("options", "sees"))
+        )
+
+    def _payoff(self, name: Text, given: Any) -> PayoffNode:
+        place = self.file.at(name, f"payoff {name!r}")
+        if not isinstance(given, Entries):
+            return PayoffNode(self.text(given, place))
+        fields = self.has(self.keys(given, schema.PAYOFF_KEYS, place), ["payoff"], place)
+        causes = self.names(fields.get("given", []), place)
+        return PayoffNode(REPORTED) if REPORTED in causes else PayoffNode(fields["payoff"], causes)

@@ -1,0 +1,119 @@
+"""An influence diagram: its nodes, its arrows as written, and what each decision comes to."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from branchwise.decide import Diagram, DiagramSolution
+from branchwise.decide.diagrams.solution import PolicyTable
+from branchwise.decide.summaries import about
+from branchwise.decide.summaries.solving import proof
+from branchwise.drawing.decisions import verdict
+from branchwise.drawing.layers import Spot, in_layers
+from branchwise.drawing.lettering import Stack, height_of, wrap
+from branchwise.drawing.outline import Heading
+from branchwise.drawing.page import caption, framed
+from branchwise.drawing.palette import BLUE, GREEN, INK, MUTED, ORANGE, PAPER, tint
+from branchwise.drawing.scene import Block, Graph, Link, Path, Placed, Rect, Scene, Shape, Vertex
+
+Kind = Literal["square", "circle", "hexagon"]
+_COLOURS = {"square": BLUE, "circle": ORANGE, "hexagon": GREEN}
+_WIDTH, _ARROW, _POINT = 130, 8, 11
+
+
+def draw_diagram(
+    diagram: Diagram, solution: DiagramSolution | None, title: str | None
+) -> tuple[Scene, Graph]:
+    """With no `solution`, as when it is too large to solve, only the nodes and arrows are drawn."""
+    tables = solution.tables if solution else {}
+    nodes: list[tuple[Kind, str, str, Sequence[str]]] = [
+        *(("square", n, _choice(tables.get(n)), d.sees) for n, d in diagram.decisions.items()),
+        *(("circle", name, "", event.given) for name, event in diagram.events.items()),
+    ]
+    numbers = {name: number for number, (_, name, _, _) in enumerate(nodes)}
+    nodes += [("hexagon", name, "", payoff.given) for name, payoff in diagram.payoffs.items()]
+    arrows = [(numbers[cause], n) for n, (*_, causes) in enumerate(nodes) for cause in causes]
+    blocks = [_node(kind, name, aside) for kind, name, aside, _ in nodes]
+    spots, ways = in_layers(blocks, arrows)
+    arriving: dict[int, list[list[int]]] = {}
+    for way in sorted(ways, key=lambda way: spots[way[-2]].y):
+        arriving.setdefault(way[-1], []).append(way)
+    edges = []
+    for target, each in arriving.items():
+        room = min(9, blocks[target].bottom * 1.3 / len(each))
+        for place, way in enumerate(each):
+            landing = room * (place - (len(each) - 1) / 2)
+            ends = blocks[way[0]].right, _edge(nodes[target][0], blocks[target], landing)
+            edges += _arrow([spots[n] for n in way], *ends, landing, nodes[target][0] == "square")
+    vertices = [
+        Vertex([name, *[aside] * bool(aside)], kind, tint(_COLOURS[kind], 0.3))
+        for kind, name, aside, _ in nodes
+    ]
+    parts = [
+        Placed(spot.x, spot.y, block, "\n".join(vertex.lines))
+        for spot, block, vertex in zip(spots, blocks, vertices, strict=False)
+    ]
+    parts += [Placed(x, y, Block((), 0, -4, 0, 4)) for x, y, _ in spots[len(nodes) :]]
+    heading = _heading(diagram, solution, title)
+    graph = Graph(vertices, [Link(*arrow) for arrow in arrows], "LR", caption(heading), True)
+    return framed(edges, parts, heading), graph
+
+
+def _choice(table: PolicyTable | None) -> str:
+    if table is None:
+        return ""
+    return f"by {', '.join(table.given)}" if table.given else f"choose {table.rows[0].choice}"
+
+
+def _heading(diagram: Diagram, solution: DiagramSolution | None, title: str | None) -> Heading:
+    kinds: dict[Kind, str] = {"square": "decision", "circle": "chance", "hexagon": "payoff"}
+    key = [(Block([_shape(k, 8, 6, 3)], -8, -6, 8, 6), word) for k, word in kinds.items()]
+    for is_seen, words in ((False, "bears on"), (True, "is seen by")):
+        sample = _arrow([Spot(-12, 0, 0), Spot(12, 0, 0)], 0, 0, 0, is_seen)
+        key.append((Block(sample, -12, -6, 12, 6), words))
+    title = (diagram.title or "Influence diagram") if title is None else title
+    if solution is None:
+        return Heading(title, "", key, ["It is too large to solve."])
+    note = f"Solved {proof(solution.recall, solution.is_proved_best)}."
+    if solution.recall == "full" and len(diagram.decisions) > 1:
+        note += " A decision also knows all that earlier ones saw and chose."
+    return Heading(title, verdict(solution, about(diagram)["measure"]), key, [note])
+
+
+def _shape(kind: Kind, half_width: float, half_height: float, point: float = _POINT) -> Shape:
+    colour, x, y = _COLOURS[kind], half_width, half_height
+    if kind == "hexagon":
+        flat = x - point
+        corners = [(-x, 0), (-flat, -y), (flat, -y), (x, 0), (flat, y), (-flat, y), (-x, 0)]
+        return Path(corners, colour, 1.6, tint(colour, 0.2))
+    rounding = y if kind == "circle" else 1.5
+    return Rect(-x, -y, 2 * x, 2 * y, tint(colour, 0.2), colour, rounding, 1.6)
+
+
+def _node(kind: Kind, name: str, aside: str) -> Block:
+    lines, small = wrap(name, 12.5, _WIDTH, True), wrap(aside, 11, _WIDTH, most=2)
+    height = height_of(lines, 12.5) + height_of(small, 11)
+    words = Stack(-height / 2).write(lines, 12.5, INK, True).write(small, 11, MUTED)
+    y = max(height / 2 + 8, 18)
+    x = max(words.width / 2, 10) + {"square": 11, "circle": 0.8 * y, "hexagon": 19}[kind]
+    return Block([_shape(kind, x, y), *words.shapes], -x, -y, x, y)
+
+
+def _edge(kind: Kind, block: Block, y: float) -> float:
+    """Return how far from its centre a node's outline is, at this height."""
+    half = block.bottom
+    insets = {"circle": half - (half**2 - y**2) ** 0.5, "hexagon": _POINT * abs(y) / half}
+    return float(block.right - insets.get(kind, 0))
+
+
+def _arrow(way: list[Spot], start: float, end: float, landing: float, is_seen: bool) -> list[Path]:
+    """Run level across each column, and bend only in the gaps between them."""
+    first, last = way[0], way[-1]._replace(y=way[-1].y + landing)
+    x, y, tip = first.x + first.half_width, first.y, last.x - end - 1
+    steps: list[tuple[float, ...]] = [(first.x + start, y), (x, y)]
+    for spot in [*way[1:-1], last]:
+        near = spot.x - spot.half_width - (_ARROW + 2) * (spot is last)
+        steps.append(((x + near) / 2, y, (x + near) / 2, spot.y, near, spot.y))
+        x, y = tip - _ARROW if spot is last else spot.x + spot.half_width, spot.y
+        steps.append((x, y))
+    colour, head = BLUE if is_seen else MUTED, [(tip, y), (x, y - 3.5), (x, y + 3.5), (tip, y)]
+    return [Path(steps, colour, 1.3), Path(head, colour, 1.1, PAPER if is_seen else colour)]
