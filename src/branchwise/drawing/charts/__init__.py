@@ -16,11 +16,15 @@ if TYPE_CHECKING:
     from branchwise.drawing.charts.scoring import gains as gains
     from branchwise.drawing.charts.scoring import roc as roc
     from branchwise.drawing.charts.structure import score_by_size as score_by_size
+    from branchwise.drawing.charts.valuing import acceptability as acceptability
+    from branchwise.drawing.charts.valuing import cohort as cohort
+    from branchwise.drawing.charts.valuing import plane as plane
 
 _MODULE_OF = {
     **dict.fromkeys(("risk_profile", "tornado", "sweep", "two_way"), "deciding"),
     **dict.fromkeys(("confusion", "roc", "gains"), "scoring"),
     **dict.fromkeys(("importance", "partial_dependence", "shap"), "effects"),
+    **dict.fromkeys(("plane", "acceptability", "cohort"), "valuing"),
     "score_by_size": "structure",
     "partition": "regions",
 }
