@@ -245,6 +245,13 @@ def test_the_deepest_file_allowed_is_solved():
     assert solve(loads(dumps(loads(text)))).value == 1
 
 
+def worked(problem):
+    solution = solve(problem)
+    if isinstance(problem, decide.Diagram):
+        return solution.value, solution.tables
+    return solution.steps()
+
+
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_examples_fit_the_schema_and_survive_saving_and_pickling(name):
     problem = load(f"example:{name}")
@@ -252,7 +259,7 @@ def test_examples_fit_the_schema_and_survive_saving_and_pickling(name):
         jsonschema.validate(YAML(typ="base", pure=True).load(text), decide.json_schema())
     for copy in (loads(dumps(problem)), pickle.loads(pickle.dumps(problem))):
         assert dumps(copy) == dumps(problem)
-        assert solve(copy).steps() == solve(problem).steps()
+        assert worked(copy) == worked(problem)
 
 
 def test_the_published_schema_is_current_and_catches_slips():

@@ -14,7 +14,7 @@ from branchwise.decide.batch import LARGEST_PAYOFF, Batch
 from branchwise.decide.expressions import Amount
 from branchwise.decide.form import Row, Term, uncertain
 
-MOST_CYCLES = 20_000
+MOST_CYCLES, MOST_STEPS = 20_000, 10_000_000
 CYCLE, TIME = "cycle", "time"
 # The weights of the counts at the start and end of a cycle. Simpson's swap in an even one.
 COUNTS = {
@@ -137,6 +137,9 @@ class _Follower:
             self._setting(run.chain.n_cycles, lambda n: n % 2 == 0, needs)
         self._length = self._setting(run.chain.length, lambda t: t > 0, "a length is above 0")
         self._cycles = range(1, math.ceil(np.max(self._n_cycles) - 1e-9) + 1)
+        if len(self._cycles) * sum(len(moves.targets) for moves in run.chain.moves) > MOST_STEPS:
+            message = f"its moves times its cycles are past the limit of {MOST_STEPS:,}."
+            raise run.chain.n_cycles.place.error(message)
         self._stride = max(1, _CELLS_AT_ONCE // batch.size)
         # All that varies moves through the cycles in step, so one stretch of them is enough.
         self._stretch = lru_cache(maxsize=2)(self._cycles_from)

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from branchwise.drawing.charts.style import Chart
 
 MOST_PATHS, _MOST_RULES, _MOST_SWEEPS, _N_DRAWS = 2_000, 200, 2, 2_000
+# A sweep solves a diagram some thousand times, and a map a hundred times more.
+_MOST_WORK_SWEPT, _MOST_WORK_MAPPED = 20_000, 1_000
 
 
 def problem_report(solution: AnySolution, title: str | None) -> Report:
@@ -115,9 +117,10 @@ def _charts(solution: AnySolution) -> Iterator[Callable[[], "Chart"]]:
     yield partial(charts.tornado, solution)
     # Where few variables have a range, the first odds are the assumption to doubt.
     inputs += islice(_first_odds(solution), 1)
-    for name in inputs[:_MOST_SWEEPS]:
+    work = 0 if isinstance(solution, Solution) else solution.work
+    for name in inputs[: _MOST_SWEEPS * (work <= _MOST_WORK_SWEPT)]:
         yield partial(charts.sweep, solution, name)
-    if len(inputs) > 1:
+    if len(inputs) > 1 and work <= _MOST_WORK_MAPPED:
         yield partial(charts.two_way, solution, *inputs[:2])
 
 

@@ -45,32 +45,33 @@ class _Candidates(NamedTuple):
         return _Candidates(Potential(p, v), self.decisions, self.policies[:, places])
 
 
-def untie(propagation: Propagation, judge: Judge) -> bool:
-    """Give each decision of the knot its policy, and return whether those are proved best."""
-    layout, is_proved = propagation.layout, True
+def untie(propagation: Propagation, judge: Judge) -> tuple[bool, int]:
+    """Give each member its policy. Return whether those are proved best, and the work it took."""
+    layout, is_proved, work = propagation.layout, True, 0
     found = []
     # The first decision is the last axis of what each member sees. Each option is a search apart.
     for option in [None] if layout.first is None else range(layout.sizes[layout.first]):
         if layout.first is not None:
             propagation.choose(layout.first, np.full((1, 1), option))
         try:
-            found.append(_Search(propagation, judge).best())
+            found.append((search := _Search(propagation, judge)).best())
+            work += search.work
         except _TooManyError:
             found.append(_improved(propagation, judge))
-            is_proved = False
+            is_proved, work = False, work + MOST_WORK
     for node in layout.knot:
         picks = found[0][node]
         if layout.first is not None:
             parts = np.broadcast_arrays(*(each[node] for each in found))
             picks = np.stack([x[..., o % x.shape[-3], :, :] for o, x in enumerate(parts)], axis=-3)
         propagation.choose(node, picks)
-    return is_proved
+    return is_proved, work
 
 
 class _Search:
     def __init__(self, propagation: Propagation, judge: Judge) -> None:
         self._propagation, self._judge, layout = propagation, judge, propagation.layout
-        self._layout, self._work = layout, 0
+        self._layout, self.work = layout, 0
         self._shapes = {node: layout.shape(layout.families[node][1:]) for node in layout.knot}
         for shape in self._shapes.values() if layout.first is not None else ():
             shape[-1] = 1
@@ -131,8 +132,8 @@ class _Search:
         """Return each of some candidates with each of some others."""
         n_a, n_b = a.policies.shape[1], b.policies.shape[1]
         n_cells = n_a * n_b * self._layout.cliques.n_cells[clique]
-        self._work += n_cells
-        if self._work > MOST_WORK or n_cells * self._judge.scale.batch.size > _MOST_AT_ONCE:
+        self.work += n_cells
+        if self.work > MOST_WORK or n_cells * self._judge.scale.batch.size > _MOST_AT_ONCE:
             raise _TooManyError
         if a.decisions and b.decisions:
             left, right = np.divmod(np.arange(n_a * n_b), n_b)

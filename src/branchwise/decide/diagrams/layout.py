@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from itertools import product
+from operator import or_
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +14,6 @@ from branchwise.decide.diagrams.cliques import Cliques, Nodes, widening
 from branchwise.decide.diagrams.compiling import DiagramForm
 from branchwise.decide.diagrams.relevance import agenda, members
 from branchwise.decide.expressions import Amount
-from branchwise.decide.form import uncertain
 from branchwise.decide.graph import TooLargeError
 from branchwise.decide.utility import Exponential, Linear
 from branchwise.decide.walking import post_order
@@ -73,12 +74,9 @@ class Layout:
         for node in decisions if self.first is not None else ():
             parents[node] |= 1
         # Drawn variables are hidden causes, numbered before all the nodes.
-        hidden = list(self._hidden_causes()) if is_drawn else []
-        shift = len(hidden)
-        parents = [0] * shift + [mask << shift for mask in parents]
-        for cause, effects in enumerate(hidden):
-            for node in effects:
-                parents[node + shift] |= 1 << cause
+        hidden = self._hidden_causes() if is_drawn else {}
+        shift = len(form.distributions) * is_drawn
+        parents = [0] * shift + [mask << shift | hidden.get(n, 0) for n, mask in enumerate(parents)]
         sees, order, knot = agenda(
             parents,
             [node + shift for node in decisions],
@@ -92,20 +90,26 @@ class Layout:
             self.families[self.first] = (self.first,)
         return [node - shift for node in order], [node - shift for node in knot]
 
-    def _hidden_causes(self) -> Iterator[set[int]]:
-        """Yield, for each distribution, the events and payoffs whose numbers depend on it."""
-        form, uses = self.form, list[tuple[int, frozenset[str]]]()
+    def _hidden_causes(self) -> dict[int, int]:
+        """Return, for each event and payoff, the set of distributions that its numbers use."""
+        form, causes = self.form, dict[int, int]()
+        masks = {
+            name: 1 << n for n, d in enumerate(form.distributions.values()) for name in d.names
+        }
+
+        def used(names: Iterable[str]) -> int:
+            return reduce(or_, map(masks.__getitem__, names), 0)
+
+        for name, term in form.variables.items():
+            masks.setdefault(name, used(term.expression.names))
         for name in self.events:
             rows = form.network.tables[name].rows.values()
-            uses.append(
-                (self.numbers[name], frozenset().union(*(form.rows[r].names for r in rows)))
-            )
+            causes[self.numbers[name]] = used(n for row in rows for n in form.rows[row].names)
         for place, table in enumerate(form.payoffs.values()):
-            names = frozenset().union(*(term.expression.names for term in table.terms))
-            uses.append((len(self.names) + place * self.is_additive, names))
-        for distribution in form.distributions.values():
-            drawn = uncertain(form.variables, distribution.names)
-            yield {node for node, names in uses if not names.isdisjoint(drawn)}
+            node = len(self.names) + place * self.is_additive
+            names = (name for term in table.terms for name in term.expression.names)
+            causes[node] = causes.get(node, 0) | used(names)
+        return causes
 
     def _check(self, n_cells: int, n_axes: int) -> None:
         if n_cells > MOST_CELLS or n_axes > MOST_AXES:

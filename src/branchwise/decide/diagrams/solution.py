@@ -124,6 +124,7 @@ class DiagramSolution(DiagramStrategy, Answer):
         super().__init__(optimum)
         layout, form = optimum.layout, optimum.layout.form
         self.problem, self.is_proved_best = problem, optimum.is_proved
+        self.work = optimum.work  # About how many numbers solving it handled.
         self.recall = "full" if form.has_full_recall else "limited"
         table = None if layout.first is None else form.network.tables[layout.names[layout.first]]
         self._labels = [*map(str, table.outcomes)] if table else []

@@ -96,7 +96,8 @@ class DiagramOptimum(Best):
                 self.scale.check(propagation.value()[0])
             for node in layout.order:
                 propagation.choose(node, self.judge.picks(*propagation.prospects(node)))
-            self.is_proved = not layout.knot or untie(propagation, self.judge)
+            self.is_proved, work = untie(propagation, self.judge) if layout.knot else (True, 0)
+            self.work = layout.n_cells + work
             if layout.first is None:
                 last = next(reversed(layout.knot or layout.order), None)
                 self.value, size = map(_amount, propagation.value(last))
