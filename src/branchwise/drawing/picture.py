@@ -12,9 +12,9 @@ from branchwise.decide.preparing import AnyProblem
 from branchwise.decide.solution import AnySolution
 from branchwise.drawing.causes import draw_causes
 from branchwise.drawing.decisions import DecisionOutline
-from branchwise.drawing.diagrams import draw_diagram
 from branchwise.drawing.folding import fold
 from branchwise.drawing.formats import graphs, svg
+from branchwise.drawing.influence import draw_influence
 from branchwise.drawing.outline import Outline
 from branchwise.drawing.page import draw
 from branchwise.drawing.scene import Graph, Scene
@@ -110,11 +110,17 @@ def plot(
             "a diagram", objectives=objectives or None, max_leaves=max_leaves, max_depth=max_depth
         )
         if isinstance(subject, DiagramSolution):
-            return Picture(*draw_diagram(subject.problem, subject, title))
+            return Picture(*draw_influence(subject.problem, subject, title))
         try:
-            return Picture(*draw_diagram(subject, solve(subject), title))
+            return Picture(*draw_influence(subject, solve(subject), title))
         except TooLargeError:
-            return Picture(*draw_diagram(subject, None, title))
+            return Picture(*draw_influence(subject, None, title))
+    if type(subject).__module__ == "branchwise.logic.diagrams":  # Which only then is loaded.
+        from branchwise.drawing.junctions import draw_diagram
+
+        _refuse("a diagram", row=row, tree=tree, max_leaves=max_leaves, max_depth=max_depth)
+        _refuse("a diagram", policy_only=policy_only or None, objectives=objectives or None)
+        return Picture(*draw_diagram(subject, title))  # type: ignore[arg-type]
     outline: Outline
     if isinstance(subject, Problem | Solution):
         _refuse("a decision problem", row=row, tree=tree, objectives=objectives or None)

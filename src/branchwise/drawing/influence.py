@@ -7,8 +7,8 @@ from branchwise.decide import Diagram, DiagramSolution
 from branchwise.decide.diagrams.solution import PolicyTable
 from branchwise.decide.summaries import about
 from branchwise.decide.summaries.solving import proof
+from branchwise.drawing.columns import Spot, in_columns
 from branchwise.drawing.decisions import verdict
-from branchwise.drawing.layers import Spot, in_layers
 from branchwise.drawing.lettering import Stack, height_of, wrap
 from branchwise.drawing.outline import Heading
 from branchwise.drawing.page import caption, framed
@@ -20,7 +20,7 @@ _COLOURS = {"square": BLUE, "circle": ORANGE, "hexagon": GREEN}
 _WIDTH, _ARROW, _POINT = 130, 8, 11
 
 
-def draw_diagram(
+def draw_influence(
     diagram: Diagram, solution: DiagramSolution | None, title: str | None
 ) -> tuple[Scene, Graph]:
     """With no `solution`, as when it is too large to solve, only the nodes and arrows are drawn."""
@@ -33,7 +33,7 @@ def draw_diagram(
     nodes += [("hexagon", name, "", payoff.given) for name, payoff in diagram.payoffs.items()]
     arrows = [(numbers[cause], n) for n, (*_, causes) in enumerate(nodes) for cause in causes]
     blocks = [_node(kind, name, aside) for kind, name, aside, _ in nodes]
-    spots, ways = in_layers(blocks, arrows)
+    spots, ways = in_columns(blocks, arrows)
     arriving: dict[int, list[list[int]]] = {}
     for way in sorted(ways, key=lambda way: spots[way[-2]].y):
         arriving.setdefault(way[-1], []).append(way)
