@@ -194,6 +194,12 @@ def test_hundreds_of_columns_in_extreme_units_do_not_overflow():
         assert scaled == pytest.approx(plain - 400 * np.log(scale), abs=1e-6)
 
 
+def test_evenly_spaced_values_are_not_peeled_without_end():
+    X = np.arange(3000.0).repeat(np.tile([5, 9], 1500))[:, None]
+    assert bw.DensityTree(prune=None).fit(X).get_depth() == 500
+    assert bw.DensityTree(prune=None, max_depth=600).fit(X).get_depth() == 600
+
+
 def test_odd_columns():
     table = mixed_table(0)
     expected = bw.DensityTree().fit(table).score_samples(table)

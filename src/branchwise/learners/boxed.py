@@ -12,6 +12,8 @@ from branchwise.learners.cart import FEWEST_ROWS_TO_PRUNE
 from branchwise.learners.folds import Sampling
 
 MOST_LABELS = 50_000  # Each node that waits to be divided keeps a flag for every one.
+# Unless it is set. A density can peel evenly spaced values off one by one, in quadratic time.
+MOST_DEPTH = 500
 
 
 class Boxed(SingleTree):
@@ -42,7 +44,7 @@ class Boxed(SingleTree):
             round(dataset.total_weight(dataset.members) / one_row),
         )
         return Limits(
-            NO_LIMIT if depth is None else min(depth, NO_LIMIT),
+            MOST_DEPTH if depth is None else min(depth, NO_LIMIT),
             min(n_leaves, NO_LIMIT),
             n_leaves < NO_LIMIT,
             n_least * one_row * (1 - 1e-9),
