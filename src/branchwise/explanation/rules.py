@@ -6,7 +6,7 @@ import numpy as np
 
 from branchwise.data.schema import Schema
 from branchwise.errors import counted
-from branchwise.explanation.answers import Answers
+from branchwise.explanation.answers import Answers, aside
 from branchwise.explanation.combining import (
     Which,
     chosen_trees,
@@ -48,7 +48,7 @@ def rules(model: object, *, tree: Which = None) -> str:
             if model.combination != "rules" or own.weight[leaf]:
                 answer = " ".join(answers.equation(leaf))
                 when = f"IF {tests} THEN" if tests else "ALWAYS"
-                lines.append(f"{when} {verb} {answer}  [{answers.evidence(leaf)}]")
+                lines.append(f"{when} {verb} {answer}{aside(answers.evidence(leaf))}")
         if most and own.n_leaves > most:
             lines.append(f"… {counted(own.n_leaves - most, 'smaller rule')}")
         lines += answers.sets
@@ -75,7 +75,7 @@ def leaf_conditions(
 
     With `most`, yield only so many of the heaviest, in order of weight.
     """
-    visits = walk(tree, schema)
+    visits = walk(tree, schema, fallbacks=False)
     if most is not None:
         leaves = np.flatnonzero(tree.is_leaf)
         heaviest = leaves[np.argsort(-tree.weight[leaves], kind="stable")[:most]]

@@ -14,6 +14,7 @@ from branchwise.model.tree import LEAF, Splits, Tree, starts_of
 from branchwise.runtime.arrays import Floats
 
 MOST_VALUES = 100_000_000
+LEAST_WEIGHT = 1e-300  # In a tree with no rows, a leaf of no weight is a fallback.
 
 
 class Split(NamedTuple):
