@@ -1,15 +1,18 @@
 import math
 import signal
-import warnings
 from functools import cache
-from itertools import combinations
+from itertools import combinations, count
 
 import numpy as np
 import polars as pl
 import pytest
-from sklearn.datasets import load_breast_cancer, load_iris, load_wine
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine, make_classification
+from sklearn.utils.estimator_checks import check_estimator
 
 import branchwise as bw
+from branchwise.errors import repeating
+from branchwise.growth.optimal import clock, search, solver
+from branchwise.runtime.progress import Progress, reporting_to
 
 pytestmark = pytest.mark.filterwarnings("ignore:The tree is a single leaf")
 
@@ -90,7 +93,10 @@ def objective(tree, X, y, weights=None):
 
 
 @pytest.mark.parametrize("seed", range(180))
-def test_equals_brute_force(seed):
+@pytest.mark.parametrize("is_shared_out", [False, True])
+def test_equals_brute_force(seed, is_shared_out, monkeypatch):
+    if is_shared_out:  # As a larger table would be, and with no good tree to start from.
+        monkeypatch.setattr(search.Search, "_look_ahead", lambda *_: None)
     tree, X, y, weights = random_case(seed)
     tree.fit(X, y, weights)
     best = pytest.approx(brute_force(tree, X, y, weights), abs=1e-10)
@@ -110,3 +116,200 @@ def test_gives_the_errors_that_contree_proves(load, errors):
     trees = [bw.OptimalTreeClassifier(max_depth=depth).fit(X, y) for depth in (1, 2, 3)]
     assert [(tree.predict(X) != y).sum() for tree in trees] == errors
     assert all(tree.proved_optimal_ for tree in trees)
+
+
+def noisy(n_rows, n_columns, n_classes=2):
+    return make_classification(
+        n_rows, n_columns, n_informative=4, n_redundant=0, n_classes=n_classes, random_state=1
+    )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_deep_trees_of_yes_or_no_columns_equal_brute_force(seed):
+    """Here many paths lead to the same rows, which the search remembers."""
+    random = np.random.default_rng(seed)
+    X, y = pl.DataFrame(random.integers(0, 2, (90, 6))), random.integers(0, 2 + seed % 2, 90)
+    tree = bw.OptimalTreeClassifier(max_depth=4 + seed // 2, max_leaf_nodes=[None, 7, 11][seed % 3])
+    assert objective(tree.fit(X, y), X, y) == pytest.approx(brute_force(tree, X, y, None))
+    assert tree.proved_optimal_
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("scale", [1000, 1e-9, 1e9])
+def test_the_scale_of_the_weights_does_not_matter(n_classes, scale):
+    X, y = noisy(200, 5, n_classes)
+    plain = bw.OptimalTreeClassifier().fit(X, y)
+    scaled = bw.OptimalTreeClassifier().fit(X, y, np.full(len(y), scale))
+    assert scaled.objective_ == pytest.approx(plain.objective_)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-90, 0), (1e90, 0), (1, 1e9)])
+def test_the_units_of_the_target_do_not_matter(scale, offset):
+    X, y = noisy(100, 4)[0], np.random.default_rng(0).normal(size=100)
+    plain = bw.OptimalTreeRegressor().fit(X, y)
+    scaled = bw.OptimalTreeRegressor().fit(X, y * scale + offset)
+    assert scaled.proved_optimal_
+    assert scaled.objective_ / scale**2 == pytest.approx(plain.objective_)
+
+
+@pytest.mark.parametrize("kind", [bw.OptimalTreeClassifier, bw.OptimalTreeRegressor])
+@pytest.mark.filterwarnings("ignore")
+def test_is_a_scikit_learn_estimator(kind):
+    check_estimator(kind(max_depth=2))
+
+
+@pytest.mark.parametrize(("depth", "n_leaves"), [(3, None), (4, None), (4, 7)])
+@pytest.mark.parametrize("kind", [bw.OptimalTreeClassifier, bw.OptimalTreeRegressor])
+def test_threads_change_nothing(kind, depth, n_leaves, monkeypatch):
+    monkeypatch.setattr("branchwise.runtime.threads._CELLS_PER_THREAD", 100)
+    X, y = noisy(150, 5)
+    trees = [
+        kind(max_depth=depth, max_leaf_nodes=n_leaves, n_jobs=n_jobs).fit(X.round(), y)
+        for n_jobs in (1, 2, 5)
+    ]
+    assert len({bw.text(tree) for tree in trees}) == 1
+    assert all(tree.proved_optimal_ for tree in trees)
+
+
+def test_a_search_stopped_at_any_point_gives_a_true_bound(monkeypatch):
+    X, y = noisy(600, 8)
+    best = bw.OptimalTreeClassifier().fit(X, y).objective_
+    greedy = 1 - bw.CARTClassifier(max_depth=3, prune=None).fit(X, y).score(X, y)
+    outcomes = []
+    for seconds in (0, 3, 10, 20, 30, 40, 60, 80, 100):
+        # A second passes whenever the search looks at the clock.
+        monkeypatch.setattr(clock, "perf_counter", count().__next__)
+        with pytest.warns(bw.BranchwiseWarning, match="not proved best.*time_limit"):
+            tree = bw.OptimalTreeClassifier(time_limit=seconds, n_jobs=1).fit(X, y)
+        assert not tree.proved_optimal_
+        assert objective(tree, X, y) == pytest.approx(tree.objective_)
+        assert tree.lower_bound_ <= best <= tree.objective_ <= greedy + 1e-12
+        outcomes.append((tree.lower_bound_, tree.objective_))
+    assert outcomes[-1][0] > 0.7 * best
+    assert outcomes[-1][1] < greedy
+
+
+@pytest.fixture
+def ctrl_c():
+    """Press Ctrl-C as the search first reports its progress."""
+    before, pressed = signal.signal(signal.SIGINT, signal.default_int_handler), []
+
+    def press(*_):
+        if signal.getsignal(signal.SIGINT) is not signal.default_int_handler and not pressed:
+            pressed.append(True)
+            signal.raise_signal(signal.SIGINT)
+
+    with reporting_to(Progress(press)):
+        yield
+    assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+
+
+@pytest.mark.usefixtures("ctrl_c")
+def test_ctrl_c_gives_the_best_tree_so_far():
+    X, y = noisy(2000, 10)
+    with pytest.warns(bw.BranchwiseWarning, match="not proved best.*interrupted"):
+        tree = bw.OptimalTreeClassifier(max_depth=5, n_jobs=2).fit(X, y)
+    assert not tree.proved_optimal_
+    assert tree.lower_bound_ < tree.objective_ == pytest.approx(objective(tree, X, y))
+
+
+@pytest.mark.usefixtures("ctrl_c")
+def test_ctrl_c_in_a_fold_stops_the_scoring():
+    with repeating(), pytest.raises(KeyboardInterrupt):
+        bw.OptimalTreeClassifier(max_depth=5).fit(*noisy(2000, 10))
+
+
+def test_a_large_table_is_first_searched_by_a_sample(monkeypatch):
+    X, y = noisy(900, 6)
+    best = bw.OptimalTreeClassifier().fit(X, y).objective_
+    monkeypatch.setattr(search, "_SAMPLE_ROWS", 20)
+    tree = bw.OptimalTreeClassifier().fit(X, y)
+    assert tree.proved_optimal_
+    assert objective(tree, X, y) == pytest.approx(best)
+
+
+@pytest.mark.parametrize("limit", ["rows", "queue"])
+def test_too_little_memory_gives_a_true_bound_and_no_proof(limit, monkeypatch):
+    X, y = noisy(900, 6)
+    best = bw.OptimalTreeClassifier().fit(X, y).objective_
+    if limit == "rows":
+        monkeypatch.setattr(search, "stack_bytes", lambda *_: (search.MOST_BYTES // 1000, 0))
+    else:
+        monkeypatch.setattr(solver, "_MOST_SPANS", 4)
+    with pytest.warns(bw.BranchwiseWarning, match="not proved best.*2 GB of memory"):
+        tree = bw.OptimalTreeClassifier().fit(X, y)
+    assert tree.lower_bound_ < best <= objective(tree, X, y) == pytest.approx(tree.objective_)
+
+
+def test_many_categories_are_put_in_order_and_prove_only_a_stump():
+    random = np.random.default_rng(0)
+    codes = random.integers(0, 13, 300)
+    X = pl.DataFrame({"shop": [f"s{code}" for code in codes], "size": random.random(300)})
+    y = (random.random(300) < random.random(13)[codes]).astype(int)
+    stump = bw.OptimalTreeClassifier(max_depth=1).fit(X, y)
+    assert stump.proved_optimal_
+    assert objective(stump, X, y) == pytest.approx(brute_force(stump, X, y, None))
+    with pytest.warns(bw.BranchwiseWarning, match="'shop' are more than 12"):
+        tree = bw.OptimalTreeClassifier(max_depth=2).fit(X, y)
+    assert not tree.proved_optimal_
+    assert tree.lower_bound_ < tree.objective_ <= stump.objective_
+
+
+def test_a_column_of_many_thin_categories_is_left_out():
+    X, y = noisy(200, 4)
+    table = pl.DataFrame(X).with_columns(ticket=pl.Series([f"t{n // 2}" for n in range(200)]))
+    with pytest.warns(bw.BranchwiseWarning, match="'ticket' is left out"):
+        tree = bw.OptimalTreeClassifier().fit(table, y)
+    assert tree.objective_ == bw.OptimalTreeClassifier().fit(X, y).objective_
+
+
+def test_costs_steer_the_search_and_leave_the_probabilities_alone():
+    X, y = noisy(40, 4)
+    X, by_row = pl.DataFrame(X), np.where(y == 1, 5, 1)
+    tree = bw.OptimalTreeClassifier(max_depth=2, costs={1: {0: 5}}).fit(X, y)
+    least = pytest.approx(brute_force(tree, X, y, by_row) * by_row.mean())
+    assert tree.objective_ == least
+    assert np.mean(by_row * (tree.predict(X) != y)) == least
+    assert tree.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean())
+    with pytest.raises(bw.BranchwiseError, match="same positive amount"):
+        tree.fit(*noisy(40, 4, 3))
+
+
+def test_odd_tables():
+    one_class = bw.OptimalTreeClassifier().fit([[1], [2]], ["a", "a"])
+    constant = bw.OptimalTreeRegressor().fit([[1, np.nan], [1, np.nan]], [1, 3])
+    dear = bw.OptimalTreeClassifier(leaf_penalty=1e30).fit([[1], [2]], ["a", "b"])
+    no_depth = bw.OptimalTreeRegressor(max_depth=0).fit([[1], [2]], [1, 3])
+    for tree, cost in ((one_class, 0), (constant, 1), (dear, 1e30), (no_depth, 1)):
+        assert (tree.get_n_leaves(), tree.proved_optimal_, tree.lower_bound_) == (1, True, cost)
+    X, y = [[-np.inf], [0], [np.inf], [np.nan]], [0, 1, 2, 3]
+    assert bw.OptimalTreeClassifier(max_depth=None).fit(X, y).predict(X).tolist() == y
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"max_depth": 21},
+        {"max_leaf_nodes": 0},
+        {"leaf_penalty": -1},
+        {"leaf_penalty": math.inf},
+        {"time_limit": "soon"},
+    ],
+)
+def test_refuses_bad_settings(setting):
+    with pytest.raises(bw.BranchwiseError, match=next(iter(setting))):
+        bw.OptimalTreeClassifier(**setting).fit([[1], [2]], [0, 1])
+
+
+def test_has_no_steps():
+    with pytest.raises(bw.BranchwiseError, match="no steps"):
+        bw.steps(bw.OptimalTreeClassifier(), [[1], [2]], [0, 1])
+
+
+def test_the_command_line_and_the_saved_model_give_the_verdict(cli):
+    fit = ("fit", "example:penguins", "--target", "species", "--method", "optimal", "--folds", 2)
+    assert "(proved best: training error 0" in cli(*fit, "--out", "best.json").out
+    assert "(proved best" in bw.load("best.json").training.pruning
+    stopped = cli(*fit, "--set", "time_limit=0")
+    assert "not proved best" in stopped.out
+    assert "lower bound 0)" in stopped.out

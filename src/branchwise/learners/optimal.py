@@ -18,7 +18,7 @@ from branchwise.learners import parameters
 from branchwise.learners.base import Classifier, Regressor, SingleTree
 from branchwise.learners.folds import Sampling
 from branchwise.model.model import Model
-from branchwise.runtime.arrays import Bools
+from branchwise.runtime.arrays import Bools, Floats
 from branchwise.runtime.progress import Progress, current_progress
 from branchwise.runtime.threads import Team, count_threads
 from branchwise.runtime.wording import amount
@@ -44,14 +44,19 @@ class _Optimal(SingleTree):
         limit = math.inf if self.time_limit is None else self.time_limit
         seconds, dataset = parameters.number("time_limit", limit), dataset.dense()
         is_usable, progress = _usable_columns(dataset), current_progress()
-        problem = Problem(dataset, is_usable, penalty)
+        costs = parameters.cost_matrix(getattr(self, "costs", None), dataset.schema.target)
+        error_costs = None if costs is None else _error_costs(costs)
+        problem = Problem(dataset, is_usable, penalty, error_costs)
         recipe = Recipe(
             "gini" if problem.n_classes else "squared_error",
             lambda searched: Binary(np.zeros(searched.matrix.n_columns, bool)),
             Stopping(size.depth, size.n_leaves if size.n_leaves < 2**size.depth else None),
         )
         with self._growing(dataset, recipe) as grower:
-            tree = grower.grow(dataset.members, Progress(), is_usable=is_usable, is_last=True)
+            weights = None if error_costs is None else dataset.reweighted(error_costs)
+            tree = grower.grow(
+                dataset.members, Progress(), weights=weights, is_usable=is_usable, is_last=True
+            )
             greedy = plan_of(problem, tree, grower.team)
         n_cells = dataset.matrix.values.size * count_proof_steps(problem, size)
         search = Search(problem, size, count_threads(self.n_jobs, n_cells))
@@ -72,7 +77,9 @@ class _Optimal(SingleTree):
         verdict = self._verdict(problem, penalty)
         if not outcome.is_proved:
             notice(f"The tree is {verdict}. {_why_unproved(problem, search, clock, outcome)}")
-        return self._single(dataset, tree, recipe.impurity, pruning=f"exact search ({verdict})")
+        return self._single(
+            dataset, tree, recipe.impurity, costs, pruning=f"exact search ({verdict})"
+        )
 
     def _size(self) -> Size:
         depth = parameters.whole_or_none("max_depth", self.max_depth, 0)
@@ -83,10 +90,23 @@ class _Optimal(SingleTree):
 
     def _verdict(self, problem: Problem, penalty: float) -> str:
         measure = "training error" if problem.n_classes else "mean squared error"
+        measure = "mean cost" if getattr(self, "costs", None) else measure
         figure = f"{measure}{' with penalties' if penalty else ''} {amount(self.objective_)}"
         if self.proved_optimal_:
             return f"proved best: {figure}"
         return f"not proved best: {figure}, lower bound {amount(self.lower_bound_)}"
+
+
+def _error_costs(costs: Floats) -> Floats:
+    """Return what a wrong answer costs, by true class."""
+    dearest = costs.max(axis=1)
+    is_even = costs == dearest[:, None] * (1 - np.eye(len(costs)))
+    if len(costs) > 1 and not (is_even.all() and dearest.all()):
+        raise BranchwiseError(
+            "For an optimal tree, costs must be 0 for a right answer, and for each true class the"
+            " same positive amount for every wrong answer."
+        )
+    return np.asarray(np.where(dearest > 0, dearest, 1.0))
 
 
 def _usable_columns(dataset: Dataset) -> Bools:
@@ -132,6 +152,9 @@ class OptimalTreeClassifier(Classifier, _Optimal):
         The limits. The depth is at most 20, which is also what None means.
     time_limit
         Seconds of search, or None. Then, or at Ctrl-C, it returns the best tree so far.
+    costs
+        `{true: {predicted: cost}}`, to minimise the mean cost. All the wrong answers for one true
+        class must cost the same.
 
     The other parameters are as for `CARTClassifier`.
     """
@@ -143,7 +166,7 @@ class OptimalTreeClassifier(Classifier, _Optimal):
         max_leaf_nodes: int | None = None,
         leaf_penalty: float = 0,
         time_limit: float | None = 60,
-        class_weight: Any = None,
+        costs: Any = None,
         categorical_features: Any = None,
         identifiers: str = "drop",
         n_jobs: int | None = None,

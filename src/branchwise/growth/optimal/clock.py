@@ -2,9 +2,9 @@
 
 import signal
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import perf_counter
 
 from branchwise.runtime.progress import Progress
 
@@ -16,11 +16,11 @@ class Clock:
         self.is_interrupted = self.has_stopped = False
         self.share_proved = 0.0
         self._seconds, self._progress, self._thread = seconds, progress, threading.current_thread()
-        self._started, self._reported = time.perf_counter(), -_SECONDS_BETWEEN_REPORTS
+        self._started, self._reported = perf_counter(), -_SECONDS_BETWEEN_REPORTS
 
     def is_up(self) -> bool:
         """Return whether to stop. Progress is the greater share, of the time or of the proof."""
-        elapsed = time.perf_counter() - self._started
+        elapsed = perf_counter() - self._started
         is_due = elapsed >= self._reported + _SECONDS_BETWEEN_REPORTS
         if is_due and elapsed < self._seconds and threading.current_thread() is self._thread:
             self._reported = elapsed

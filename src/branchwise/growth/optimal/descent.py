@@ -20,6 +20,7 @@ from branchwise.growth.optimal.state import (
     LEAF,
     OPEN,
     PICK,
+    RECALLED,
     SCORE,
     STUMP,
     Node,
@@ -64,6 +65,9 @@ def advance(
                 rows = node_at(stack, level - 1).rows if level else table[0]
                 frame["n_rows"] = keep_rows(rows, stack.sides, frame["side"], stack.rows[level])
                 node = node_at(stack, level)
+                if level > 1 and _recall(frame, node, rules, stack.memos):
+                    work += len(rows)
+                    continue
             else:
                 mark_sides(node, rules, picks[: frame["n_picks"]], trials, stack.sides)
             has_stumps = stage == SCORE and frame["n_leaves"] > 2
@@ -90,6 +94,30 @@ def advance(
         else:
             _ascend(stack)
     return False, work
+
+
+@subroutine
+def _recall(frame: Record, node: Node, rules: Rules, memos: Array) -> bool:
+    """Finish a shallow frame whose rows were met before, by the same splits in another order.
+
+    It ends just as a search would, so what each thread happens to remember changes nothing.
+    """
+    if min(frame["depth"], frame["n_leaves"] - 1) > 2:
+        return False
+    if rules.is_coarse:  # Then the exact cost is no more work, and it serves every later budget.
+        frame["budget"] = np.inf
+    key = frame["n_leaves"] << 1
+    for row in node.rows:
+        key += rules.row_key[row]
+    frame["key"], memo = key | 1, memos[key >> 1 & len(memos) - 1]
+    is_beaten = memo["bound"] < must_beat(frame, rules)
+    if memo["key"] != frame["key"] or (is_beaten and not memo["is_exact"]):
+        return False
+    frame["cost"] = frame["dropped"] = np.inf
+    if is_beaten:
+        frame["cost"] = frame["budget"] = memo["bound"]
+    frame["stage"] = RECALLED
+    return True
 
 
 @subroutine
@@ -165,6 +193,7 @@ def _descend(stack: Stack, rules: Rules) -> None:
             child["side"] = 2 * n_left >= len(node.rows)
         is_left, left_leaves = child["side"] == 1, pick["left_leaves"]
         child["stage"], child["depth"], child["n_batches"] = OPEN, frame["depth"] - 1, NO_LIMIT
+        child["key"] = 0
         child["n_leaves"] = left_leaves if is_left else frame["n_leaves"] - left_leaves
         child["floor"] = trial["left"] if is_left else trial["right"]
         child["budget"] = trial["target"] - (trial["right"] if is_left else trial["left"])
@@ -201,8 +230,15 @@ def _ascend(stack: Stack) -> None:
         trial["right"] = max(trial["right"], bound)
     trial["cost"] += child["cost"]
     trial["n_sides_done"] += 1
-    if child["plan_size"]:
-        _copy_plan(stack.plans[level + 1, 0], stack.plans[level, 1 + child["side"]])
+    plan = stack.plans[level, 1 + child["side"]]
+    if child["key"]:
+        plan[0, 0] = -child["n_leaves"]
+        if child["stage"] == DONE and child["dropped"] == np.inf:
+            memo = stack.memos[child["key"] >> 1 & len(stack.memos) - 1]
+            memo["key"], memo["bound"] = child["key"], bound
+            memo["is_exact"] = child["cost"] < np.inf
+    elif child["plan_size"]:
+        _copy_plan(stack.plans[level + 1, 0], plan)
 
 
 @subroutine

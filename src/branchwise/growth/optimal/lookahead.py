@@ -121,8 +121,6 @@ class Lookahead:
         key = node.path, n_leaves
         if key in self._surveys:
             return self._surveys[key]
-        if depth < 2 and node.size.depth < 2 and not self._counts_leaves:
-            return _Survey({}, [])  # The parent's survey has covered this.
         options: Options = {}
         splits, stack = [], solver.stack
         for most in range(n_leaves, 1 if self._counts_leaves else n_leaves - 1, -1):

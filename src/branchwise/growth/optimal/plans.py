@@ -28,7 +28,7 @@ class Fork(NamedTuple):
 
 
 Plan = Fork | int
-"""A fork, `LEAF` or `STUMP`."""
+"""A fork, `LEAF` or a sketch."""
 
 
 class Found(NamedTuple):
@@ -39,11 +39,11 @@ class Found(NamedTuple):
 def count_leaves(plan: Plan) -> int:
     if isinstance(plan, Fork):
         return count_leaves(plan.left) + count_leaves(plan.right)
-    return 1 if plan == LEAF else 2
+    return -plan
 
 
 def pruned(problem: Problem, plan: Plan, rows: Indices) -> Found:
-    """Return a plan that has no stumps without the splits that do not pay, and its cost."""
+    """Return a plan that has no sketches, without the splits that do not pay, and its cost."""
     leaf = Found(problem.leaf_cost(rows), LEAF)
     if not isinstance(plan, Fork):
         return leaf
@@ -81,7 +81,8 @@ def tree_of(problem: Problem, plan: Plan, recipe: Recipe, team: Team) -> Tree:
     waiting = [(plan, problem.rows)]
     for index, (node, split) in enumerate(zip(nodes, splits, strict=True)):
         plan, rows = waiting[index]
-        weights, target = problem.weights[rows], dataset.target[dataset.members[rows]]
+        members = dataset.members[rows]
+        weights, target = dataset.weights_of(members), dataset.target[members]
         node["end"], node["weight"] = len(rows), weights.sum()
         node["first_child"], node["split"] = NONE, index
         if not problem.n_classes:

@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from branchwise.data.dataset import Dataset
+from branchwise.data.matrix import DenseMatrix
 from branchwise.growth.optimal.lanes import N_LANES
 from branchwise.growth.optimal.scorers import ManyClasses, Scorer, Squares, TwoClasses
 from branchwise.growth.optimal.state import Rules
-from branchwise.growth.state import RANK_SHIFT
+from branchwise.growth.ranking import sorted_cells
+from branchwise.growth.state import MISSING_RANK, POSITION_BITS, RANK_SHIFT
 from branchwise.model.tree import starts_of
 from branchwise.runtime.arrays import Array, Bools, Floats, Indices, Ints
+from branchwise.runtime.threads import Team
 
 # Every subset of so many levels is tried, counting gaps as one. More are put in one order.
 MOST_LEVELS = 12
@@ -35,12 +38,20 @@ class Split(NamedTuple):
 
 
 class Problem:
-    """Its rows are the dataset's members, numbered from 0. `penalty` is for a unit of weight."""
+    """Its rows are the dataset's members, numbered from 0.
 
-    def __init__(self, dataset: Dataset, is_usable: Bools, penalty: float) -> None:
+    `penalty` is for a unit of weight. `error_costs` is what a wrong answer costs, by true class.
+    """
+
+    def __init__(
+        self, dataset: Dataset, is_usable: Bools, penalty: float, error_costs: Floats | None
+    ) -> None:
         members = dataset.members
         self.dataset, self.rows = dataset, np.arange(len(members), dtype=np.uint32)
         self.weights = np.array(dataset.weights_of(members), np.float64)
+        self.total_weight = float(self.weights.sum())
+        if error_costs is not None:
+            self.weights *= error_costs[dataset.target[members]]
         self.target: Array
         if dataset.schema.is_classification:
             classes, self.target = np.unique(dataset.target[members], return_inverse=True)
@@ -52,22 +63,29 @@ class Problem:
             reach = self.weights * farthest**2
         # The columns of which only some subsets are tried.
         self.crowded: list[int] = []
+        array, columns = dataset.matrix.array(), np.flatnonzero(is_usable)
+        matrix = DenseMatrix.of(array if len(members) == len(array) else array[members])
         self.orderings = [
             ordering
-            for column in np.flatnonzero(is_usable).tolist()
-            for ordering in self._orderings(column)
+            for column, cells in zip(columns, sorted_cells(matrix, columns, Team(1)), strict=True)
+            for ordering in self._orderings(int(column), cells)
         ]
-        self.total_weight, loss = float(self.weights.sum()), self.leaf_loss(self.rows)
+        loss = self.leaf_loss(self.rows)
         # Any penalty above a leaf's loss gives the same tree, and this one loses no digits.
         cost = min(penalty * self.total_weight / self._unit / self._unit, 2 * loss)
         is_nominal = np.array([ordering.is_nominal for ordering in self.orderings], bool)
-        self.rules = Rules(is_nominal, reach, float(cost), _TOLERANCE * loss)
+        is_coarse = sum(each.n_ranks for each in self.orderings) <= 4 * len(self.orderings)
+        keys = np.random.default_rng(0).integers(-(2**63), 2**63, len(members))
+        self.rules = Rules(is_nominal, reach, keys, is_coarse, float(cost), _TOLERANCE * loss)
         self._by_row = self._scorer_columns()
 
-    def _orderings(self, column: int) -> Iterator[Ordering]:
-        values = self.dataset.matrix.array()[self.dataset.members, column]
-        distinct, ranks, counts = np.unique(values, return_inverse=True, return_counts=True)
-        n_ranks, is_nominal = len(distinct), bool(self.dataset.is_nominal[column])
+    def _orderings(self, column: int, cells: Ints) -> Iterator[Ordering]:
+        in_order = cells >> RANK_SHIFT
+        n_known = int(in_order.searchsorted(MISSING_RANK))
+        in_order[n_known:] = in_order[n_known - 1] + 1 if n_known else 0
+        ranks, n_ranks = np.empty_like(cells), int(in_order[-1]) + 1
+        ranks[cells & POSITION_BITS] = in_order
+        counts, is_nominal = np.bincount(ranks), bool(self.dataset.is_nominal[column])
         if n_ranks < 2:
             return
         orders = [np.arange(n_ranks)]
@@ -76,12 +94,13 @@ class Problem:
             orders, is_nominal = [self._level_scores(ranks).argsort(kind="stable")], False
         elif is_nominal:
             orders = [counts.argsort(kind="stable")]
-        elif np.isnan(distinct[-1]) and n_ranks > 2:
+        elif n_known < len(cells) and n_ranks > 2:
             orders.append(np.roll(orders[0], 1))
         for order in orders:
             # The last rank costs nothing, so the commoner end goes there.
             place = np.empty(n_ranks, np.uint32)
-            place[order[::-1] if counts[order[0]] > counts[order[-1]] else order] = range(n_ranks)
+            step = -1 if counts[order[0]] > counts[order[-1]] else 1
+            place[order[::step]] = np.arange(n_ranks)
             yield Ordering(column, place[ranks], n_ranks, is_nominal and n_ranks > 2)
 
     def _level_scores(self, levels: Ints) -> Floats:
@@ -98,7 +117,7 @@ class Problem:
         if not self.n_classes:
             return self.weights, self.target
         # The narrower the numbers, the more lanes fit in a register.
-        fitting = [t for t in (np.int16, np.int32) if self.total_weight <= np.iinfo(t).max]
+        fitting = [t for t in (np.int16, np.int32) if self.weights.sum() <= np.iinfo(t).max]
         is_whole = fitting and (self.weights == self.weights.round()).all()
         weights: Array = self.weights.astype(fitting[0]) if is_whole else self.weights
         if self.n_classes <= 2:
@@ -179,11 +198,7 @@ class Problem:
 
     def least_cost(self, n_leaves: int) -> float:
         """Return a cost that no tree can beat: like rows share a leaf, and a leaf has one class."""
-        kinds = np.zeros(len(self.rows), np.int64)
-        for ordering in self.orderings:
-            distinct, kinds = np.unique(kinds * ordering.n_ranks + ordering.ranks, False, True)
-            if len(distinct) == len(kinds):
-                break
+        kinds = self._row_kinds()
         if self.n_classes:
             pairs, pair = np.unique(kinds * self.n_classes + self.target, return_inverse=True)
             weight, most = np.bincount(pair, self.weights), np.zeros(kinds.max() + 1)
@@ -194,6 +209,17 @@ class Problem:
             means = np.bincount(kinds, self.weights * self.target)
             loss = self.losses(self.rows, (means / np.bincount(kinds, self.weights))[kinds]).sum()
         return min(self.leaf_cost(self.rows), float(loss) + 2 * self.rules.penalty)
+
+    def _row_kinds(self) -> Ints:
+        """Number the rows so that those that no split can part share a number."""
+        kinds, n_kinds = np.zeros(len(self.rows), np.int64), 1
+        for ordering in self.orderings:
+            if n_kinds * ordering.n_ranks >= 2**63:
+                kinds = np.unique(kinds, return_inverse=True)[1]
+                if (n_kinds := int(kinds.max()) + 1) == len(kinds):
+                    return kinds
+            kinds, n_kinds = kinds * ordering.n_ranks + ordering.ranks, n_kinds * ordering.n_ranks
+        return np.unique(kinds, return_inverse=True)[1]
 
     def per_weight(self, cost: float) -> float:
         """Return a cost in the target's units, for a unit of weight."""

@@ -16,11 +16,15 @@ from branchwise.growth.optimal.plans import Found, Plan, pruned
 from branchwise.growth.optimal.problem import Problem
 from branchwise.growth.optimal.solver import Size, Solver, stack_bytes
 from branchwise.growth.optimal.state import ABSORB, DESCEND, DONE, PICK
+from branchwise.growth.state import NO_LIMIT
+from branchwise.runtime.arrays import Indices
 from branchwise.runtime.threads import Team
 
 MOST_BYTES = 2**31
 # The broadest lookahead is about this share of the exact search.
 _LOOKAHEAD_SHARE = 0.02
+_SAMPLE_ROWS = 20_000  # A large table's first trees come from so many.
+_LEAST_WORK = 400_000
 
 
 class Outcome(NamedTuple):
@@ -49,7 +53,7 @@ class Search:
         n_stacks = MOST_BYTES // (by_row * len(self.rows) + besides)
         if n_stacks < 2:
             n_rows = max((MOST_BYTES // 2 - besides) // by_row, 1)
-            self.rows = np.sort(np.random.default_rng(0).permutation(self.rows)[:n_rows])
+            self.rows = _sample(self.rows, n_rows)
         self.n_threads = max(min(most_threads, n_stacks - 1), 1)
         self._table = problem.cells(self.rows)
         self._solvers = [Solver(problem, self._table, size) for _ in range(self.n_threads)]
@@ -81,32 +85,44 @@ class Search:
     def _is_settled(self) -> bool:
         return self._bound >= self._best.cost - 8 * self._problem.rules.tolerance
 
-    def _offer(self, found: Found | None) -> None:
-        if found and found.cost < self._best.cost - self._problem.rules.tolerance:
-            plan = self._solvers[0].with_stumps(found.plan, self.rows)
-            self._best = pruned(self._problem, plan, self.rows)
+    def _offer(self, plan: Plan) -> None:
+        if plan is not self._best.plan:
+            found = pruned(self._problem, self._solvers[0].spelled_out(plan, self.rows), self.rows)
+            if found.cost < self._best.cost - self._problem.rules.tolerance:
+                self._best = found
 
     def _look_ahead(self, clock: Clock, team: Team) -> None:
         problem, size = self._problem, self._size
-        lookahead, breadth = Lookahead(self._solvers, size, clock), 1
         broadest = min(
             _LOOKAHEAD_SHARE * count_proof_steps(problem, size),
             min(len(problem.orderings), MOST_SPLITS) ** (size.depth - 2),
         )
-        while breadth <= max(broadest, 1) and not self._is_settled() and not clock.is_up():
+        if len(self.rows) > 3 * _SAMPLE_ROWS:
+            sample, lookahead = (
+                _sample(self.rows, _SAMPLE_ROWS),
+                Lookahead(self._solvers, size, clock),
+            )
+            for breadth in (1, 3, 9):
+                found = lookahead.improve(self._best.plan, sample, breadth, team)
+                self._offer(self._solvers[0].spelled_out(found.plan, sample))
+        lookahead, breadth, work = Lookahead(self._solvers, size, clock), 1, 0
+        while breadth <= max(broadest, 1) and not clock.is_up():
+            # A small table, a perfect tree or a large penalty makes a proof shorter than guessed.
+            self._solve_alone(clock, max(work // 8, _LEAST_WORK))
+            if self._is_settled():
+                return
             before = sum(solver.work for solver in self._solvers)
-            self._offer(lookahead.improve(self._best.plan, self.rows, breadth, team))
-            breadth *= 3
-            if size.depth > 4:  # A large penalty can make a proof far shorter than was guessed.
-                self._solve_alone(clock, (sum(s.work for s in self._solvers) - before) // 4)
+            self._offer(lookahead.improve(self._best.plan, self.rows, breadth, team).plan)
+            breadth, work = 3 * breadth, sum(solver.work for solver in self._solvers) - before
 
-    def _solve_alone(self, clock: Clock, most_work: int = 2**62) -> None:
+    def _solve_alone(self, clock: Clock, most_work: int = NO_LIMIT) -> None:
         solver = self._solvers[0]
         solver.open(self.rows, self._size, self._best.cost, self._floor)
         if solver.run(clock, PICK):
             solver.run(clock, DONE, most_work)
             self._bound = max(self._bound, solver.lower_bound())
-            self._offer(solver.found())
+            if found := solver.found():
+                self._offer(found.plan)
 
     def _solve_together(self, clock: Clock, team: Team) -> None:
         """Share out the root's trials, a batch at a time."""
@@ -146,4 +162,8 @@ class Search:
             clock.share_proved = 1 - root.count_undecided() / n_cuts
         frame["dropped"] = min(s.frame["dropped"] for s in (root, *self._solvers))
         self._bound = max(self._bound, root.lower_bound())
-        self._offer(best)
+        self._offer(best.plan)
+
+
+def _sample(rows: Indices, n_rows: int) -> Indices:
+    return np.sort(np.random.default_rng(0).choice(rows, n_rows, replace=False))

@@ -14,9 +14,9 @@ from branchwise.growth.optimal.state import (
     DONE,
     FRAME,
     LEAF,
+    MEMO,
     OPEN,
     SPAN,
-    STUMP,
     TRIAL,
     Stack,
 )
@@ -25,7 +25,7 @@ from branchwise.runtime.arrays import Array, Indices, Ints
 
 # The clock is read after so many cells: a few milliseconds' worth.
 _CELLS_PER_CALL = 2_000_000
-_MOST_SPANS = 2**18
+_MOST_SPANS = _MOST_MEMOS = 2**18
 
 
 class Size(NamedTuple):
@@ -47,7 +47,7 @@ def stack_bytes(problem: Problem, size: Size) -> tuple[int, int]:
     """Return the most that a solver needs: for each row, and besides."""
     by_row = size.n_frames * (20 * len(problem.orderings) + 4) + 4
     queue, plans = _MOST_SPANS * SPAN.itemsize, 96 * min(size.n_leaves, len(problem.rows))
-    return by_row, size.n_frames * (queue + plans)
+    return by_row, size.n_frames * (queue + plans) + _MOST_MEMOS * MEMO.itemsize
 
 
 class Solver:
@@ -71,6 +71,7 @@ class Solver:
             trials=np.zeros((n_frames, N_LANES), TRIAL),
             plans=np.empty((n_frames, 3, 2 * min(size.n_leaves, n_rows) + 1, 2), np.int64),
             level=np.zeros(1, np.int64),
+            memos=np.zeros(_MOST_MEMOS if n_frames > 2 else 1, MEMO),
             sides=np.zeros(len(problem.rows), np.uint32),
             column_cost=np.empty(n_columns),
             column_cut=np.zeros(n_columns, np.int64),
@@ -143,17 +144,17 @@ class Solver:
         waiting = stack.queues[0].take(frame["head"] + np.arange(frame["n_waiting"]), mode="wrap")
         return np.concatenate((waiting, stack.picks[0, : frame["n_picks"]]))
 
-    def with_stumps(self, plan: Plan, rows: Indices) -> Plan:
-        """Return a plan with each `STUMP` spelled out."""
-        if plan == STUMP and len(rows):
-            self.open(rows, Size(1, 2))
+    def spelled_out(self, plan: Plan, rows: Indices) -> Plan:
+        """Return a plan with a tree in place of each sketch."""
+        if not isinstance(plan, Fork):
+            if plan == LEAF or not len(rows):
+                return LEAF
+            self.open(rows, Size.within(2, -plan))
             self.run(None)
             found = self.found()
             assert found is not None
-            return found.plan
-        if not isinstance(plan, Fork):
-            return LEAF
+            return self.spelled_out(found.plan, rows)
         left, right = self.problem.divide(plan.split, rows)
         return Fork(
-            plan.split, self.with_stumps(plan.left, left), self.with_stumps(plan.right, right)
+            plan.split, self.spelled_out(plan.left, left), self.spelled_out(plan.right, right)
         )

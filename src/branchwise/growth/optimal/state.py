@@ -20,8 +20,9 @@ from branchwise.growth.state import Record
 from branchwise.runtime.arrays import Array, Bools, Floats, Indices, Ints
 from branchwise.runtime.compiling import inlined
 
-OPEN, PICK, SCORE, DESCEND, ABSORB, DONE = range(6)
-# In a plan, in place of a column. A stump is the best single split, which is found again later.
+OPEN, PICK, SCORE, DESCEND, ABSORB, DONE, RECALLED = range(7)
+# In a plan, -n in place of a column is a *sketch*: the best tree of at most n leaves and depth 2,
+# which is found again at the end.
 LEAF, STUMP = -1, -2
 
 FRAME = np.dtype(
@@ -37,6 +38,7 @@ FRAME = np.dtype(
         ("head", np.int64),  # The queue is a ring.
         ("n_waiting", np.int64),
         ("plan_size", np.int64),
+        ("key", np.int64),  # A hash of its rows and limit if it is to be remembered, or else 0.
         ("budget", np.float64),  # It falls to the cost of each tree that is found.
         ("cost", np.float64),  # Infinite until one is.
         ("floor", np.float64),  # No tree costs less, as is known from elsewhere.
@@ -75,6 +77,9 @@ TRIAL = np.dtype(
     align=True,
 )
 
+# What is known of the least cost of some rows.
+MEMO = np.dtype([("key", np.int64), ("bound", np.float64), ("is_exact", np.bool_)], align=True)
+
 
 class Node(NamedTuple):
     rows: Indices
@@ -98,6 +103,8 @@ class Rules(NamedTuple):
 
     is_nominal: Bools
     row_reach: Floats  # The most that each row can add to any node's least cost.
+    row_key: Ints  # Random. Their sum is the hash of a set of rows.
+    is_coarse: bool  # Whether columns have so few cuts that a budget rules hardly any out.
     penalty: float
     tolerance: float  # Costs that differ by less are equal.
 
@@ -117,6 +124,7 @@ class Stack(NamedTuple):
     trials: Array
     plans: Ints  # (column, rank or bits of ranks) in preorder: the best tree, then a trial's sides.
     level: Ints  # (1,): the frame that is at work.
+    memos: Array  # A hash table, in which a newer entry replaces an older one.
     sides: Indices  # By row: a bit for each trial that sends it left.
     column_cost: Floats  # By column: the first frame's cheapest trial, if its depth is at most 2,
     column_cut: Ints  # and that trial's split, as a plan has it.
