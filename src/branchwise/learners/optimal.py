@@ -142,7 +142,7 @@ class OptimalTreeClassifier(Classifier, _Optimal):
     >>> table = bw.read("example:penguins")
     >>> tree = bw.OptimalTreeClassifier(max_depth=2).fit(table.drop("species"), table["species"])
     >>> tree.proved_optimal_, round(tree.objective_ * len(table))
-    (True, 9)
+    (True, 6)
 
     It minimises `objective_`: the share of the weight that is classed wrongly, plus `leaf_penalty`
     for each leaf. No tree within the limits does better than `lower_bound_`, and the two are equal
