@@ -1,5 +1,6 @@
 """PMML 4.4: a TreeModel for one tree, and for any other model a chain that ends in its answer."""
 
+import math
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -135,7 +136,9 @@ class Pmml(_Xml, Expression):
         return text
 
     def number(self, value: float) -> str:
-        return f'<Constant dataType="double">{repr(value).replace("inf", "INF")}</Constant>'
+        if value == -math.inf:  # Not every reader takes it as a constant.
+            return self.log(self.number(0.0))
+        return f'<Constant dataType="double">{value!r}</Constant>'
 
     def clamp(self, value: str) -> str:
         return _apply("min", self.largest([value, self.number(0.0)]), self.number(1.0))
@@ -298,12 +301,18 @@ def _is_plain(addend: Addend) -> bool:
 
 
 def _types(column: Column, is_target: bool = False) -> str:
-    """Readers match the categories 3 and 3.0 in different ways, but not the numbers."""
+    """An input is a number or text: readers may tell 3 from 3.0, or take a gap for false."""
     kind = reading(column)
     if not column.labels or (kind == "number" and not is_target):
         return _NUMBER
-    is_whole = all(isinstance(label, int) and abs(label) < 2**31 for label in column.labels)
-    kind = {"text": "string", "flag": "boolean"}.get(kind, "integer" if is_whole else "double")
+    if kind == "number":
+        kind = (
+            "integer"
+            if all(isinstance(v, int) and abs(v) < 2**31 for v in column.labels)
+            else "double"
+        )
+    else:
+        kind = "boolean" if kind == "flag" and is_target else "string"
     return f'optype="categorical" dataType="{kind}"'
 
 
