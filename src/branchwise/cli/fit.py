@@ -36,8 +36,15 @@ def fit(
     learner, cv = study.learner(*method), study.cv(folds)
     with showing_progress("Learning"):
         model = study.learn(learner)
-    with showing_progress("Scoring"):
-        scores = study.test(model, test) if test else study.cross_validate(learner, cv)
+    try:
+        with showing_progress("Scoring"):
+            scores = study.test(model, test) if test else study.cross_validate(learner, cv)
+    except KeyboardInterrupt:
+        if not hasattr(learner, "time_limit"):
+            raise
+        # Each fold may search for as long again, and stopping them must not lose the tree.
+        tell("Stopped scoring.")
+        scores = {}
     if out is not None:
         bw.save(model, out)
     report = FitReport(study, model, scores, out)
