@@ -123,16 +123,17 @@ def _recall(frame: Record, node: Node, rules: Rules, memos: Array) -> bool:
 @subroutine
 def _start(frame: Record, rules: Rules, leaf_loss: float, plan: Ints) -> bool:
     """Take a leaf as the best tree so far. Return whether a split could do better."""
-    frame["depth"] = min(frame["depth"], frame["n_leaves"] - 1)
-    frame["width"] = N_LANES if frame["depth"] <= 2 else 1
     frame["head"] = frame["n_waiting"] = frame["n_picks"] = frame["plan_size"] = 0
     frame["cost"] = frame["dropped"] = np.inf
     if leaf_loss + rules.penalty < must_beat(frame, rules):
         frame["cost"] = frame["budget"] = leaf_loss + rules.penalty
         plan[0, 0], frame["plan_size"] = LEAF, 1
-    may_split = frame["depth"] > 0 and max(frame["floor"], 2 * rules.penalty) < must_beat(
-        frame, rules
-    )
+    depth = min(frame["depth"], frame["n_leaves"] - 1)
+    while depth and (depth + 1) * rules.penalty >= must_beat(frame, rules):
+        depth -= 1  # The budget does not pay for the leaves of so deep a tree.
+    frame["depth"], frame["n_leaves"] = depth, min(frame["n_leaves"], 1 << depth)
+    frame["width"] = N_LANES if depth <= 2 else 1
+    may_split = depth > 0 and frame["floor"] < must_beat(frame, rules)
     frame["stage"] = PICK if may_split else DONE
     return bool(may_split)
 

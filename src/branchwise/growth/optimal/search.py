@@ -67,6 +67,9 @@ class Search:
         least = problem.least_cost(size.n_leaves)
         self._best, self._floor = pruned(problem, greedy, self.rows), least * is_whole
         self._bound = self._floor
+        if problem.rules.penalty:
+            most_leaves = min(self._best.cost / problem.rules.penalty, size.depth + 1)
+            size = self._size = Size.within(round(most_leaves) - 1, size.n_leaves)
         if size.depth > 2:
             self._look_ahead(clock, team)
         if not self._is_settled():
@@ -162,7 +165,7 @@ class Search:
             clock.share_proved = 1 - root.count_undecided() / n_cuts
         frame["dropped"] = min(s.frame["dropped"] for s in (root, *self._solvers))
         self._bound = max(self._bound, root.lower_bound())
-        self._offer(best.plan)
+        self._offer((root.found() or best).plan)  # Penalties may have left the root no depth to share.
 
 
 def _sample(rows: Indices, n_rows: int) -> Indices:
