@@ -60,7 +60,7 @@ class Explanation:
     _digits: int
     _note: str
     _seeks_changes: bool
-    _is_written: bool
+    _is_chosen: bool
     _local: LocalFit | None
 
     @property
@@ -103,7 +103,7 @@ class Explanation:
 
     def __repr__(self) -> str:
         lines = [f"{quoted(self.target)} is predicted to be {self._answer}."]
-        if self._is_written:
+        if self._is_chosen:
             lines = [f"{quoted(self.target)}: {self._answer}."]
         elif self.probabilities:
             lines[0] = f"{lines[0][:-1]}, with probability {percent(self.value)}."
@@ -112,10 +112,10 @@ class Explanation:
             start = f"the chance of {self._answer} is {percent(self.baseline)}"
         else:
             start = f"the prediction is {amount(self.baseline, self._digits)}"
-        opening = "Because:" if self._is_written else f"Before any question, {start}."
+        opening = "Because:" if self._is_chosen else f"Before any question, {start}."
         if self._local:
             opening = f"Its neighbours' mean is {amount(self.baseline, self._digits)}."
-        lines += ["", opening] * bool(self.steps or not self._is_written)
+        lines += ["", opening] * bool(self.steps or not self._is_chosen)
         most = _MOST_COLUMNS_PRINTED if self._note else _MOST_STEPS_PRINTED
         running = self.baseline
         for number, step in enumerate(self.steps[:most], 1):
@@ -137,7 +137,7 @@ class Explanation:
         return "\n".join([*lines, "", f"{heading}:", *(f"  {change}" for change in self.changes)])
 
     def _effect(self, contribution: float, running: float) -> str:
-        if self._is_written:
+        if self._is_chosen:
             return ""
         if contribution == -math.inf:
             return "That lowers it to -inf."
@@ -187,9 +187,9 @@ def explain(model: object, row: Any) -> Explanation:
         dict(zip(labels, case.values.tolist(), strict=False)),
         case.answer,
         digits_for(model),
-        _note(model),
+        _note(model, case),
         seeks_changes,
-        model.is_written,
+        model.is_chosen,
         local,
     )
 
@@ -215,7 +215,10 @@ def _column_steps(model: Model, case: Case, order: list[int], gains: Floats) -> 
     return steps
 
 
-def _note(model: Model) -> str:
+def _note(model: Model, case: Case) -> str:
+    if model.stakes is not None:
+        leaf = int(np.flatnonzero(case.shares_in(model.tree))[-1])
+        return f"Its leaf has {Answers(model, model.tree).evidence(leaf)}."
     if model.neighbours is not None:
         return "Each step is what the equation gives for differing from the neighbours in a column."
     if not is_additive(model):

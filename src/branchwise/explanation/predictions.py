@@ -18,7 +18,7 @@ def answer_columns(model: Model, values: Floats) -> list[pl.Series]:
     answers, labels = model.decide(values), model.schema.target.labels
     if not labels:
         return [pl.Series("log_density" if model.is_density else "prediction", answers)]
-    if model.stakes is not None:  # An action is chosen, so it has no probability.
+    if model.is_chosen:
         return [pl.Series("prediction", labels).gather(answers)]
     return [
         pl.Series("prediction", labels).gather(answers),

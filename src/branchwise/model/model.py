@@ -125,6 +125,11 @@ class Model:
         return self.is_single_tree and self.tree.is_written
 
     @property
+    def is_chosen(self) -> bool:
+        """Whether its answers are laid down by rules or by payoffs, and so have no probability."""
+        return self.is_written or self.stakes is not None
+
+    @property
     def depth(self) -> int:
         return max((int(tree.depth[-1]) for tree in self.trees), default=0)
 

@@ -197,7 +197,7 @@ def _routing(model: Model) -> dict[str, Any]:
         "classes": list(map(label_text, target.labels)),
         "colours": list(map(series_colour, range(len(target.labels)))),
         "digits": digits_for(model),
-        "isChosen": model.stakes is not None,
+        "isChosen": model.is_chosen,
         "tieOrder": target.tie_order,
         "combination": model.combination,
         "offset": list(map(float, model.offset)),
