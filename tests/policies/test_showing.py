@@ -26,6 +26,15 @@ def test_a_leaf_gives_its_risk_and_its_payoff(policy):
     assert "probability_lend" not in leaf
 
 
+def test_an_action_is_explained_and_predicted_without_a_probability(policy, cli):
+    words = str(bw.explain(policy, {"checking_account": "no account"}))
+    assert words.startswith("action: lend.")
+    assert "457 rows, 13% bad" in words
+    assert "probability" not in words
+    bw.save(policy, "p.json")
+    assert cli("predict", "p.json", "example:credit").out.split("\n")[0].endswith(",prediction")
+
+
 def test_the_report_gives_the_value(policy, credit):
     assert f"{policy.value:.3f}" in bw.report(policy).html
     with pytest.warns(bw.BranchwiseWarning, match="does not use the table"):
