@@ -8,7 +8,18 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
 from types import FrameType
+from typing import Protocol
 
+
+class Audience(Protocol):
+    """Takes one thread's notices in place of `warnings`, whose filters all threads share."""
+
+    def notice(self, message: str) -> None: ...
+
+    def option(self, name: str, value: object) -> str: ...
+
+
+audience: ContextVar[Audience | None] = ContextVar("audience", default=None)
 _repeating: ContextVar[bool] = ContextVar("repeating", default=False)
 at_command_line: ContextVar[bool] = ContextVar("at_command_line", default=False)
 
@@ -24,6 +35,9 @@ class BranchwiseWarning(UserWarning):
 def notice(message: str) -> None:
     """Tell the user of a guess or an omission, as a warning that points at their own code."""
     if is_repeating():
+        return
+    if listener := audience.get():
+        listener.notice(message)
         return
     level = 1
     frame: FrameType | None = sys._getframe()
@@ -48,6 +62,8 @@ def is_repeating() -> bool:
 
 def option(name: str, value: object = ...) -> str:
     """Spell a setting as the user would type it: `--missing NA` or `missing=['NA']`."""
+    if listener := audience.get():
+        return listener.option(name, value)
     if not at_command_line.get():
         return f"{name}=..." if value is ... else f"{name}={value!r}"
     flag = "--" + name.replace("_", "-")
