@@ -90,6 +90,18 @@ def prune(
     return replace(model, trees=(tree,), training=replace(model.training, pruning=how))
 
 
+def subtree_sizes(model: Model) -> list[tuple[float, int]]:
+    """Return a short alpha for each subtree on the path, with its leaves, the smallest first."""
+    path = Path.of(model.tree, _loss_of(model, None).training_risk(model.tree))
+    alphas, sizes = path.typical_alphas(), []
+    alphas[-1] = 2 * path.alphas[-1]
+    for step, (alpha, n_leaves) in enumerate(zip(alphas, path.n_leaves().tolist(), strict=True)):
+        rounded = (float(f"{alpha:.{digits}g}") for digits in range(2, 18))
+        short = next((each for each in rounded if path.steps_at(each) == step), float(alpha))
+        sizes.append((short, n_leaves if short else model.n_leaves))
+    return sizes[::-1]
+
+
 def _loss_of(model: Model, name: Any) -> Loss:
     if model.schema.is_classification:
         name = name or model.training.parameters.get("prune_loss", "brier")

@@ -1,0 +1,109 @@
+"""The analyses that follow a solved problem: risk, sensitivity and the value of information."""
+
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any
+
+from branchwise import decide
+from branchwise.decide import Problem, Solution
+from branchwise.decide.batch import Batch
+from branchwise.decide.compiling import compiled
+from branchwise.decide.steps import figure
+from branchwise.decide.summaries import either
+from branchwise.drawing.drafts import sentence_of
+from branchwise.drawing.palette import series_colour
+from branchwise.errors import BranchwiseError, repeating
+from branchwise.studio.deciding import Written, faults_of
+from branchwise.studio.jobs import stop_if_cancelled
+from branchwise.studio.workbench import Workbench
+
+_MOST_OPTIONS, _MOST_BARS, _MOST_PRICED, _MOST_TOTALS = 8, 12, 12, 2000
+
+
+def analyse(_: Workbench, asked: Written) -> dict[str, Any]:
+    """Each part is a result, or the reason that there is none."""
+    with repeating():
+        problem = decide.loads(asked.text)
+    solution = decide.solve(problem)
+    return {
+        "ranges": _ranges(problem),
+        "risk": _attempt(lambda: _risk(solution)),
+        "tornado": _attempt(lambda: _tornado(solution)),
+        "information": _information(solution),
+    }
+
+
+def _attempt(work: Callable[[], Any]) -> dict[str, Any]:
+    stop_if_cancelled()
+    try:
+        return {"result": work()}
+    except BranchwiseError as error:
+        return {"why": sentence_of(faults_of(error)[0])}
+
+
+def _ranges(problem: Problem) -> dict[str, Any]:
+    """Each variable's value and range as numbers, however they are typed."""
+    form = compiled(problem)
+    return {
+        name: {
+            "value": float(value),
+            "range": form.ranges.get(name),
+            "isDerived": bool(form.variables[name].expression.names),
+        }
+        for name, value in Batch(form).variables.items()
+    }
+
+
+def _risk(solution: Solution) -> list[dict[str, Any]]:
+    options = solution.options or {"the best policy": solution}
+    sign = -1 if solution.problem.objective == "minimize" else 1
+    best = sorted(options, key=lambda k: -sign * options[k].certainty_equivalent)[:_MOST_OPTIONS]
+    lines = []
+    for label in (label for label in options if label in best):
+        profile = options[label].risk_profile
+        steps = list(zip(profile, accumulate(profile.values()), strict=True))
+        lines.append(
+            {
+                "name": label,
+                "colour": series_colour(len(lines)),
+                "isBest": label == best[0],
+                "steps": [*steps[: -1 : len(steps) // _MOST_TOTALS + 1], steps[-1]],
+            }
+        )
+    return lines
+
+
+def _tornado(solution: Solution) -> dict[str, Any] | None:
+    def end(setting: float, value: float, choices: list[str]) -> dict[str, Any]:
+        other = "" if choices == solution.choices else either(choices)
+        return {"setting": figure(setting), "value": value, "text": figure(value), "choice": other}
+
+    if not compiled(solution.problem).ranges:
+        return None
+    bars = [
+        {
+            "name": bar.name,
+            "ends": [
+                end(bar.low, bar.value_at_low, bar.choices_at_low),
+                end(bar.high, bar.value_at_high, bar.choices_at_high),
+            ],
+        }
+        for bar in decide.tornado(solution.problem)[:_MOST_BARS]
+    ]
+    return {"base": solution.certainty_equivalent, "bars": bars}
+
+
+def _information(solution: Solution) -> list[dict[str, Any]]:
+    problem = solution.problem
+    names = dict.fromkeys(
+        [*problem.events, *(n.name for n in solution.nodes if n.kind == "chance")]
+    )
+
+    def price(name: str) -> dict[str, Any]:
+        event = problem.events.get(name)
+        is_test = bool(event and event.given and set(event.given) <= set(problem.events))
+        if is_test and "result" in (test := _attempt(lambda: figure(decide.evsi(problem, name)))):
+            return {"name": name, "isTest": True, **test}
+        return {"name": name, **_attempt(lambda: figure(decide.evpi(problem, [name])))}
+
+    return list(map(price, list(names)[:_MOST_PRICED]))

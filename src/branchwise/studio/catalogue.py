@@ -1,0 +1,115 @@
+"""What there is to choose from: examples, methods with their settings, and exports."""
+
+import shlex
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+import branchwise
+from branchwise.examples import EXAMPLES
+from branchwise.learners.methods import METHODS, Task, learner_named
+from branchwise.studio.guard import MOST_UPLOADED
+from branchwise.studio.messages import TITLES
+
+_ABOUT = {
+    "cart": ("CART", "Two-way splits, pruned by cross-validation. The place to start."),
+    "oner": ("OneR", "One question about one column: the simplest model that could work."),
+    "id3": ("ID3", "The textbook method: a branch for each category, and no pruning."),
+    "c45": ("C4.5", "A branch for each category, chosen by gain ratio."),
+    "c50": ("C5.0", "The successor of C4.5. It can also give rules, or boost."),
+    "chaid": ("CHAID", "Splits only where a significance test supports it."),
+    "m5": ("M5", "A tree with a linear equation in each leaf."),
+    "optimal": ("Optimal tree", "Searches for the best tree of a small depth. It can be slow."),
+    "kernel": ("Kernel tree", "Soft splits, so that answers change smoothly near a cut."),
+    "forest": ("Random forest", "The average of many trees: more accurate, and harder to read."),
+    "boosting": ("Gradient boosting", "Many small trees, each correcting the last."),
+    "maple": ("MAPLE", "A linear model for each case, fitted to its neighbours in a forest."),
+}
+_SLOW_METHODS = {"optimal", "kernel", "maple"}
+# The settings that are shown first, in this order. A learner's others follow, under their names.
+_SETTING_TITLES = {
+    "max_depth": "Greatest depth",
+    "max_leaf_nodes": "Most leaves",
+    "min_samples_leaf": "Fewest rows in a leaf",
+    "min_cases": "Fewest rows in a branch",
+    "min_bucket": "Fewest rows in a range",
+    "criterion": "Split by",
+    "prune": "Pruning",
+    "confidence": "Pruning confidence",
+    "alpha_split": "Significance to split",
+    "n_estimators": "Trees",
+    "trials": "Boosting trials",
+    "rules": "Give rules",
+    "learning_rate": "Learning rate",
+    "time_limit": "Time limit, seconds",
+}
+# The page sets these in other ways, or they cannot be typed.
+_HIDDEN = {"forced_splits", "categorical_features", "identifiers", "n_jobs", "ccp_alpha", "cp"}
+_CHOICES: dict[str, dict[str, list[str | None]]] = {
+    "CARTClassifier": {
+        "criterion": ["gini", "entropy"],
+        "prune": ["auto", "1se", "holdout", None],
+        "prune_loss": ["brier", "error"],
+    },
+    "CARTRegressor": {
+        "criterion": ["squared_error", "absolute_error", "poisson"],
+        "prune": ["auto", "1se", "holdout", None],
+    },
+    "ID3Classifier": {"criterion": ["gain", "gain_ratio", "gini", "error"]},
+    "C45Classifier": {"prune": ["pessimistic", "holdout", None]},
+    "M5Regressor": {"prune": ["error", None]},
+}
+
+
+@cache
+def catalogue() -> dict[str, Any]:
+    methods = [_method(name) for name in METHODS]
+    return {
+        "examples": [_example(name) for name in EXAMPLES],
+        "methods": [method for method in methods if method["settings"]],
+        "exports": [],
+        "titles": TITLES,
+        "mostUploaded": MOST_UPLOADED,
+    }
+
+
+def _example(name: str) -> dict[str, str | None]:
+    example = EXAMPLES[name]
+    command, *words = shlex.split(example.command)
+    is_problem = command in ("solve", "sensitivity", "simulate", "plot")
+    return {
+        "name": name,
+        "about": example.about,
+        "journey": "learn" if command == "fit" else "decide" if is_problem else None,
+        "target": words[words.index("--target") + 1] if "--target" in words else None,
+    }
+
+
+def _method(name: str) -> dict[str, Any]:
+    title, about = _ABOUT.get(name, (name, ""))
+    settings: dict[Task, Any] = {
+        task: _settings(learner)
+        for task, learner in METHODS[name].items()
+        if find_spec(f"branchwise.{branchwise._MODULE_OF[learner]}")
+    }
+    return {
+        "name": name,
+        "title": title,
+        "about": about,
+        "isSlow": name in _SLOW_METHODS,
+        "settings": settings,
+    }
+
+
+def _settings(learner: str) -> list[dict[str, Any]]:
+    defaults = learner_named(learner)().get_params()
+    return [
+        {
+            "name": name,
+            "title": _SETTING_TITLES.get(name),
+            "default": defaults[name],
+            "choices": _CHOICES.get(learner, {}).get(name),
+        }
+        for name in dict.fromkeys([*_SETTING_TITLES, *defaults])
+        if name in defaults and name not in _HIDDEN
+    ]

@@ -1,0 +1,229 @@
+"""The calls of the page that decides. Each takes the problem's whole text."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from branchwise import decide
+from branchwise.decide import Branch, Problem, ProblemError, Solution
+from branchwise.decide.faults import Fault, Place
+from branchwise.decide.files.draft import Draft
+from branchwise.decide.files.reading import is_table
+from branchwise.decide.plans import Rule
+from branchwise.decide.steps import figure
+from branchwise.decide.summaries import about, either, solving
+from branchwise.drawing.decisions import DecisionOutline
+from branchwise.drawing.drafts import DraftOutline
+from branchwise.drawing.picture import plot
+from branchwise.errors import BranchwiseError
+from branchwise.runtime.files import decode, read_bytes
+from branchwise.studio.drawn import drawing, unfolded
+from branchwise.studio.recipes import NodePath, Posted
+from branchwise.studio.workbench import Workbench, steps_of
+
+_MOST_OPTIONS = 8
+
+
+class Opening(Posted):
+    file: str
+    objective: str | None = None
+
+
+class NodeEdit(Posted):
+    path: NodePath
+    field: Literal["label", "p", "payoff", "name", "kind", "add", "delete"]
+    value: str = ""
+
+
+class ValueEdit(Posted):
+    keys: Annotated[list[str], Field(min_length=1, max_length=100)]
+    value: str
+
+
+class Written(Posted):
+    text: str
+
+
+class Editing(Written):
+    edit: NodeEdit | ValueEdit | None = None
+    unfolded: Sequence[NodePath] = ()
+
+
+class Selection(Written):
+    path: NodePath | None = None
+
+
+# One edit asks for each of these several times.
+_draft = lru_cache(maxsize=4)(Draft)
+
+
+def _branches(path: str) -> tuple[int, ...]:
+    return tuple(step - 1 for step in steps_of(path))
+
+
+def _path_text(branches: tuple[int, ...]) -> str:
+    return ".".join(str(branch + 1) for branch in branches)
+
+
+def opened(bench: Workbench, asked: Opening) -> dict[str, str]:
+    """A problem's own text, faults and all; or YAML that says what another kind of file does."""
+    file = bench.shelf.find(asked.file)
+    name = file.name.removeprefix("example:").rsplit(".", 1)[0] + ".yaml"
+    if is_table(file):
+        return {"name": name, "text": decide.dumps(decide.load(file, objective=asked.objective))}
+    return {"name": name, "text": decode(read_bytes(file), file)}
+
+
+def solve(_: Workbench, asked: Editing) -> dict[str, Any]:
+    text = asked.text if asked.edit is None else _edited(_draft(asked.text), asked.edit)
+    try:
+        problem = decide.loads(text)
+        if not isinstance(problem, Problem):
+            return {"text": text, "faults": [], "picture": plot(problem).svg()}
+        solution = decide.solve(problem)
+        return {
+            "text": text,
+            "faults": [],
+            "answer": _answer(solution),
+            "drawing": _solved_drawing(solution, asked.unfolded),
+        }
+    except BranchwiseError as error:
+        return {"text": text, **_faulty(text, faults_of(error), asked.unfolded)}
+
+
+def faults_of(error: BranchwiseError) -> list[Fault]:
+    return error.faults if isinstance(error, ProblemError) else [Fault(Place(), str(error))]
+
+
+def _edited(draft: Draft, edit: NodeEdit | ValueEdit) -> str:
+    value = edit.value.strip()
+    if isinstance(edit, ValueEdit):
+        return draft.with_value(edit.keys, value)
+    if edit.field == "add":
+        return draft.with_branch(_branches(edit.path))
+    if edit.field == "delete":
+        return draft.without_branch(_branches(edit.path))
+    return draft.with_field(_branches(edit.path), edit.field, value)
+
+
+def _answer(solution: Solution) -> dict[str, Any]:
+    options = solution.options
+    is_cost = solution.problem.objective == "minimize"
+    ranked = sorted(options, key=lambda k: options[k].certainty_equivalent, reverse=not is_cost)
+    policy = solving.policy_summary(solution)
+    return {
+        "choice": either(solution.choices),
+        "isTie": len(solution.choices) > 1,
+        "measure": about(solution.problem)["measure"],
+        "value": figure(solution.certainty_equivalent),
+        "options": [
+            [label, figure(options[label].certainty_equivalent), label in solution.choices]
+            for label in ranked[:_MOST_OPTIONS]
+        ],
+        "policy": [[rule["depth"], str(Rule(**rule)).strip()] for rule in policy["policy"]],
+        "isPolicyWhole": policy["is_policy_whole"],
+    }
+
+
+def _solved_drawing(solution: Solution, wanted: Sequence[str]) -> dict[str, Any]:
+    outline = DecisionOutline(solution)
+    # The way to each node as it is written, where a solved node may lack some of its branches.
+    ways: dict[int, tuple[tuple[int, ...], Any]] = {0: ((), solution.problem.tree)}
+
+    def children(node: int) -> dict[tuple[int, ...], int]:
+        path, written = ways.get(node, ((), None))
+        while isinstance(written, Branch):
+            written = written.then
+        branches = getattr(written, "branches", {})
+        places, found = {label: place for place, label in enumerate(branches)}, {}
+        for child in outline.children(node):
+            if (branch := outline.arrivals[child].branch) and branch.label in places:
+                ways[child] = (*path, places[branch.label]), branches[branch.label]
+                found[ways[child][0]] = child
+        return found
+
+    shown = unfolded(outline, _on_the_way(wanted, children))
+    for parent in dict.fromkeys(item.parent for item in shown[1:]):
+        children(shown[parent].node)
+    paths = [_path_text(ways[item.node][0]) if item.node in ways else None for item in shown]
+    return drawing(outline, shown, paths)
+
+
+def _on_the_way(
+    wanted: Sequence[str], children: Callable[[int], dict[tuple[int, ...], int]]
+) -> set[int]:
+    nodes = set()
+    for path in map(_branches, wanted):
+        node = 0
+        for depth in range(len(path)):
+            if (node := children(node).get(path[: depth + 1], 0)) == 0:
+                break
+            nodes |= {0, node}
+    return nodes
+
+
+def _faulty(text: str, faults: list[Fault], wanted: Sequence[str]) -> dict[str, Any]:
+    """The tree as it is typed, if that much can be read, with each fault at its nodes."""
+    listed: list[dict[str, Any]] = [
+        {"text": str(Fault(Place(part=place.part), message)), "line": place.line, "paths": []}
+        for place, message in faults
+    ]
+    try:
+        outline = DraftOutline(_draft(text), faults)
+    except BranchwiseError:
+        return {"faults": listed}
+    for fault, paths in zip(listed, outline.faulty, strict=True):
+        fault["paths"] = list(map(_path_text, paths))
+    spots, wanted = outline.spots, [*wanted, *(path for f in listed for path in f["paths"][:1])]
+    opened = _on_the_way(wanted, lambda node: {spots[c].path: c for c in outline.children(node)})
+    shown = unfolded(outline, opened)
+    names = [None if item.node < 0 else _path_text(spots[item.node].path) for item in shown]
+    return {"faults": listed, "drawing": drawing(outline, shown, names)}
+
+
+def form(_: Workbench, asked: Selection) -> dict[str, Any] | None:
+    """What is typed for the whole problem and for one node. None if the YAML cannot be read."""
+    try:
+        draft = _draft(asked.text)
+    except BranchwiseError:
+        return None
+    result: dict[str, Any] = {
+        **{name: draft.document.scalar(name) for name in ("title", "objective", "utility")},
+        "hasUtilityTable": bool((utility := draft.document.get("utility")) and utility.entries),
+        "wealth": draft.document.scalar("wealth"),
+        "variables": [
+            {
+                "name": name,
+                "value": written.text or written.scalar("value"),
+                **{end: written.scalar(end) for end in ("low", "high")},
+            }
+            for name, written in draft.section("variables").items()
+        ],
+    }
+    if asked.path is not None:
+        try:
+            result["node"] = _node_form(draft, _branches(asked.path))
+        except BranchwiseError as error:
+            result["whyNoNode"] = str(error)
+    return result
+
+
+def _node_form(draft: Draft, path: tuple[int, ...]) -> dict[str, Any]:
+    spot, above = draft.at(path), draft.at(path[:-1])
+    odds = draft.declared_odds(spot)
+    is_outcome = bool(path) and above.kind == "chance"
+    is_declared = is_outcome and bool(draft.declared_odds(above))
+    return {
+        **{name: getattr(spot, name) for name in ("label", "p", "payoff", "kind", "name")},
+        "subtree": spot.subtree,
+        "lines": sorted(spot.lines),
+        "takesP": bool(spot.p) or (is_outcome and not is_declared),
+        "event": above.name if is_declared else None,
+        "odds": odds,
+        "branches": [
+            {"label": child.label, "p": child.p, "payoff": child.payoff}
+            for child in draft.children(spot)
+        ],
+    }

@@ -1,0 +1,88 @@
+"""The calls that make a file to download."""
+
+from collections.abc import Callable
+from pathlib import PurePath
+from threading import Lock
+from typing import Literal
+
+import branchwise as bw
+from branchwise.data.reading import TableFile
+from branchwise.data.writing import write_table
+from branchwise.explanation.predictions import with_predictions
+from branchwise.runtime.files import write_bytes
+from branchwise.studio.jobs import holding, stage
+from branchwise.studio.learning import OfModel
+from branchwise.studio.recipes import Posted, Reading, Recipe
+from branchwise.studio.shelf import Shelved
+from branchwise.studio.workbench import Workbench
+
+Made = dict[str, str]
+
+# Matplotlib's style is one for the whole process.
+_painting = Lock()
+
+
+class ModelDownload(OfModel):
+    kind: Literal["json", "txt", "svg", "png", "pdf", "html"]
+
+
+class Predictions(Posted):
+    recipe: Recipe
+    kind: Literal["csv", "xlsx"]
+    file: str | None = None  # By default, the table that was learned from.
+
+
+class ProblemDownload(Posted):
+    text: str
+    name: str
+    kind: Literal["svg", "png", "pdf", "html"]
+
+
+def _stem(name: object) -> str:
+    return PurePath(str(name).removeprefix("example:").removesuffix(".gz")).stem
+
+
+def _painted(bench: Workbench, name: str, write: Callable[[Shelved], None]) -> Made:
+    with stage("Drawing"), holding(_painting):
+        return bench.shelf.make(name, write)
+
+
+def of_model(bench: Workbench, asked: ModelDownload) -> Made:
+    model, stem = bench.final(asked.recipe), _stem(bench.shelf.find(asked.recipe.file))
+    if asked.kind == "json":
+        return bench.shelf.make(f"{stem}-model.json", lambda file: bw.save(model, file))
+    if asked.kind == "txt":
+        rules = f"{bw.rules(model)}\n".encode()
+        return bench.shelf.make(f"{stem}-rules.txt", lambda file: write_bytes(file, rules))
+    if asked.kind != "html":
+        picture = bw.plot(model, tree=asked.index_in(model) + 1)
+        return _painted(bench, f"{stem}-tree.{asked.kind}", picture.save)
+    study = bench.study(asked.recipe)
+
+    def write(file: Shelved) -> None:
+        bw.report(model, study.X, study.y, cv=study.cv(None), **study.by_row).save(file)
+
+    return _painted(bench, f"{stem}-report.html", write)
+
+
+def predictions(bench: Workbench, asked: Predictions) -> Made:
+    model, reading = bench.shown(asked.recipe), asked.recipe.reading
+    if asked.file:  # Another file has its own layout, and the model says what its columns are.
+        reading = Reading(missing=reading.missing)
+    file = bench.shelf.find(asked.file or asked.recipe.file)
+    with stage("Predicting"):
+        rows, predictors = TableFile(file, reading.options()).read_for(
+            model.schema, model.used_columns
+        )
+        result = with_predictions(rows, model, predictors, None)
+        name = f"{_stem(file)}-predictions.{asked.kind}"
+        return bench.shelf.make(name, lambda target: write_table(result, target))
+
+
+def of_problem(bench: Workbench, asked: ProblemDownload) -> Made:
+    problem = bw.decide.loads(asked.text)
+
+    def write(file: Shelved) -> None:
+        (bw.report(problem) if asked.kind == "html" else bw.plot(problem)).save(file)
+
+    return _painted(bench, f"{_stem(asked.name)}.{asked.kind}", write)

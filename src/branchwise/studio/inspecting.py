@@ -1,0 +1,161 @@
+"""The calls that look into a model: at one node, or with one case."""
+
+from typing import Any
+
+import polars as pl
+
+from branchwise.drawing.palette import series_colour
+from branchwise.errors import BranchwiseError, repeating
+from branchwise.explanation.answers import Answers
+from branchwise.explanation.conditions import Condition, node_conditions
+from branchwise.explanation.explaining import explain
+from branchwise.explanation.reaching import lineage, nodes_reached, rows_at
+from branchwise.explanation.tracing import Case
+from branchwise.learners.from_file import Study
+from branchwise.model.model import Model
+from branchwise.runtime.wording import amount, label_text, p_value
+from branchwise.studio import tables
+from branchwise.studio.learning import OfModel, find_node, path_text
+from branchwise.studio.recipes import NodePath
+from branchwise.studio.workbench import Workbench
+
+_MOST_CLASSES, _MOST_LABELS, _MOST_OFFERED, _MOST_STEPS, _MOST_RIVALS = 8, 8, 1000, 20, 200
+_MEASURES = {
+    "gain": "gain",
+    "gain_ratio": "gain ratio",
+    "log_p": "adjusted p",
+    "spread_removed": "spread removed",
+}
+
+
+class OfNode(OfModel):
+    path: NodePath
+
+
+class OfRow(OfModel):
+    row: int | None = None
+
+
+class OfCase(OfModel):
+    values: dict[str, str]
+
+
+def _found(bench: Workbench, asked: OfNode) -> tuple[Model, int, int]:
+    model = bench.shown(asked.recipe)
+    index = asked.index_in(model)
+    if (node := find_node(model, index, asked.path)) is None:
+        raise BranchwiseError("That node is no longer in the tree.")
+    return model, index, node
+
+
+def node(bench: Workbench, asked: OfNode) -> dict[str, Any]:
+    (model, index, at), study = _found(bench, asked), bench.study(asked.recipe)
+    with repeating():
+        rows = rows_at(model, study.X, index, at)
+    result = {
+        "nRows": len(rows),
+        "rowNumbers": rows[: tables.MOST_ROWS],
+        "preview": tables.rows_of(_with_target(study, model)[rows[: tables.MOST_ROWS]]),
+    }
+    if model.combination == "rules":
+        if not 0 < at <= len(model.trees):
+            return result | {"title": "The default" if at else "All rows", "conditions": []}
+        index, at = at - 1, model.trees[at - 1].n_nodes - 2
+    tree = model.trees[index]
+    answers, is_leaf = Answers(model, tree), bool(tree.is_leaf[at])
+    asks = "" if is_leaf else model.schema.names[tree.splits.column[at]].removesuffix("?") + "?"
+    has_shares = tree.value.shape[1] == len(model.schema.target.labels)
+    return result | {
+        "title": asks or " ".join(answers.equation(at, _MOST_LABELS)),
+        "evidence": answers.evidence(at) if is_leaf else answers.size(at),
+        "conditions": _conditions(model, index, at),
+        "shares": _shares(model, tree.value[at].tolist()) if has_shares else [],
+        "canPrune": model.is_single_tree and not is_leaf,
+        "isShared": tree.shares_rows,
+    }
+
+
+def _with_target(study: Study, model: Model) -> pl.DataFrame:
+    """The target comes first, and then the columns that the model uses."""
+    order = dict.fromkeys([*model.used_columns, *range(study.X.width)])
+    return pl.DataFrame([study.y, *(study.X[:, column] for column in order)])
+
+
+def _conditions(model: Model, index: int, at: int) -> list[str]:
+    tree, known = model.trees[index], dict[int, Condition]()
+    for child in lineage(tree, at)[1:]:
+        parent = int(tree.parent[child])
+        own = node_conditions(tree, parent)[child - tree.first_child[parent]]
+        column = int(tree.splits.column[parent])
+        known[column] = known.get(column, Condition()).intersection(own)
+    return [each.words(model.schema.columns[k], _MOST_LABELS) for k, each in known.items()]
+
+
+def _shares(model: Model, shares: list[float]) -> list[dict[str, Any]]:
+    labels = model.schema.target.labels
+    commonest = sorted(range(len(shares)), key=lambda k: -shares[k])[:_MOST_CLASSES]
+    return [
+        {"name": label_text(labels[k]), "share": shares[k], "colour": series_colour(k)}
+        for k in commonest
+    ]
+
+
+def splits(bench: Workbench, asked: OfNode) -> dict[str, Any]:
+    """The best split that each column offered a node."""
+    model, _, at = _found(bench, asked)
+    contests = bench.contests(asked.recipe, int(model.tree.depth[at]))
+    path, candidates, measure = contests.at(model.tree, at)
+    best = max((abs(row[measure]) for row in candidates), default=0) or 1
+    numbers = {c.name for c in model.schema.columns if c.kind in ("numeric", "date", "datetime")}
+    return {
+        "path": path,
+        "measure": _MEASURES[measure],
+        "candidates": [
+            {
+                "column": row["column"],
+                "split": row["split"],
+                "figure": p_value(row[measure]) if measure == "log_p" else amount(row[measure], 3),
+                "share": abs(row[measure]) / best,
+                "isChosen": row["is_chosen"] and not model.tree.is_leaf[at],
+                "canForce": row["is_acceptable"] or row[measure] != 0,
+                "takesCut": row["column"] in numbers,
+            }
+            for row in candidates[:_MOST_RIVALS]
+        ],
+    }
+
+
+def fields(bench: Workbench, asked: OfRow) -> dict[str, Any]:
+    """A field for each column that the model uses, and the cells of a row to fill them with."""
+    model, X = bench.shown(asked.recipe), bench.study(asked.recipe).X
+    row = {} if asked.row is None else X.row(asked.row % X.height, named=True)
+    return {
+        "row": [[name, tables.cell_text(value, None) or ""] for name, value in row.items()],
+        "fields": [
+            {
+                "name": column.name,
+                "labels": list(map(label_text, column.labels[:_MOST_OFFERED])),
+                "hasMoreLabels": len(column.labels) > _MOST_OFFERED,
+                "hint": tables.describe(X[:, index])["about"],
+            }
+            for index in model.used_columns
+            for column in [model.schema.columns[index]]
+        ],
+    }
+
+
+def case(bench: Workbench, asked: OfCase) -> dict[str, Any]:
+    model = bench.shown(asked.recipe)
+    row = {name: [asked.values.get(name) or None] for name in model.schema.names}
+    followed, index = Case(model, row), asked.index_in(model)
+    with repeating():
+        why = explain(model, row)
+    is_class = model.schema.is_classification
+    return {
+        "answer": label_text(why.prediction) if is_class else followed.answer,
+        "shares": _shares(model, followed.values.tolist()) if is_class else [],
+        "paths": [path_text(model, index, at) for at in nodes_reached(model, followed, index)],
+        "steps": [step.words for step in why.steps[:_MOST_STEPS]],
+        "nSteps": len(why.steps),
+        "changes": list(map(str, why.changes)),
+    }

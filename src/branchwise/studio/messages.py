@@ -1,0 +1,84 @@
+"""The library's notices and errors, with the settings that they name made into buttons."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from branchwise.errors import audience
+
+Message = dict[str, Any]
+
+# As the page labels them.
+TITLES = {
+    "encoding": "Encoding",
+    "delimiter": "Separator",
+    "sheet": "Sheet",
+    "header": "Header line",
+    "keep_rows": "Keep totals and notes",
+    "decimal": "Decimal mark",
+    "dates": "Date order",
+    "missing": "Missing marks",
+    "types": "Type",
+    "task": "Task",
+    "identifiers": "Identifiers",
+    "objective": "Objective",
+}
+
+
+class Listener:
+    def __init__(self) -> None:
+        self.notices: list[Message] = []
+        self._fixes: dict[str, Message] = {}
+
+    def notice(self, message: str) -> None:
+        self.retell([self.message(message)])
+
+    def retell(self, notices: list[Message]) -> None:
+        self.notices += [notice for notice in notices if notice not in self.notices]
+
+    @contextmanager
+    def noting(self) -> Iterator[list[Message]]:
+        """Yield a list that gets the notices of the block, even those that were told before it."""
+        earlier, own = self.notices, list[Message]()
+        self.notices = own
+        try:
+            yield own
+        finally:
+            self.notices = earlier
+            self.retell(own)
+
+    def option(self, name: str, value: object) -> str:
+        if name not in TITLES:
+            return name
+        words = f"“{TITLES[name]}”"
+        if isinstance(value, dict):
+            words = " and ".join(f"the type of {key!r} to {kind}" for key, kind in value.items())
+        elif value is not ... and value is not True:
+            words += " to " + ", ".join(map(repr, value if isinstance(value, list) else [value]))
+        self._fixes[words] = {"words": words, "name": name}
+        if value is not ...:
+            self._fixes[words]["value"] = value
+        return words
+
+    def message(self, text: str) -> Message:
+        fixes, rest = [], text
+        for words in sorted(self._fixes, key=len, reverse=True):  # One may begin another.
+            if words in rest:
+                fixes.append(self._fixes[words])
+                rest = rest.replace(words, "")
+        return {"text": text, "fixes": sorted(fixes, key=lambda fix: text.index(fix["words"]))}
+
+
+@contextmanager
+def listening() -> Iterator[Listener]:
+    token = audience.set(listener := Listener())
+    try:
+        yield listener
+    finally:
+        audience.reset(token)
+
+
+def current_listener() -> Listener:
+    listener = audience.get()
+    assert isinstance(listener, Listener)
+    return listener

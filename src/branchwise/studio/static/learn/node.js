@@ -1,0 +1,89 @@
+// The Node panel: one node's rows and the splits that competed for it, and changing it by hand.
+
+import { Channel } from "../api.js";
+import { isWithin } from "../canvas.js";
+import { bar, button, byId, counted, el, field, fill, hint, select } from "../dom.js";
+import { fillFromRow } from "./case.js";
+import { rows, shares } from "./parts.js";
+import { canvas, sideTabs } from "./stage.js";
+import { change, ofModel, on, recipe, state } from "./state.js";
+
+const [nodes, contests] = [new Channel(), new Channel()];
+const [about, rivals, drawer] = ["node", "splits", "node-rows"].map(byId);
+
+const prunedOutside = (path) => recipe().pruned.filter((other) => !isWithin(other, path));
+
+function showNode(node, path) {
+  const isPruned = recipe().pruned.includes(path) && !node.canPrune;
+  fill(
+    about,
+    el("div.headline", {}, el("span", {}, node.evidence), el("strong.is-words", {}, node.title)),
+    node.shares?.length > 0 && shares(node.shares),
+    node.conditions.length > 0 && [el("h3", {}, "The rows where"), el("ul.conditions", {}, node.conditions.map((words) => el("li", {}, words)))],
+    node.canPrune && button("Prune here", () => change({ pruned: [...prunedOutside(path), path] })),
+    isPruned && button("Restore what was pruned", () => change({ pruned: prunedOutside(path) })),
+  );
+}
+
+function showRows({ nRows, rowNumbers, preview, isShared }) {
+  const pick = (place) => {
+    const properties = { onclick: () => fillFromRow(rowNumbers[place]), title: "Try this row as a case" };
+    return el("button.link", properties, rowNumbers[place] + 1);
+  };
+  const count = nRows > rowNumbers.length ? `The first ${rowNumbers.length} of ${counted(nRows, "row")}` : counted(nRows, "row");
+  const aside = isShared ? " (a row with a gap is listed under its heaviest branch)" : "";
+  fill(drawer, el("h3", {}, `${count} at this node${aside}`), rows(preview, pick));
+}
+
+function showSplits({ path: forcedPath, measure, candidates }, path) {
+  const force = (split) => {
+    const kept = Object.entries(recipe().forced).filter(([other]) => !isWithin(other, forcedPath));
+    change({ forced: Object.fromEntries([...kept, [forcedPath, split]]), pruned: prunedOutside(path) });
+  };
+  const line = ({ column, split, figure, share, isChosen, canForce }) => {
+    const use = el("button", { onclick: () => force(column), disabled: !canForce, "aria-label": `Split on ${column}`, "data-key": column }, "Use");
+    const words = el("span.split", {}, split.includes(column) ? split : `${column}: ${split}`);
+    return el("li", {}, words, isChosen ? el("span.chip.is-strong", {}, "in use") : use, bar(share), el("span.hint", {}, figure));
+  };
+  fill(
+    rivals,
+    el("div.spread", {}, el("h3", {}, "Competing splits"), hint(`by ${measure}`)),
+    candidates.length ? el("ol.rivals", {}, candidates.map(line)) : hint("This node is pure, or too small or deep to split."),
+    ownCut(candidates.filter(({ takesCut }) => takesCut), force),
+  );
+}
+
+function ownCut(candidates, force) {
+  if (!candidates.length) return null;
+  const column = select(candidates.map((each) => [each.column, each.column]), null, {});
+  const cut = el("input", { required: true });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    force([column.value, cut.value.trim()]);
+  };
+  return [el("h3", {}, "A cut of your own"), el("form.own-cut", { onsubmit }, field("Column", column), field("At most", cut), el("button", {}, "Split"))];
+}
+
+async function show() {
+  const path = canvas.selected;
+  const isWanted = sideTabs.shown === "node-panel" && path !== null && state.model;
+  drawer.hidden = !isWanted;
+  contests.drop();
+  if (!isWanted) {
+    nodes.drop();
+    fill(rivals);
+    return fill(about, el("p.empty", {}, "Click a node to see its rows and the splits that competed for it. You can then prune it, or choose another split."));
+  }
+  const node = await nodes.call("learn/node", ofModel({ path }));
+  fill(rivals);
+  if (node.error) return fill(about, hint(node.error.text));
+  showNode(node.result, path);
+  showRows(node.result);
+  if (!state.model.canForce) return fill(rivals, hint("This model's splits cannot be chosen by hand."));
+  const { result, error } = await contests.call("learn/splits", ofModel({ path }));
+  if (result) showSplits(result, path);
+  else fill(rivals, hint(error.text));
+}
+
+on("stale", () => [nodes, contests].forEach((channel) => channel.drop()));
+on("model select shown", show);

@@ -1,0 +1,70 @@
+// What to predict and how: the target, the task, the method and its settings.
+
+import { button, byId, counted, el, field, fill, hint, select } from "../dom.js";
+import { change, giveRole, history, methodNamed, methodsFor, on, recipe, state } from "./state.js";
+
+const [target, task, method] = ["target", "task", "method"].map(byId);
+
+/** As the command line reads --set: JSON if it can be, and otherwise text. */
+function typedValue(text) {
+  if (text.toLowerCase() === "none") return null;
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text.toLowerCase();
+  }
+}
+
+const spelled = (value) => (typeof value === "string" ? value : value === null ? "none" : JSON.stringify(value));
+
+function setting({ name, title, default: usual, choices }) {
+  const { settings } = recipe();
+  const value = name in settings ? settings[name] : usual;
+  const onchange = ({ target: control }) => {
+    const { [name]: _, ...others } = recipe().settings;
+    const typed = control.value.trim();
+    change({ settings: !typed || typed === spelled(usual) ? others : { ...others, [name]: typedValue(typed) } });
+  };
+  const properties = { onchange, "data-key": name };
+  const options = typeof usual === "boolean" ? [["true", "yes"], ["false", "no"]] : choices?.map(spelled).map((each) => [each, each.replaceAll("_", " ")]);
+  const control = options
+    ? select(options, spelled(value), properties)
+    : el("input", { ...properties, value: name in settings ? spelled(value) : "", placeholder: spelled(usual) });
+  return field(title ?? name, control);
+}
+
+function showSettings() {
+  const { title, about, settings } = methodNamed(recipe().method);
+  const [main, others] = [true, false].map((isMain) => settings[state.task].filter((each) => Boolean(each.title) === isMain));
+  const nChanged = Object.keys(recipe().settings).length;
+  const open = Boolean(byId("settings").querySelector("details[open]"));
+  fill(
+    byId("settings"),
+    el("h2", {}, title),
+    hint(about),
+    el("div.fields", {}, main.map(setting)),
+    others.length > 0 && el("details", { open }, el("summary", {}, "More settings"), el("div.fields", {}, others.map(setting))),
+    nChanged > 0 && button("Back to the defaults", () => change({ settings: {} }), "link"),
+  );
+  fill(byId("settings-button"), "Settings", nChanged > 0 && el("span.count", {}, nChanged));
+}
+
+target.onchange = () => giveRole(target.value, "target");
+task.onchange = () => change({ task: task.value });
+method.onchange = () => change({ method: method.value, settings: {} });
+
+on("stale table", () => {
+  const rows = state.table && el("span", {}, counted(state.table.nRows, "row"));
+  fill(byId("table-name"), el("b", {}, history.now.name.replace(/^example:/, "")), rows);
+  target.value = recipe().target;
+});
+on("table", () => {
+  fill(target, state.table?.columns.map(({ name }) => new Option(name, name, false, name === recipe().target)));
+  for (const control of [target, task, method, byId("settings-button")]) control.disabled = !state.table;
+});
+on("task", () => {
+  task.value = state.task;
+  fill(method, methodsFor(state.task).map(({ name, title }) => new Option(title, name, false, name === recipe().method)));
+  // Not while Tab is on its way from one field to the next.
+  setTimeout(showSettings);
+});

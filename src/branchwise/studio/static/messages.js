@@ -1,0 +1,48 @@
+// Notices and errors, each with buttons for the settings that it names.
+
+import { button, byId, el, fill } from "./dom.js";
+
+const MOST_LISTED = 2;
+const TOAST_TIME = 9000;
+
+export function message({ text, fixes = [] }, kind, onFix, ...actions) {
+  const buttons = onFix ? fixes.map((fix) => button(`Set ${fix.words}${"value" in fix ? "" : "…"}`, () => onFix(fix))) : [];
+  return el(`div.message.is-${kind}`, {}, el("p", {}, text), el("div.row", {}, buttons, actions));
+}
+
+/** A list at the top of a page. A notice that is dismissed stays so. */
+export class Messages {
+  #dismissed = new Set();
+
+  constructor(container, onFix) {
+    Object.assign(this, { container, onFix });
+  }
+
+  show(notices, error, ...actions) {
+    const unique = new Map(notices.map((notice) => [notice.text, notice]));
+    const listed = [...unique.values()]
+      .filter(({ text }) => !this.#dismissed.has(text))
+      .map((notice) => {
+        const onclick = () => {
+          this.#dismissed.add(notice.text);
+          this.show(notices, error, ...actions);
+        };
+        return message(notice, "notice", this.onFix, el("button.icon", { onclick, "aria-label": "Dismiss" }, "×"));
+      });
+    const rest = listed.length > MOST_LISTED + 1 ? listed.splice(MOST_LISTED) : [];
+    const more = rest.length > 0 && el("details", {}, el("summary", {}, `${rest.length} more notices`), rest);
+    fill(this.container, error && message(error, "error", this.onFix, ...actions), listed, more);
+  }
+}
+
+let timer;
+
+/** Tell what came of a passing action, such as a download. */
+export function toast({ error, notices = [], isCancelled }, ...actions) {
+  const box = byId("toast");
+  const close = el("button.icon", { onclick: () => fill(box), "aria-label": "Dismiss" }, "×");
+  const text = error?.text ?? notices.map((notice) => notice.text).join("\n");
+  clearTimeout(timer);
+  fill(box, text && !isCancelled && message({ text }, error ? "error" : "notice", null, ...actions, close));
+  if (!error) timer = setTimeout(() => fill(box), TOAST_TIME);
+}

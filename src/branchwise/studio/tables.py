@@ -1,0 +1,57 @@
+"""A table's columns and rows, as the page shows them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from branchwise.errors import counted
+from branchwise.runtime.wording import amount, label_text
+
+MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL, _N_BARS = 50, 60, 200, 14
+_TARGET_NAMES = ("target", "class", "label", "outcome", "y")
+
+
+def likely_target(names: Sequence[str]) -> str:
+    return next((name for name in reversed(names) if name.lower() in _TARGET_NAMES), names[-1])
+
+
+def rows_of(frame: pl.DataFrame) -> dict[str, Any]:
+    """Return the first rows and columns, as text."""
+    shown = frame[:MOST_ROWS, :_MOST_COLUMNS]
+    return {
+        "names": shown.columns,
+        "isNumber": [dtype.is_numeric() for dtype in shown.dtypes],
+        "rows": [list(map(cell_text, row)) for row in shown.rows()],
+        "nColumns": frame.width,
+    }
+
+
+def cell_text(value: object, most: int | None = _LONGEST_CELL) -> str | None:
+    return None if value is None or value != value else label_text(value)[:most]
+
+
+def describe(column: pl.Series) -> dict[str, Any]:
+    """Return a column's type, gaps and range, and the heights of a small chart of it."""
+    dtype = column.dtype
+    known = (column.fill_nan(None) if dtype.is_float() else column).drop_nulls()
+    kind = "number" if dtype.is_numeric() else "date" if dtype.is_temporal() else "text"
+    facts = {"name": column.name, "type": kind, "nMissing": len(column) - len(known)}
+    if not len(known) or dtype.is_nested():
+        return facts | {"about": "" if len(known) else "empty", "bars": []}
+    if kind == "text":
+        counts = (
+            known.alias("label").value_counts().sort(["count", "label"], descending=[True, False])
+        )
+        labels = ", ".join(str(cell_text(label, 24)) for label in counts["label"][:4])
+        about = f"{counted(counts.height, 'value')}: {labels}{', …' * (counts.height > 4)}"
+        return facts | {"about": about, "bars": counts["count"][:_N_BARS].to_list()}
+    ends: list[Any] = [known.min(), known.max()]
+    numbers = (known if kind == "number" else known.to_physical()).cast(pl.Float64).to_numpy()
+    numbers = numbers[np.isfinite(numbers)] / 2  # The range of any halves is finite.
+    places = (numbers - numbers.min()) / (np.ptp(numbers) or 1) if len(numbers) else numbers
+    return facts | {
+        "about": " to ".join(amount(end) if dtype.is_float() else str(end) for end in ends),
+        "bars": np.histogram(places, _N_BARS, (0, 1))[0].tolist(),
+    }

@@ -1,0 +1,84 @@
+import json
+import os
+from threading import Thread
+
+import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from branchwise.studio.serving import Studio
+from tests.pictured import program
+
+# A method's first use compiles it.
+PATIENCE = int(os.environ.get("STUDIO_PATIENCE", 300))
+
+
+class Client(httpx.Client):
+    def lines(self, name, /, **asked):
+        response = self.post(f"api/{name}", json=asked)
+        assert response.status_code == 200, response.text
+        return [json.loads(line) for line in response.content.splitlines()]
+
+    def answer(self, name, /, **asked):
+        return self.lines(name, **asked)[-1]
+
+    def call(self, name, /, **asked):
+        answer = self.answer(name, **asked)
+        assert "error" not in answer, answer["error"]["text"]
+        return answer["result"]
+
+    def upload(self, name, content):
+        return self.post("api/upload", params={"name": name}, content=content).json()["result"]
+
+    def download(self, name, /, **asked):
+        return self.get(f"api/files/{self.call(name, **asked)['id']}").content
+
+
+@pytest.fixture(scope="module")
+def address():
+    server = Studio(0, warms_up=False)
+    thread = Thread(target=server.run)
+    thread.start()
+    yield server.address
+    server.stop()
+    thread.join()
+
+
+@pytest.fixture(scope="module")
+def studio(address):
+    with Client(base_url=address, timeout=PATIENCE, trust_env=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = program("chromium")
+    expect.set_options(timeout=1000 * PATIENCE)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+    expect.set_options(timeout=None)
+
+
+@pytest.fixture
+def new_tab(browser, address):
+    """Open the studio. Any message in the console, or a request to anywhere else, is a fault."""
+    context, faults = browser.new_context(viewport={"width": 1440, "height": 900}), []
+    context.set_default_timeout(1000 * PATIENCE)
+    context.on("weberror", lambda error: faults.append(error.error.stack))
+    context.on("console", lambda message: faults.append(message.text))
+    context.on("request", lambda r: address[:-1] in r.url or faults.append(r.url))
+
+    def open_tab():
+        page = context.new_page()
+        page.goto(address)
+        page.wait_for_selector("body[data-ready]")
+        return page
+
+    yield open_tab
+    context.close()
+    assert faults == []
+
+
+@pytest.fixture
+def page(new_tab):
+    return new_tab()

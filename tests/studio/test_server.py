@@ -1,0 +1,188 @@
+"""The server's guards, limits and jobs. Every request goes to the studio that the test starts."""
+
+import asyncio
+import http.client
+import importlib
+import signal
+import subprocess
+import sys
+import threading
+from urllib.parse import urlsplit
+
+import httpx
+import pytest
+
+from branchwise import BranchwiseError
+from branchwise.errors import notice
+from branchwise.runtime.progress import current_progress
+from branchwise.studio import learning
+from branchwise.studio.guard import MOST_POSTED, MOST_UPLOADED
+from branchwise.studio.memory import Memory
+from branchwise.studio.messages import listening
+from branchwise.studio.serving import Studio
+from branchwise.studio.shelf import Shelf
+
+WEATHER = {"file": "example:weather", "target": "play"}
+
+
+def raw_status(address, method, path, headers):
+    """Send only a request's head, with its path and headers exactly as given."""
+    connection = http.client.HTTPConnection(urlsplit(address).netloc, timeout=30)
+    connection.putrequest(method, path)
+    for header in headers.items():
+        connection.putheader(*header)
+    connection.endheaders()
+    status = connection.getresponse().status
+    connection.close()
+    return status
+
+
+def test_the_page_may_load_nothing_from_elsewhere(studio, address):
+    assert address.startswith("http://127.0.0.1:")
+    response = studio.get("")
+    assert "branchwise studio" in response.text
+    assert "default-src 'self'" in response.headers["content-security-policy"]
+    assert "class TreeView" in studio.get("tree-view.js").text
+
+
+@pytest.mark.parametrize(
+    ("host", "status"),
+    [
+        ("localhost:9000", 200),
+        ("other.example", 403),
+        ("127.0.0.1.other.example", 403),
+        ("localhost:80@other.example", 403),
+    ],
+)
+def test_only_its_own_host_is_answered(studio, host, status):
+    assert studio.get("api/catalogue", headers={"Host": host}).status_code == status
+
+
+def test_only_its_own_page_is_answered(studio, address):
+    def status(origin):
+        return studio.post(
+            "api/upload?name=a", content=b"a", headers={"Origin": origin}
+        ).status_code
+
+    assert status(address[:-1]) == 200
+    others = ["null", "http://other.example", "http://127.0.0.1:1", address[:-1] + ".example"]
+    assert {status(origin) for origin in others} == {403}
+
+
+def test_too_much_is_refused_before_it_is_sent(address):
+    for path, most in (("/api/upload?name=a", MOST_UPLOADED), ("/api/decide/solve", MOST_POSTED)):
+        assert raw_status(address, "POST", path, {"Content-Length": most + 1}) == 413
+        assert raw_status(address, "POST", path, {"Transfer-Encoding": "chunked"}) == 411
+
+
+def test_no_path_that_a_request_names_is_read_or_written(studio, address, tmp_path):
+    (private := tmp_path / "private.csv").write_text("a,b\n1,2\n")
+    assert studio.call("learn/table", file=str(private)) == {"isGone": True}
+    for name, asked in (("decide/open", {}), ("learn/task", {"target": "b"})):
+        assert "no longer has" in studio.answer(name, file=str(private), **asked)["error"]["text"]
+    for path in ("/../app.py", "/%2e%2e/app.py", f"/{private}", f"/api/files/{private}"):
+        assert raw_status(address, "GET", path, {}) == 404
+    file = studio.upload(str(private), b"x,y\n3,4\n")
+    assert private.read_text() == "a,b\n1,2\n"
+    assert studio.call("learn/table", file=file)["preview"]["names"] == ["x", "y"]
+
+
+def test_a_malformed_call_is_refused(studio):
+    assert studio.post("api/learn/tree", json={"recipe": {"file": 3}}).status_code == 422
+    pruned = {"recipe": WEATHER | {"pruned": ["x"]}}
+    assert studio.post("api/learn/tree", json=pruned).status_code == 422
+
+
+def test_work_reports_its_progress_and_stops_when_the_page_leaves(studio, monkeypatch):
+    has_stopped = threading.Event()
+
+    def endless(*_, **__):
+        try:
+            while True:
+                current_progress().report(0.25)
+                has_stopped.wait(0.01)
+        finally:
+            has_stopped.set()
+
+    monkeypatch.setattr(learning, "compare", endless)
+    with studio.stream("POST", "api/learn/rival", json=WEATHER | {"method": "cart"}) as response:
+        lines = response.iter_lines()
+        assert '{"progress":0.25,"label":"Comparing"}' in lines
+        assert studio.call("learn/task", **WEATHER) == "classification"
+        assert not has_stopped.is_set()
+    assert has_stopped.wait(30)
+    monkeypatch.undo()
+    assert len(studio.call("learn/rival", **WEATHER, method="cart")) == 3
+
+
+def test_a_fault_of_our_own_is_told_and_the_server_goes_on(studio, monkeypatch):
+    monkeypatch.setattr(learning, "compare", lambda *_, **__: 1 / 0)
+    answer = studio.answer("learn/rival", **WEATHER, method="oner")
+    assert "a fault in branchwise" in answer["error"]["text"]
+    assert studio.call("learn/task", **WEATHER) == "classification"
+
+
+def test_memory_keeps_to_its_budget_and_tells_notices_again():
+    memory, done = Memory(most_bytes=25), []
+
+    def recall(key):
+        with listening() as listener:
+            memory.recall(key, lambda: notice(key) or done.append(key), lambda _: 10)
+        assert [each["text"] for each in listener.notices] == [key]
+        assert memory.n_bytes <= 25
+
+    for key in "abacab":
+        recall(key)
+    assert done == list("abcb")
+
+
+def test_the_shelf_drops_the_files_used_longest_ago(tmp_path):
+    shelf = Shelf(tmp_path, most_bytes=25)
+
+    async def parts(letter):
+        yield letter.encode() * 10
+
+    def keep(letter):
+        return asyncio.run(shelf.receive("t.csv", parts(letter)))
+
+    a, b, again, c = map(keep, "abac")
+    assert again == a
+    assert [shelf.has(file) for file in (a, b, c)] == [True, False, True]
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_port_in_use_is_named(address):
+    with pytest.raises(BranchwiseError, match="in use"):
+        Studio(urlsplit(address).port)
+
+
+def test_the_usual_port_gives_way_when_it_is_in_use(address, monkeypatch):
+    monkeypatch.setattr("branchwise.studio.serving.USUAL_PORT", urlsplit(address).port)
+    other = Studio(warms_up=False)
+    other.stop()
+    other.run()
+    assert other.address != address
+
+
+def test_a_missing_extra_says_how_to_get_it(cli, monkeypatch):
+    monkeypatch.setattr(importlib.import_module("branchwise.cli.studio"), "find_spec", {}.get)
+    status, _, err = cli("studio")
+    assert status == 2
+    assert 'pip install "branchwise[studio]"' in err
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_the_command_serves_until_it_is_stopped_and_leaves_no_files(stop, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    command = [sys.executable, "-m", "branchwise", "studio", "--port", "0", "--no-browser"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as run:
+        try:
+            address = run.stdout.readline().strip()
+            httpx.post(f"{address}api/upload?name=a.csv", content=b"a", timeout=99, trust_env=False)
+            assert len(list(tmp_path.glob("branchwise-*/*.csv"))) == 1
+        finally:
+            run.send_signal(stop)
+        assert "Traceback" not in run.communicate(timeout=60)[1]
+    assert not list(tmp_path.glob("branchwise-*"))
