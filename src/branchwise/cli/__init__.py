@@ -20,7 +20,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 # Each is a function in the module of its own name.
-_LEARNING = ("fit", "predict", "show", "steps", "compare")
+_LEARNING = ("fit", "predict", "prune", "show", "steps", "compare")
 _DECIDING = ("solve", "sensitivity", "simulate", "policy")
 _RULING = ("table", "diff", "ssvc", "identify", "ask")
 _SHOWING = ("plot", "report", "explain", "importance", "shap", "export", "studio", "examples")
