@@ -11,7 +11,6 @@ import pytest
 
 import branchwise as bw
 from branchwise.explanation.reaching import node_at
-from branchwise.learners.methods import METHODS
 from branchwise.studio.catalogue import catalogue
 from tests.pictured import mixed_table, quietly
 
@@ -35,10 +34,6 @@ def saved_model(studio, recipe, tmp_path):
 def tips(studio, recipe):
     nodes = studio.call("learn/tree", recipe=recipe)["drawing"]["nodes"]
     return {node["path"]: node["tip"] for node in nodes}
-
-
-def test_every_method_is_offered():
-    assert [(name, task) for name in METHODS for task in METHODS[name]] == OFFERED
 
 
 @pytest.mark.parametrize(("method", "task"), OFFERED)

@@ -1,0 +1,69 @@
+"""Driving the studio's page, for the tests, the benchmark and the screenshot."""
+
+import base64
+
+DROP = """([name, encoded]) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([Uint8Array.from(atob(encoded), c => c.charCodeAt(0))], name));
+    document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+}"""
+WORKING = "body[data-busy], [data-state=working]:visible"
+TWO_FRAMES = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+
+
+def settle(page):
+    """Wait until no call is on its way, and none is about to be."""
+    for _ in range(50):
+        page.evaluate(TWO_FRAMES)
+        if not page.locator(WORKING).count():
+            return
+        page.locator(WORKING).first.wait_for(state="detached")
+    raise AssertionError("The page never stops calling.")
+
+
+def drop(page, name, content):
+    page.evaluate(DROP, [name, base64.b64encode(content).decode()])
+    settle(page)
+
+
+def press(page, name, role="button"):
+    page.get_by_role(role, name=name, exact=True).click()
+    settle(page)
+
+
+def enter(page, label, text):
+    page.get_by_label(label, exact=True).fill(text)
+    settle(page)
+
+
+def choose(page, label, text):
+    page.get_by_role("combobox", name=label, exact=True).select_option(label=text)
+    settle(page)
+
+
+def keys(page, *names):
+    for name in names:
+        page.keyboard.press(name)
+        settle(page)
+
+
+def node(page, path):
+    return page.locator(f'main:visible [data-path="{path}"]')
+
+
+def click_node(page, path):
+    node(page, path).click()
+    settle(page)
+
+
+def open_example(page, name):
+    page.get_by_role("link", name="Start").click()
+    page.evaluate("document.querySelectorAll('#start details').forEach(each => each.open = true)")
+    page.locator(f"#start button:has(b:text-is('{name}'))").click()
+    settle(page)
+
+
+def downloaded(page, name):
+    with page.expect_download() as waiting:
+        page.get_by_role("button", name=name, exact=True).click()
+    return waiting.value
