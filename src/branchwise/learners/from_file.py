@@ -17,6 +17,7 @@ from branchwise.learners.folds import TooFewToHoldOut
 from branchwise.learners.methods import Task, choose_task, make_learner
 from branchwise.learners.scores import Evaluation, score_model
 from branchwise.model.model import Model
+from branchwise.runtime.files import FilePath
 
 
 class Roles(NamedTuple):
@@ -35,7 +36,7 @@ class Study:
 
     def __init__(
         self,
-        path: str,
+        path: FilePath,
         options: ReadOptions,
         roles: Roles,
         task: Task | None,
@@ -63,7 +64,7 @@ class Study:
             raise file.source.error(f"there is no column besides {target!r} to learn from.")
         self.y, self._weights = frame[target], frame[weight] if weight else None
         self._is_timed, groups = bool(time), frame[name] if (name := group or time) else None
-        self.by_row = {"sample_weight": self._weights, "groups": groups}
+        self.by_row: dict[str, Any] = {"sample_weight": self._weights, "groups": groups}
         self.task = task or choose_task(self.y, target)
         codes = [name for name in map(file.column, roles.categorical) if name in self.X.columns]
         self.settings = {"categorical_features": codes or None, **settings}
@@ -141,7 +142,7 @@ class Study:
             return {}
         return {"held_out": result}
 
-    def test(self, model: Model, path: str) -> dict[str, Evaluation]:
+    def test(self, model: Model, path: FilePath) -> dict[str, Evaluation]:
         """Score the model on its training rows, and on those of another file."""
         schema = model.schema
         # The model says what each column is. "number" also accepts a column that has lost its unit.
@@ -160,5 +161,5 @@ class Study:
         weights = rows[weight] if weight else None
         return {
             "training": training,
-            "test": score_model(model, rows, rows[schema.target.name], weights, path),
+            "test": score_model(model, rows, rows[schema.target.name], weights, str(path)),
         }
