@@ -142,6 +142,18 @@ def test_variables_are_added_given_ranges_and_taken_out():
     assert Draft(text).with_value(["variables", "Fee"], "") == start
 
 
+def test_criteria_counts_and_markov_models_are_edited_in_their_own_terms():
+    text = Draft(locate("example:oil").with_name("hiv.yaml").read_text()).with_amount((0,), "cost", "100")
+    assert plain(text)["tree"]["branches"]["Monotherapy"] == {
+        "payoff": {"cost": "100"},
+        "markov": "HIV",
+    }
+    text = Draft(Draft(text).with_field((1,), "kind", "chance")).with_amount((1, 0), "cost", "8")
+    assert decide.solve(decide.loads(text)).options["Combination"].value == -4
+    counted = Draft("tree: {chance: c, branches: {a: {count: 3, payoff: 8}}}").with_branch(())
+    assert decide.solve(decide.loads(Draft(counted).with_field((1,), "count", "1"))).value == 6
+
+
 def test_a_value_that_is_needed_cannot_be_taken_out():
     draft = Draft(locate("example:oil").read_text())
     for keys in (["variables", "survey", "value"], ["events", "Reading", "p", "wet", "open"]):

@@ -55,9 +55,8 @@ def test_from_a_dropped_file_to_the_downloads(page):
     assert "of 215 rows" in page.inner_text("#node-rows")
     press(page, "Split on body_mass_g")
     assert "body_mass_g?" in label(page, "1")
-    click_node(page, "1.1")
     press(page, "Prune here")
-    assert node(page, "1.1.1").count() == 0
+    assert node(page, "1.1").count() == 0
     press(page, "Score", "tab")
     assert "cannot be repeated in folds" in page.inner_text("#score")
     with page.expect_file_chooser() as chooser:
@@ -118,9 +117,9 @@ def test_a_workbook_is_read_and_its_notice_leads_to_the_other_sheet(page):
         for name in ("weather", "penguins"):
             bw.read(f"example:{name}").write_excel(book, name)
     drop(page, "book.xlsx", content.getvalue())
-    assert "14 rows" in label(page, "")
-    press(page, "Set “Sheet” to 'penguins'")
     assert "344 rows" in label(page, "")
+    press(page, "Set “Sheet” to 'weather'")
+    assert "14 rows" in label(page, "")
 
 
 def test_a_bad_file_gets_a_message_and_the_next_one_works(page):

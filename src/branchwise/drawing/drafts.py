@@ -49,7 +49,9 @@ class DraftOutline:
         is_end = spot.kind == "end"
         body = _end(_UNKNOWN, "", False) if is_end else _fork(spot.kind, spot.name, _UNKNOWN, False)
         odds = _short(f"p = {spot.p}") if spot.p else ""
-        payoff = "" if spot.payoff == "0" else _short(spot.payoff)
+        payoff = (
+            "" if spot.payoff == "0" else _short(spot.payoff or ", ".join(spot.amounts.values()))
+        )
         label = _label(spot.label, odds, payoff, False, False) if node else Block()
         edge = Edge([words for words in (spot.label, odds, payoff) if words], FAINT, 1.2)
         lines = [spot.name] * (not is_end)

@@ -60,6 +60,6 @@ def rows_at(model: Model, X: Any, index: int, node: int) -> Ints:
 def nodes_reached(model: Model, case: Case, index: int) -> list[int]:
     """Return the nodes of one tree that a case goes through."""
     if model.combination != "rules":
-        return list(np.flatnonzero(case.shares[index]).tolist())
-    held = [number for number, shares in enumerate(case.shares, 1) if shares[-2]]
+        return list(np.flatnonzero(case.shares_in(model.trees[index])).tolist())
+    held = [number for number, rule in enumerate(model.trees, 1) if case.shares_in(rule)[-2]]
     return [0, *(held or [len(model.trees) + 1])]

@@ -58,7 +58,7 @@ def _risk(solution: Solution) -> list[dict[str, Any]]:
     options = solution.options or {"the best policy": solution}
     sign = -1 if solution.problem.objective == "minimize" else 1
     best = sorted(options, key=lambda k: -sign * options[k].certainty_equivalent)[:_MOST_OPTIONS]
-    lines = []
+    lines: list[dict[str, Any]] = []
     for label in (label for label in options if label in best):
         profile = options[label].risk_profile
         steps = list(zip(profile, accumulate(profile.values()), strict=True))

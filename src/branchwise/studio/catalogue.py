@@ -45,6 +45,7 @@ _SETTING_TITLES = {
 }
 # The page sets these in other ways, or they cannot be typed.
 _HIDDEN = {"forced_splits", "categorical_features", "identifiers", "n_jobs", "ccp_alpha", "cp"}
+_HIDDEN |= {"warm_start", "oob_score"}
 _CHOICES: dict[str, dict[str, list[str | None]]] = {
     "CARTClassifier": {
         "criterion": ["gini", "entropy"],
@@ -57,6 +58,8 @@ _CHOICES: dict[str, dict[str, list[str | None]]] = {
     },
     "ID3Classifier": {"criterion": ["gain", "gain_ratio", "gini", "error"]},
     "C45Classifier": {"prune": ["pessimistic", "holdout", None]},
+    "RandomForestClassifier": {"criterion": ["gini", "entropy"]},
+    "RandomForestRegressor": {"criterion": ["squared_error", "absolute_error", "poisson"]},
     "M5Regressor": {"prune": ["error", None]},
 }
 

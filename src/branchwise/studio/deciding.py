@@ -9,7 +9,8 @@ from pydantic import Field
 from branchwise import decide
 from branchwise.decide import Branch, Problem, ProblemError, Solution
 from branchwise.decide.faults import Fault, Place
-from branchwise.decide.files.draft import Draft
+from branchwise.decide.files.draft import Draft, Spot
+from branchwise.decide.files.payoff_table import read_payoff_table
 from branchwise.decide.files.reading import is_table
 from branchwise.decide.plans import Rule
 from branchwise.decide.steps import figure
@@ -33,8 +34,9 @@ class Opening(Posted):
 
 class NodeEdit(Posted):
     path: NodePath
-    field: Literal["label", "p", "payoff", "name", "kind", "add", "delete"]
+    field: Literal["label", "p", "count", "payoff", "name", "kind", "add", "delete"]
     value: str = ""
+    criterion: str | None = None  # Of a payoff that has several.
 
 
 class ValueEdit(Posted):
@@ -72,7 +74,7 @@ def opened(bench: Workbench, asked: Opening) -> dict[str, str]:
     file = bench.shelf.find(asked.file)
     name = file.name.removeprefix("example:").rsplit(".", 1)[0] + ".yaml"
     if is_table(file):
-        return {"name": name, "text": decide.dumps(decide.load(file, objective=asked.objective))}
+        return {"name": name, "text": decide.dumps(read_payoff_table(file, asked.objective, {}))}
     return {"name": name, "text": decode(read_bytes(file), file)}
 
 
@@ -101,6 +103,8 @@ def _edited(draft: Draft, edit: NodeEdit | ValueEdit) -> str:
     value = edit.value.strip()
     if isinstance(edit, ValueEdit):
         return draft.with_value(edit.keys, value)
+    if edit.criterion is not None:
+        return draft.with_amount(_branches(edit.path), edit.criterion, value)
     if edit.field == "add":
         return draft.with_branch(_branches(edit.path))
     if edit.field == "delete":
@@ -192,6 +196,7 @@ def form(_: Workbench, asked: Selection) -> dict[str, Any] | None:
     result: dict[str, Any] = {
         **{name: draft.document.scalar(name) for name in ("title", "objective", "utility")},
         "hasUtilityTable": bool((utility := draft.document.get("utility")) and utility.entries),
+        "criteria": list(draft.section("criteria")),
         "wealth": draft.document.scalar("wealth"),
         "variables": [
             {
@@ -200,6 +205,7 @@ def form(_: Workbench, asked: Selection) -> dict[str, Any] | None:
                 **{end: written.scalar(end) for end in ("low", "high")},
             }
             for name, written in draft.section("variables").items()
+            if written.entries is None or written.get("value")
         ],
     }
     if asked.path is not None:
@@ -211,19 +217,27 @@ def form(_: Workbench, asked: Selection) -> dict[str, Any] | None:
 
 
 def _node_form(draft: Draft, path: tuple[int, ...]) -> dict[str, Any]:
+    def typed(spot: Spot) -> dict[str, Any]:
+        fields = {name: getattr(spot, name) for name in ("label", "p", "count", "payoff")}
+        return fields | {"amounts": list(spot.amounts.items())}
+
+    def odds_field(spot: Spot) -> str | None:
+        if spot.kind != "chance" or draft.is_declared(spot):
+            return None
+        return "count" if any(child.count for child in draft.children(spot)) else "p"
+
     spot, above = draft.at(path), draft.at(path[:-1])
-    odds = draft.declared_odds(spot)
-    is_outcome = bool(path) and above.kind == "chance"
-    is_declared = is_outcome and bool(draft.declared_odds(above))
     return {
-        **{name: getattr(spot, name) for name in ("label", "p", "payoff", "kind", "name")},
+        **typed(spot),
+        "kind": spot.kind,
+        "name": spot.name,
         "subtree": spot.subtree,
+        "markov": spot.node.scalar("markov"),
         "lines": sorted(spot.lines),
-        "takesP": bool(spot.p) or (is_outcome and not is_declared),
-        "event": above.name if is_declared else None,
-        "odds": odds,
-        "branches": [
-            {"label": child.label, "p": child.p, "payoff": child.payoff}
-            for child in draft.children(spot)
-        ],
+        "ownOdds": "p" if spot.p else odds_field(above),
+        "branchOdds": odds_field(spot),
+        "isOutcome": draft.is_declared(above),
+        "isEvent": draft.is_declared(spot),
+        "odds": draft.declared_odds(spot),
+        "branches": list(map(typed, draft.children(spot))),
     }

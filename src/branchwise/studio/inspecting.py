@@ -7,9 +7,9 @@ import polars as pl
 from branchwise.drawing.palette import series_colour
 from branchwise.errors import BranchwiseError, repeating
 from branchwise.explanation.answers import Answers
-from branchwise.explanation.conditions import Condition, node_conditions
+from branchwise.explanation.conditions import Visits
 from branchwise.explanation.explaining import explain
-from branchwise.explanation.reaching import lineage, nodes_reached, rows_at
+from branchwise.explanation.reaching import nodes_reached, rows_at
 from branchwise.explanation.tracing import Case
 from branchwise.learners.from_file import Study
 from branchwise.model.model import Model
@@ -64,11 +64,12 @@ def node(bench: Workbench, asked: OfNode) -> dict[str, Any]:
     tree = model.trees[index]
     answers, is_leaf = Answers(model, tree), bool(tree.is_leaf[at])
     asks = "" if is_leaf else model.schema.names[tree.splits.column[at]].removesuffix("?") + "?"
+    known, columns = Visits(tree, model.schema)[at].path, model.schema.columns
     has_shares = tree.value.shape[1] == len(model.schema.target.labels)
     return result | {
         "title": asks or " ".join(answers.equation(at, _MOST_LABELS)),
         "evidence": answers.evidence(at) if is_leaf else answers.size(at),
-        "conditions": _conditions(model, index, at),
+        "conditions": [each.words(columns[k], _MOST_LABELS) for k, each in known.items()],
         "shares": _shares(model, tree.value[at].tolist()) if has_shares else [],
         "canPrune": model.is_single_tree and not is_leaf,
         "isShared": tree.shares_rows,
@@ -79,16 +80,6 @@ def _with_target(study: Study, model: Model) -> pl.DataFrame:
     """The target comes first, and then the columns that the model uses."""
     order = dict.fromkeys([*model.used_columns, *range(study.X.width)])
     return pl.DataFrame([study.y, *(study.X[:, column] for column in order)])
-
-
-def _conditions(model: Model, index: int, at: int) -> list[str]:
-    tree, known = model.trees[index], dict[int, Condition]()
-    for child in lineage(tree, at)[1:]:
-        parent = int(tree.parent[child])
-        own = node_conditions(tree, parent)[child - tree.first_child[parent]]
-        column = int(tree.splits.column[parent])
-        known[column] = known.get(column, Condition()).intersection(own)
-    return [each.words(model.schema.columns[k], _MOST_LABELS) for k, each in known.items()]
 
 
 def _shares(model: Model, shares: list[float]) -> list[dict[str, Any]]:
@@ -151,11 +142,17 @@ def case(bench: Workbench, asked: OfCase) -> dict[str, Any]:
     with repeating():
         why = explain(model, row)
     is_class = model.schema.is_classification
+
+    def effect(change: float) -> str:
+        size = f"{abs(change):.1%}" if is_class else amount(abs(change), 3)
+        return ("−" if change < 0 else "+") + size
+
     return {
+        "start": f"{why.baseline:.1%}" if is_class else amount(why.baseline),
         "answer": label_text(why.prediction) if is_class else followed.answer,
         "shares": _shares(model, followed.values.tolist()) if is_class else [],
         "paths": [path_text(model, index, at) for at in nodes_reached(model, followed, index)],
-        "steps": [step.words for step in why.steps[:_MOST_STEPS]],
+        "steps": [[step.words, effect(step.contribution)] for step in why.steps[:_MOST_STEPS]],
         "nSteps": len(why.steps),
         "changes": list(map(str, why.changes)),
     }

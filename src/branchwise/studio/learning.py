@@ -153,7 +153,7 @@ def sizes(bench: Workbench, asked: Recipe) -> dict[str, Any]:
 def score(bench: Workbench, asked: Recipe) -> dict[str, Any] | None:
     """By folds. Pruning by hand cannot be repeated in them, so this is of the tree before it."""
     evaluation = bench.evaluation(asked)
-    return evaluation and _scores(evaluation)
+    return _scores(evaluation) if evaluation else None
 
 
 def test(bench: Workbench, asked: Test) -> dict[str, Any]:

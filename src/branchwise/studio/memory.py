@@ -38,7 +38,7 @@ class Memory:
     ) -> Result:
         """Return the result, and tell its notices again. Jobs that need one share the work."""
         with self._lock:
-            entry = self._entries[key] = self._entries.pop(key, None) or _Entry()
+            entry = self._entries[key] = self._entries.pop(key, _Entry())
         try:
             with holding(entry.lock):
                 if not entry.is_known:

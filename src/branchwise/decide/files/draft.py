@@ -1,10 +1,11 @@
 """A decision tree as it is written, faults and all, and the changes that an editor makes to it."""
 
+import itertools
 from collections.abc import Iterator, Sequence
-from itertools import count
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from branchwise.decide.faults import Fault
+from branchwise.decide.files.schema import BRANCH_KEYS, PROBLEM_KEYS, VARIABLE_KEYS
 from branchwise.decide.files.splicing import Plain, Splicer, Written, locate_values
 from branchwise.decide.problem import REST
 from branchwise.errors import BranchwiseError
@@ -13,17 +14,19 @@ Path = tuple[int, ...]
 """The branches from the root to a node, each counted from 0."""
 
 _FORKS = ("decision", "chance")
+_SEQUELS = (*_FORKS, "branches", "use", "markov", "with")
 _NEW_LABELS = {"decision": "Option", "chance": "Outcome"}
 _OPTIONAL = {("variables", "low"), ("variables", "high"), ("variables", "distribution")}
 # Where a new key goes among those that are there.
 _ORDER = (
-    *("version", "kind", "title", "objective", "utility", "wealth", "variables", "events"),
-    *("subtrees", "tree", "value", "low", "high", "distribution"),
-    *("p", "payoff", "decision", "chance", "use", "branches"),
+    *PROBLEM_KEYS,
+    *VARIABLE_KEYS,
+    *BRANCH_KEYS,
 )
 
 
-class Spot(NamedTuple):
+@dataclass(frozen=True)
+class Spot:
     """A branch, and the node that it leads to: in the same mapping, or in a subtree."""
 
     path: Path
@@ -40,8 +43,18 @@ class Spot(NamedTuple):
         return self.branch.scalar("p")
 
     @property
+    def count(self) -> str:
+        return self.branch.scalar("count")
+
+    @property
     def payoff(self) -> str:
         return self.branch.text or self.branch.scalar("payoff")
+
+    @property
+    def amounts(self) -> dict[str, str]:
+        """A payoff's parts, by criterion."""
+        payoff = self.branch.get("payoff")
+        return {name: part.text or "" for name, part in ((payoff and payoff.entries) or {}).items()}
 
     @property
     def kind(self) -> str:
@@ -103,11 +116,16 @@ class Draft:
             node, subtree = unused.pop(name), name
         return Spot(path, branch, node, subtree)
 
+    def is_declared(self, spot: Spot) -> bool:
+        return spot.kind == "chance" and spot.name in self.section("events")
+
     def declared_odds(self, spot: Spot) -> list[tuple[tuple[str, ...], str]]:
-        """Return each probability of the event that a node names, with the keys that lead to it."""
-        event = self.section("events").get(spot.name) if spot.kind == "chance" else None
-        table = event and event.get("p")
-        waiting, cells = [(("events", spot.name, "p"), table)] if table else [], []
+        """Return each probability or count of a node's event, with the keys that lead to it."""
+        event = self.section("events")[spot.name] if self.is_declared(spot) else None
+        table = event and (event.get("p") or event.get("counts"))
+        waiting: list[tuple[tuple[str, ...], Written]] = []
+        waiting += [(("events", spot.name, table.label.lower()), table)] if table else []
+        cells = []
         for keys, value in waiting:
             if value.text is not None:
                 cells.append((keys, value.text))
@@ -143,7 +161,7 @@ class Draft:
         return splicer.text()
 
     def with_field(self, path: Path, field: str, value: str) -> str:
-        """Set a branch's label, p or payoff, or the name or kind of its node."""
+        """Set a branch's label, p, count or payoff, or the name or kind of its node."""
         spot, splicer = self.at(path), Splicer(self._text)
         if field in ("label", "name") and not value:
             raise BranchwiseError(f"A {field} cannot be empty.")
@@ -153,10 +171,17 @@ class Draft:
             _update(splicer, spot.node, {spot.kind: value})
         elif field == "kind" and value in (*_FORKS, "end"):
             self._change_kind(splicer, spot, value)
-        elif field in ("p", "payoff"):
+        elif field in ("p", "count", "payoff"):
             _update(splicer, spot.branch, {field: value or None})
         else:
             raise BranchwiseError(f"Cannot set the {field} of this node to {value!r}.")
+        return splicer.text()
+
+    def with_amount(self, path: Path, criterion: str, value: str) -> str:
+        """Set one criterion's part of a branch's payoff."""
+        spot, splicer = self.at(path), Splicer(self._text)
+        amounts = {name: part for name, part in (spot.amounts | {criterion: value}).items() if part}
+        _update(splicer, spot.branch, {"payoff": amounts or None})
         return splicer.text()
 
     def _relabel(self, splicer: Splicer, spot: Spot, label: str) -> None:
@@ -171,24 +196,24 @@ class Draft:
         if kind == spot.kind:
             return
         if kind == "end":
-            _update(splicer, spot.branch, dict.fromkeys((*_FORKS, "use", "branches")))
+            _update(splicer, spot.branch, dict.fromkeys(_SEQUELS))
         elif spot.kind == "end":
             labels = [f"{_NEW_LABELS[kind]} {number}" for number in (1, 2)]
             odds = _even_odds(2) if kind == "chance" else [None] * 2
             branches = {label: _new_branch(p) for label, p in zip(labels, odds, strict=True)}
-            node = {"use": None, kind: self._new_name(kind), "branches": branches}
-            _update(splicer, spot.branch, node)
+            node = {kind: self._new_name(kind), "branches": branches}
+            _update(splicer, spot.branch, dict.fromkeys(_SEQUELS) | node)
         else:
             children = self.children(spot)
             is_own = kind == "chance" and spot.name not in self.section("events")
             for child, p in zip(children, _even_odds(len(children)), strict=True):
-                _update(splicer, child.branch, {"p": p if is_own else None})
+                _update(splicer, child.branch, {"p": p if is_own else None, "count": None})
             named = spot.node.get(spot.kind)
             assert named is not None
             splicer.rename(named, kind)
 
     def _new_name(self, kind: str) -> str:
-        names = (f"{kind.capitalize()} {number}" for number in count(1))
+        names = (f"{kind.capitalize()} {number}" for number in itertools.count(1))
         return next(name for name in names if name not in self._text)
 
     def with_branch(self, path: Path) -> str:
@@ -197,9 +222,13 @@ class Draft:
         if spot.kind == "end":
             raise BranchwiseError("An end has no branches. Make it a decision or a chance first.")
         taken = [child.label for child in self.children(spot)]
-        labels = (f"{_NEW_LABELS[spot.kind]} {number}" for number in count(len(taken) + 1))
+        labels = (
+            f"{_NEW_LABELS[spot.kind]} {number}" for number in itertools.count(len(taken) + 1)
+        )
         label = next(label for label in labels if label not in taken)
         branch = _new_branch(("0" if taken else REST) if spot.kind == "chance" else None)
+        if any(child.count for child in self.children(spot)):
+            branch = {"count": "0", "payoff": "0"}
         branches = spot.node.get("branches")
         if branches and branches.entries:
             splicer.add(branches, label, branch)
@@ -215,7 +244,7 @@ class Draft:
         if len(self.children(above := self.at(path[:-1]))) > 1:
             splicer.remove(spot.branch)
         elif above.path:
-            _update(splicer, above.node, dict.fromkeys((*_FORKS, "branches")))
+            _update(splicer, above.node, dict.fromkeys(_SEQUELS))
         else:
             raise BranchwiseError("The first node needs a branch.")
         return splicer.text()
@@ -239,9 +268,8 @@ def at_fault(spots: Sequence[Spot], fault: Fault) -> list[Spot]:
 
 
 def _even_odds(n_branches: int) -> Sequence[str]:
-    return ["0.5" if n_branches == 2 else f"1/{n_branches}"] * (n_branches - 1) + [REST] * (
-        n_branches > 0
-    )
+    share = "0.5" if n_branches == 2 else f"1/{n_branches}"
+    return [share if place < n_branches else REST for place in range(1, n_branches + 1)]
 
 
 def _new_branch(p: str | None) -> Plain:
@@ -252,12 +280,13 @@ def _update(splicer: Splicer, branch: Written, changes: dict[str, Plain]) -> Non
     """Set some keys of a branch. None takes one out."""
     keys = {key.lower() for key in branch.entries or ()} | set(changes)
     kept = {key for key in keys if changes.get(key, "") is not None}
-    is_bare = branch.label != "payoff" and branch.parent and branch.parent.parent
+    is_bare = branch.label != "payoff" and bool(branch.parent and branch.parent.parent)
     if branch.entries is None or not kept:
         new = {} if branch.text in (None, "", "0") else {"payoff": branch.text}
         new = {key: item for key, item in (new | changes).items() if item is not None}
         new = {key: new[key] for key in _ORDER if key in new} or {"payoff": "0"}
-        splicer.set(branch, new["payoff"] if is_bare and list(new) == ["payoff"] else new)
+        is_bare = is_bare and list(new) == ["payoff"] and isinstance(new["payoff"], str)
+        splicer.set(branch, new["payoff"] if is_bare else new)
         return
     for key, value in changes.items():
         if (old := branch.get(key)) is None:

@@ -37,20 +37,33 @@ function kinds(node, path) {
   return el("div.joined", { role: "group", "aria-label": "Kind of node" }, ["decision", "chance", "end"].map(choice));
 }
 
-function branchTable(node, path, amount) {
-  const hasOdds = node.kind === "chance" && !node.odds.length;
+/** What is typed for a branch besides its label: each has a title, an edit and a value. */
+function figures(odds, { criteria, objective }) {
+  const plain = (name, title, more) => ({ title, change: { field: name }, of: (branch) => branch[name], more });
+  const more = { placeholder: "0" };
+  const part = (criterion) => {
+    const of = ({ amounts }) => new Map(amounts).get(criterion) ?? "";
+    return { title: sentence(criterion), change: { field: "payoff", criterion }, of, more };
+  };
+  return [
+    odds === "p" && plain("p", "Probability", { title: "Such as 0.3, 30%, 1/3, a variable, or rest" }),
+    odds === "count" && plain("count", "Count"),
+    ...(criteria.length ? criteria.map(part) : [plain("payoff", /^min/i.test(objective) ? "Cost" : "Payoff", more)]),
+  ].filter(Boolean);
+}
+
+function branchTable(node, path, columns) {
   const row = (_, place) => {
     const below = childOf(path, place + 1);
-    const cell = (name, words, more) => input(at(below, name), { "aria-label": `${words} of branch ${place + 1}`, ...more });
+    const cell = ({ title, change, more }) => input({ path: below, ...change }, { "aria-label": `${title} of branch ${place + 1}`, ...more });
     const icon = (glyph, words, onclick) => el("button.icon", { onclick, title: words, "aria-label": `${words} ${place + 1}` }, glyph);
     return [
-      cell("label", "Label", { readOnly: node.odds.length > 0 }),
-      ...(hasOdds ? [cell("p", "Probability", { title: "Such as 0.3, 30%, 1/3, a variable, or rest" })] : []),
-      cell("payoff", amount, { placeholder: "0" }),
-      [icon("→", "Go to branch", () => select(below)), !node.odds.length && icon("×", "Delete branch", () => deleteBranch(below))],
+      cell({ title: "Label", change: { field: "label" }, more: { readOnly: node.isEvent } }),
+      ...columns.map(cell),
+      [icon("→", "Go to branch", () => select(below)), !node.isEvent && icon("×", "Delete branch", () => deleteBranch(below))],
     ];
   };
-  return table("branches", ["Branch", ...(hasOdds ? ["Probability"] : []), amount, ""], node.branches.map(row));
+  return table("branches", ["Branch", ...columns.map(({ title }) => title), ""], node.branches.map(row));
 }
 
 function declaredOdds({ name, odds }) {
@@ -62,21 +75,23 @@ function declaredOdds({ name, odds }) {
   return [el("h3", {}, `The event ${name}`), el("div.fields.is-small", {}, odds.map(cell)), hint(about)];
 }
 
-function build(node, path, amount) {
+function build(node, path, own, columns) {
   const lead = path && [
-    field("Branch", input(at(path, "label"), { readOnly: Boolean(node.event) })),
-    node.takesP && field("Probability", input(at(path, "p"))),
-    field(amount, input(at(path, "payoff"), { placeholder: "0" })),
+    field("Branch", input(at(path, "label"), { readOnly: node.isOutcome })),
+    own.map(({ title, change, more }) => field(title, input({ path, ...change }, more))),
   ];
   const actions = path && [button("← Back", () => select(parentOf(path)), "link"), button("Delete", () => deleteBranch(path), "link.is-bad")];
+  const ending = node.markov
+    ? `The path ends in the Markov model “${node.markov}”, which is set out in the YAML.`
+    : "The path ends here. Make it a decision or a chance to go on.";
   return [
     el("div.spread", {}, el("h3", {}, path ? "The selected node" : "The first node"), el("div.row", {}, actions)),
     lead && el("div.lead-in", {}, lead),
     el("div.kind", {}, kinds(node, path), node.kind !== "end" && input(at(path, "name"), { "aria-label": "Name of the node" })),
     node.subtree && hint(`This is part of the subtree “${node.subtree}”, so a change applies wherever that is used.`),
-    node.kind === "end" && hint("The path ends here. Make it a decision or a chance to go on."),
-    node.branches.length > 0 && branchTable(node, path, amount),
-    node.odds.length > 0 ? declaredOdds(node) : node.kind !== "end" && button("+ Add a branch", () => addBranch(path), "link"),
+    node.kind === "end" && hint(ending),
+    node.branches.length > 0 && branchTable(node, path, columns),
+    node.isEvent ? declaredOdds(node) : node.kind !== "end" && button("+ Add a branch", () => addBranch(path), "link"),
   ];
 }
 
@@ -84,20 +99,23 @@ on("form", () => {
   const { form, selected: path, solved } = state;
   const node = solved?.drawing && form?.node;
   if (!node) {
-    const why = !form ? "Correct the YAML, or undo, to go on editing here." : solved?.answer || solved?.picture ? form.whyNoNode : null;
-    const words = why ?? "This kind of problem is edited in the YAML.";
+    let words = form?.whyNoNode ?? "Correct the YAML, or undo, to go on editing here.";
+    if (solved?.picture) words = "This kind of problem is edited in the YAML below.";
     return showForm(box, words, () => el("p.empty", {}, words), []);
   }
-  const amount = form.objective.toLowerCase().startsWith("min") ? "Cost" : "Payoff";
-  const own = (branch, where) => ["label", "p", "payoff"].map((name) => [at(where, name), branch[name]]);
+  const [own, columns] = [node.ownOdds, node.branchOdds].map((odds) => figures(odds, form));
+  const typed = (branch, where, fields) => [
+    [at(where, "label"), branch.label],
+    ...fields.map(({ change, of }) => [{ path: where, ...change }, of(branch)]),
+  ];
   const values = [
-    ...own(node, path),
+    ...typed(node, path, own),
     [at(path, "name"), node.name],
-    ...node.branches.flatMap((branch, place) => own(branch, childOf(path, place + 1))),
+    ...node.branches.flatMap((branch, place) => typed(branch, childOf(path, place + 1), columns)),
     ...node.odds.map(([keys, value]) => [{ keys }, value]),
   ];
-  const layout = [path, amount, node.kind, node.takesP, node.event, node.subtree, node.branches.length, node.odds.map(([keys]) => keys)];
-  showForm(box, layout, () => build(node, path, amount), values);
+  const layout = [values.map(([change]) => change), own, node.kind, node.isEvent, node.isOutcome, node.subtree, node.markov];
+  showForm(box, layout, () => build(node, path, own, columns), values);
   const wanted = wantedFocus && keyed(box, keyOf(wantedFocus));
   wantedFocus = null;
   if (!wanted) return;

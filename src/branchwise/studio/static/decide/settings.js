@@ -20,11 +20,12 @@ on("form", () => {
   const { form, solved } = state;
   const hasNothingToSolve = Boolean(solved?.picture && !solved.answer);
   title.disabled = !form;
-  objective.disabled = !form || hasNothingToSolve;
+  objective.disabled = !form;
+  objective.parentElement.hidden = hasNothingToSolve || form?.criteria.length > 0;
   box.inert = !form;
   box.hidden = hasNothingToSolve || Boolean(form?.hasUtilityTable);
   if (!form) return;
   follow(title, form.title);
-  follow(objective, form.objective.toLowerCase().startsWith("min") ? "minimize" : "maximize");
+  follow(objective, /^min/i.test(form.objective) ? "minimize" : "maximize");
   showForm(box, "", attitude, ["utility", "wealth"].map((key) => [at(key), form[key]]));
 });

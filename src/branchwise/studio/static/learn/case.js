@@ -1,7 +1,7 @@
 // The form for one case, whose way down the tree shows as it is typed.
 
 import { Channel } from "../api.js";
-import { byId, counted, el, field, fill, hint, select } from "../dom.js";
+import { byId, counted, el, field, fill, hint, select, table } from "../dom.js";
 import { shares } from "./parts.js";
 import { canvas, redraw, sideTabs } from "./stage.js";
 import { history, ofModel, on, state } from "./state.js";
@@ -34,13 +34,13 @@ async function follow() {
     fill(why);
     return fill(answer, el(`div.headline.${error ? "is-error" : ""}`, {}, hint(error?.text ?? invitation)));
   }
-  const list = (kind, items) => el(kind, {}, items.map((words) => el("li", {}, words)));
+  const start = result.shares.length ? `The chance of ${result.answer}, before any question` : "Before any question";
   fill(answer, el("div.headline", {}, el("span", {}, "The answer"), el("strong.is-words", {}, result.answer), shares(result.shares)));
   fill(
     why,
-    result.steps.length > 0 && [el("h3", {}, "Why"), list("ol.steps", result.steps)],
+    result.steps.length > 0 && [el("h3", {}, "Why"), table("figures", null, [[start, result.start], ...result.steps])],
     result.nSteps > result.steps.length && hint(`And ${counted(result.nSteps - result.steps.length, "more step")}.`),
-    result.changes.length > 0 && [el("h3", {}, "What would change it"), list("ul.steps", result.changes)],
+    result.changes.length > 0 && [el("h3", {}, "What would change it"), el("ul.steps", {}, result.changes.map((words) => el("li", {}, words)))],
   );
   const deep = result.paths.filter((path) => !canvas.has(path));
   if (!deep.length) return;
