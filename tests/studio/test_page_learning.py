@@ -136,6 +136,7 @@ def test_hostile_text_stays_text(page):
     _, X, y = hostile_model()
     table = X.with_columns(y.alias("__proto__"), y)
     drop(page, "<img src=x onerror=hacked=1>.csv", table.write_csv().encode())
+    press(page, "Set “Header line” to 1")
     assert HOSTILE[1] in page.inner_text("#learn-key")
     click_node(page, "")
     assert HOSTILE[0] in page.inner_text("#node-rows")

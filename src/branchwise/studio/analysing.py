@@ -12,8 +12,8 @@ from branchwise.decide.steps import figure
 from branchwise.decide.summaries import either
 from branchwise.drawing.drafts import sentence_of
 from branchwise.drawing.palette import series_colour
-from branchwise.errors import BranchwiseError, repeating
-from branchwise.studio.deciding import Written, faults_of
+from branchwise.errors import BranchwiseError
+from branchwise.studio.deciding import Written, faults_of, problem_in
 from branchwise.studio.jobs import stop_if_cancelled
 from branchwise.studio.workbench import Workbench
 
@@ -22,8 +22,7 @@ _MOST_OPTIONS, _MOST_BARS, _MOST_PRICED, _MOST_TOTALS = 8, 12, 12, 2000
 
 def analyse(_: Workbench, asked: Written) -> dict[str, Any]:
     """Each part is a result, or the reason that there is none."""
-    with repeating():
-        problem = decide.loads(asked.text)
+    problem = problem_in(asked.text)
     solution = decide.solve(problem)
     return {
         "ranges": _ranges(problem),

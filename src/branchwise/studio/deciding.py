@@ -21,6 +21,7 @@ from branchwise.drawing.picture import plot
 from branchwise.errors import BranchwiseError
 from branchwise.runtime.files import decode, read_bytes
 from branchwise.studio.drawn import drawing, unfolded
+from branchwise.studio.memory import Memory
 from branchwise.studio.recipes import NodePath, Posted
 from branchwise.studio.workbench import Workbench, steps_of
 
@@ -57,8 +58,16 @@ class Selection(Written):
     path: NodePath | None = None
 
 
-# One edit asks for each of these several times.
-_draft = lru_cache(maxsize=4)(Draft)
+# The calls that follow one edit all start from its text.
+_draft, _problems = lru_cache(maxsize=4)(Draft), Memory(most_bytes=2**25)
+_BYTES_A_CHARACTER = 100
+
+
+def problem_in(text: str) -> Any:
+    """As text, a problem has no folder, so the data files that it names are not read."""
+    return _problems.recall(
+        text, lambda: decide.loads(text), lambda _: _BYTES_A_CHARACTER * len(text)
+    )
 
 
 def _branches(path: str) -> tuple[int, ...]:
@@ -81,7 +90,7 @@ def opened(bench: Workbench, asked: Opening) -> dict[str, str]:
 def solve(_: Workbench, asked: Editing) -> dict[str, Any]:
     text = asked.text if asked.edit is None else _edited(_draft(asked.text), asked.edit)
     try:
-        problem = decide.loads(text)
+        problem = problem_in(text)
         if not isinstance(problem, Problem):
             return {"text": text, "faults": [], "picture": plot(problem).svg()}
         solution = decide.solve(problem)

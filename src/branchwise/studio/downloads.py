@@ -10,6 +10,7 @@ from branchwise.data.reading import TableFile
 from branchwise.data.writing import write_table
 from branchwise.explanation.predictions import with_predictions
 from branchwise.runtime.files import write_bytes
+from branchwise.studio.deciding import problem_in
 from branchwise.studio.jobs import holding, stage
 from branchwise.studio.learning import OfModel
 from branchwise.studio.recipes import Posted, Reading, Recipe
@@ -80,7 +81,7 @@ def predictions(bench: Workbench, asked: Predictions) -> Made:
 
 
 def of_problem(bench: Workbench, asked: ProblemDownload) -> Made:
-    problem = bw.decide.loads(asked.text)
+    problem = problem_in(asked.text)
 
     def write(file: Shelved) -> None:
         (bw.report(problem) if asked.kind == "html" else bw.plot(problem)).save(file)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from branchwise.data.reading import TableFile
 from branchwise.drawing.learned import count_outlines, outline_of
 from branchwise.errors import BranchwiseError, repeating
 from branchwise.explanation.reaching import lineage, node_at, path_of
@@ -58,8 +57,8 @@ def table(bench: Workbench, asked: Table) -> dict[str, Any]:
     """The columns as they are read. If one cannot be, the rest of the file is still of use."""
 
     def read() -> dict[str, Any]:
+        file = bench.opened(asked)
         with stage("Reading"):
-            file = TableFile(bench.shelf.find(asked.file), asked.reading.options())
             try:
                 frame, fault = file.read(asked.ignored).frame, None
             except BranchwiseError as error:

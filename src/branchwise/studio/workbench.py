@@ -1,7 +1,14 @@
 """From a recipe to its study and its model. Each step is remembered, for the next to build on."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
+from threading import Lock
 
+import polars as pl
+
+from branchwise.data.read_options import ReadOptions
+from branchwise.data.reading import Reading, TableFile
 from branchwise.errors import BranchwiseError, repeating
 from branchwise.explanation.competing import Contests
 from branchwise.explanation.reaching import node_at
@@ -11,20 +18,41 @@ from branchwise.learners.scores import Evaluation
 from branchwise.learners.trimming import prune
 from branchwise.model.model import Model
 from branchwise.model.tree import Tree
-from branchwise.studio.jobs import stage
+from branchwise.studio.jobs import holding, stage
 from branchwise.studio.memory import Memory
-from branchwise.studio.recipes import Growing, Recipe, Subject, key_of
-from branchwise.studio.shelf import Shelf
+from branchwise.studio.recipes import Growing, Recipe, Subject, Table, key_of
+from branchwise.studio.shelf import Shelf, Shelved
 
 # One growth serves clicks on this many levels of a tree.
 _LEVELS_TRACED_AT_ONCE = 4
-# A study keeps each cell as text, as well as typed. A node has its split, summary and routing.
+# A table keeps each cell as text, as well as typed. A node has its split, summary and routing.
 _BYTES_A_CELL, _BYTES_A_NODE = 24, 250
+
+
+class _SharedFile(TableFile):
+    """It keeps its latest reading, so that another target does not read it again."""
+
+    def __init__(self, path: Shelved, options: ReadOptions) -> None:
+        super().__init__(path, options)
+        self._latest, self._lock = Memory(most_bytes=0), Lock()
+
+    def read(self, untouched: Iterable[str] = ()) -> Reading:
+        names = frozenset(untouched)
+        with holding(self._lock):  # A reading gathers its guesses in the file.
+            return self._latest.recall(names, partial(super().read, names), lambda _: 1)
 
 
 class Workbench:
     def __init__(self, shelf: Shelf, memory: Memory) -> None:
         self.shelf, self.memory = shelf, memory
+
+    def opened(self, table: Table) -> TableFile:
+        def open_file() -> TableFile:
+            with stage("Reading"):
+                return _SharedFile(self.shelf.find(table.file), table.reading.options())
+
+        key = "file", table.file, table.reading.model_dump_json()
+        return self.memory.recall(key, open_file, lambda file: _size_of_table(file.table.cells))
 
     def study(self, subject: Subject) -> Study:
         def read() -> Study:
@@ -33,11 +61,12 @@ class Workbench:
             roles = Roles(
                 subject.target, subject.ignored, (), subject.weight, subject.group, subject.time
             )
-            file, settings = self.shelf.find(subject.file), {"identifiers": subject.identifiers}
+            file, settings = self.opened(subject), {"identifiers": subject.identifiers}
             with stage("Reading"):
                 return Study(file, subject.reading.options(), roles, subject.task, settings, 0)
 
-        return self.memory.recall(("study", key_of(subject, Subject)), read, _size_of_study)
+        key = "study", key_of(subject, Subject)
+        return self.memory.recall(key, read, lambda study: _size_of_table(study.X))
 
     def learner(self, recipe: Growing) -> Learner:
         return self.study(recipe).learner(recipe.method, recipe.all_settings())
@@ -112,8 +141,8 @@ def _pruned(model: Model, recipe: Recipe) -> Model:
     return prune(model, nodes=nodes) if nodes else model
 
 
-def _size_of_study(study: Study) -> float:
-    return 2 * study.X.estimated_size() + _BYTES_A_CELL * study.X.height * study.X.width
+def _size_of_table(frame: pl.DataFrame) -> float:
+    return 2 * frame.estimated_size() + _BYTES_A_CELL * frame.height * frame.width
 
 
 def _size_of_tree(tree: Tree) -> float:
