@@ -8,6 +8,7 @@ from branchwise.errors import BranchwiseWarning as BranchwiseWarning
 
 if TYPE_CHECKING:
     from branchwise import decide as decide
+    from branchwise import policies as policies
     from branchwise.data.reading import read as read
     from branchwise.drawing import charts as charts
     from branchwise.drawing.picture import plot as plot
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from branchwise.explanation.tables import complexity as complexity
     from branchwise.explanation.tables import gains as gains
     from branchwise.explanation.text import text as text
+    from branchwise.exporters.exporting import export as export
     from branchwise.learners.c45 import C45Classifier as C45Classifier
     from branchwise.learners.c50 import C50Classifier as C50Classifier
     from branchwise.learners.cart import CARTClassifier as CARTClassifier
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
     from branchwise.model.model import Model as Model
     from branchwise.model.saving import load as load
     from branchwise.model.saving import save as save
+    from branchwise.policies.deriving import policy as policy
     from branchwise.reports.reporting import report as report
 
 # Each name is imported on first use, so that `import branchwise` loads nothing heavy.
@@ -87,7 +90,12 @@ _MODULE_OF = {
     "save": "model.saving",
     "text": "explanation.text",
 }
-_PACKAGES = {"decide": "decide", "logic": "logic", "charts": "drawing.charts"}
+_PACKAGES = {
+    "decide": "decide",
+    "logic": "logic",
+    "policies": "policies",
+    "charts": "drawing.charts",
+}
 
 __all__ = ["BranchwiseError", "BranchwiseWarning"]
 __all__ += _MODULE_OF
