@@ -17,6 +17,7 @@ from branchwise.learners.folds import TooFewToHoldOut
 from branchwise.learners.methods import Task, choose_task, make_learner
 from branchwise.learners.scores import Evaluation, score_model
 from branchwise.model.model import Model
+from branchwise.runtime.files import FilePath
 
 
 class Roles(NamedTuple):
@@ -35,14 +36,14 @@ class Study:
 
     def __init__(
         self,
-        path: str,
+        path: FilePath | TableFile,
         options: ReadOptions,
         roles: Roles,
         task: Task | None,
         settings: Mapping[str, Any],
         seed: int,
     ) -> None:
-        file = self._file = TableFile(path, options)
+        file = self._file = path if isinstance(path, TableFile) else TableFile(path, options)
         self._options, self._seed = options, seed
         target = None if roles.target is None else file.column(roles.target)
         self.is_density = target is None
@@ -66,7 +67,7 @@ class Study:
         self.y = pl.zeros(frame.height, eager=True) if target is None else frame[target]
         self._weights = frame[weight] if weight else None
         self._is_timed, groups = bool(time), frame[name] if (name := group or time) else None
-        self.by_row = {"sample_weight": self._weights, "groups": groups}
+        self.by_row: dict[str, Any] = {"sample_weight": self._weights, "groups": groups}
         self.task = task or ("regression" if target is None else choose_task(self.y, target))
         codes = [name for name in map(file.column, roles.categorical) if name in self.X.columns]
         self.settings = {"categorical_features": codes or None, **settings}
@@ -147,7 +148,7 @@ class Study:
             return {}
         return {"held_out": result}
 
-    def test(self, model: Model, path: str) -> dict[str, Evaluation]:
+    def test(self, model: Model, path: FilePath) -> dict[str, Evaluation]:
         """Score the model on its training rows, and on those of another file."""
         schema = model.schema
         # The model says what each column is. "number" also accepts a column that has lost its unit.
@@ -165,4 +166,4 @@ class Study:
             training = score_model(model, self.X, self.y, self._weights, "the training rows")
         weights = rows[weight] if weight else None
         y = None if self.is_density else rows[schema.target.name]
-        return {"training": training, "test": score_model(model, rows, y, weights, path)}
+        return {"training": training, "test": score_model(model, rows, y, weights, str(path))}
