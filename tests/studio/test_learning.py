@@ -11,7 +11,8 @@ import pytest
 
 import branchwise as bw
 from branchwise.explanation.reaching import node_at
-from branchwise.studio.catalogue import catalogue
+from branchwise.exporters.sql import DIALECTS
+from branchwise.studio.catalogue import EXPORTS, catalogue
 from tests.pictured import mixed_table, quietly
 
 PENGUINS = {"file": "example:penguins", "target": "species"}
@@ -19,6 +20,7 @@ CPU = {"file": "example:cpu", "target": "performance"}
 OFFERED = [(m["name"], task) for m in catalogue()["methods"] for task in m["settings"]]
 QUICK = {
     "forest": {"n_estimators": 5},
+    "extra": {"n_estimators": 5},
     "boosting": {"n_estimators": 5},
     "optimal": {"max_depth": 2},
 }
@@ -57,7 +59,10 @@ def test_each_method_is_drawn_inspected_and_tried(studio, method, task, tmp_path
     else:
         assert float(case["answer"].replace(",", "")) == pytest.approx(expected, rel=1e-5)
     assert len(case["paths"]) > 1
-    assert set(case["paths"]) <= set(tips(studio, recipe))
+    deeper = studio.call("learn/tree", recipe=recipe, unfolded=case["paths"])["drawing"]["nodes"]
+    assert set(case["paths"]) <= {node["path"] for node in deeper}
+    if studio.call("learn/node", recipe=recipe, path="")["canPrune"]:
+        assert list(tips(studio, recipe | {"pruned": [""]})) == [""]
 
 
 def test_the_choices_of_each_setting_are_ones_that_the_learner_takes(studio):
@@ -196,6 +201,15 @@ def test_pictures_rules_and_the_report_are_the_library_s(studio, tmp_path):
     assert files["txt"].decode().strip() == bw.rules(model)
     assert files["png"].startswith(b"\x89PNG")
     assert studio.call("learn/score", **recipe)["rows"][0][1].encode() in files["html"]
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_each_export_is_the_library_s(studio, name, tmp_path):
+    recipe = PENGUINS | {"pruned": ["1.1"]}
+    kind, settings = ("sql", {"dialect": name}) if name in DIALECTS else (name, {})
+    code = quietly(bw.export, saved_model(studio, recipe, tmp_path), kind, **settings)
+    expected = code if isinstance(code, bytes) else code.encode()
+    assert studio.download("learn/export", recipe=recipe, name=name) == expected
 
 
 def test_fits_at_the_same_time_do_not_disturb_each_other(studio):

@@ -129,7 +129,7 @@ def test_a_bad_file_gets_a_message_and_the_next_one_works(page):
         press(page, tab, "tab")
     drop(page, "birds.csv", PENGUINS)
     assert "344 rows" in label(page, "")
-    assert page.inner_text("#learn-messages") == ""
+    assert page.inner_text("#learn-messages").startswith("“species” is taken to be the column")
 
 
 def test_hostile_text_stays_text(page):

@@ -38,6 +38,7 @@ _CALLS: dict[str, dict[str, Call]] = {
         "fields": inspecting.fields,
         "case": inspecting.case,
         "download": downloads.of_model,
+        "export": downloads.exported,
         "predictions": downloads.predictions,
     },
     "decide": {

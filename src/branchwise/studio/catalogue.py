@@ -1,12 +1,15 @@
 """What there is to choose from: examples, methods with their settings, and exports."""
 
 import shlex
+from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 import branchwise
 from branchwise.examples import EXAMPLES
+from branchwise.exporters.exporting import FORMATS
+from branchwise.exporters.sql import DIALECTS
 from branchwise.learners.methods import METHODS, Task, learner_named
 from branchwise.studio.guard import MOST_UPLOADED
 from branchwise.studio.messages import TITLES
@@ -22,10 +25,19 @@ _ABOUT = {
     "optimal": ("Optimal tree", "Searches for the best tree of a small depth. It can be slow."),
     "kernel": ("Kernel tree", "Soft splits, so that answers change smoothly near a cut."),
     "forest": ("Random forest", "The average of many trees: more accurate, and harder to read."),
+    "extra": ("Extra trees", "A forest whose cuts are drawn at random."),
     "boosting": ("Gradient boosting", "Many small trees, each correcting the last."),
     "maple": ("MAPLE", "A linear model for each case, fitted to its neighbours in a forest."),
 }
-_SLOW_METHODS = {"optimal", "kernel", "maple"}
+_EXPORT_TITLES = {
+    "python": "Python",
+    "javascript": "JavaScript",
+    "sqlite": "SQLite",
+    "duckdb": "DuckDB",
+    "postgresql": "PostgreSQL",
+    "excel": "Excel formula",
+}
+_SLOW_METHODS = {"optimal", "kernel", "extra", "maple"}
 # The settings that are shown first, in this order. A learner's others follow, under their names.
 _SETTING_TITLES = {
     "max_depth": "Greatest depth",
@@ -37,6 +49,7 @@ _SETTING_TITLES = {
     "prune": "Pruning",
     "confidence": "Pruning confidence",
     "alpha_split": "Significance to split",
+    "bandwidth": "Bandwidth",
     "n_estimators": "Trees",
     "trials": "Boosting trials",
     "rules": "Give rules",
@@ -64,13 +77,34 @@ _CHOICES: dict[str, dict[str, list[str | None]]] = {
 }
 
 
+class Export(NamedTuple):
+    title: str
+    format: str
+    suffix: str
+    settings: Mapping[str, Any]
+
+
+def _exports() -> Iterator[tuple[str, Export]]:
+    for name, known in FORMATS.items():
+        suffix = (*known.suffixes, ".txt")[0]
+        for dialect in DIALECTS if "dialect" in known.settings else [""]:
+            title = _EXPORT_TITLES.get(dialect or name, (dialect or name).upper())
+            yield (
+                dialect or name,
+                Export(title, name, suffix, {"dialect": dialect} if dialect else {}),
+            )
+
+
+EXPORTS = dict(_exports())
+
+
 @cache
 def catalogue() -> dict[str, Any]:
     methods = [_method(name) for name in METHODS]
     return {
         "examples": [_example(name) for name in EXAMPLES],
         "methods": [method for method in methods if method["settings"]],
-        "exports": [],
+        "exports": [{"name": name, "title": each.title} for name, each in EXPORTS.items()],
         "titles": TITLES,
         "mostUploaded": MOST_UPLOADED,
     }

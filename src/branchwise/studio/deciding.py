@@ -1,5 +1,6 @@
 """The calls of the page that decides. Each takes the problem's whole text."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Annotated, Any, Literal
@@ -12,6 +13,7 @@ from branchwise.decide.faults import Fault, Place
 from branchwise.decide.files.draft import Draft, Spot
 from branchwise.decide.files.payoff_table import read_payoff_table
 from branchwise.decide.files.reading import is_table
+from branchwise.decide.files.silver import is_silver
 from branchwise.decide.plans import Rule
 from branchwise.decide.steps import figure
 from branchwise.decide.summaries import about, either, solving
@@ -19,6 +21,7 @@ from branchwise.drawing.decisions import DecisionOutline
 from branchwise.drawing.drafts import DraftOutline
 from branchwise.drawing.picture import plot
 from branchwise.errors import BranchwiseError
+from branchwise.model.file_format import FORMAT
 from branchwise.runtime.files import decode, read_bytes
 from branchwise.studio.drawn import drawing, unfolded
 from branchwise.studio.memory import Memory
@@ -31,6 +34,7 @@ _MOST_OPTIONS = 8
 class Opening(Posted):
     file: str
     objective: str | None = None
+    tree: int | None = None
 
 
 class NodeEdit(Posted):
@@ -84,7 +88,15 @@ def opened(bench: Workbench, asked: Opening) -> dict[str, str]:
     name = file.name.removeprefix("example:").rsplit(".", 1)[0] + ".yaml"
     if is_table(file):
         return {"name": name, "text": decide.dumps(read_payoff_table(file, asked.objective, {}))}
-    return {"name": name, "text": decode(read_bytes(file), file)}
+    text = decode(read_bytes(file), file)
+    if re.search(rf'"format"\s*:\s*"{FORMAT}"', text):
+        raise BranchwiseError(
+            f"{file} is a learned model. The studio starts from its table; to see the model"
+            " itself, use 'branchwise report'."
+        )
+    if is_silver(text):
+        text = decide.dumps(decide.loads(text, file.name, tree=asked.tree))
+    return {"name": name, "text": text}
 
 
 def solve(_: Workbench, asked: Editing) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """The calls that make a file to download."""
 
+import re
 from collections.abc import Callable
 from pathlib import PurePath
 from threading import Lock
@@ -8,8 +9,10 @@ from typing import Literal
 import branchwise as bw
 from branchwise.data.reading import TableFile
 from branchwise.data.writing import write_table
+from branchwise.errors import BranchwiseError
 from branchwise.explanation.predictions import with_predictions
 from branchwise.runtime.files import write_bytes
+from branchwise.studio.catalogue import EXPORTS
 from branchwise.studio.deciding import problem_in
 from branchwise.studio.jobs import holding, stage
 from branchwise.studio.learning import OfModel
@@ -25,6 +28,11 @@ _painting = Lock()
 
 class ModelDownload(OfModel):
     kind: Literal["json", "txt", "svg", "png", "pdf", "html"]
+
+
+class Exporting(Posted):
+    recipe: Recipe
+    name: str
 
 
 class Predictions(Posted):
@@ -64,6 +72,18 @@ def of_model(bench: Workbench, asked: ModelDownload) -> Made:
         bw.report(model, study.X, study.y, cv=study.cv(None), **study.by_row).save(file)
 
     return _painted(bench, f"{stem}-report.html", write)
+
+
+def exported(bench: Workbench, asked: Exporting) -> Made:
+    if asked.name not in EXPORTS:
+        raise BranchwiseError(f"There is no export {asked.name!r}.")
+    (_, kind, suffix, settings), model = EXPORTS[asked.name], bench.final(asked.recipe)
+    with stage("Exporting"):
+        code = bw.export(model, kind, **settings)
+    content = code.encode() if isinstance(code, str) else code
+    # A module is imported by its name, which cannot have a dash.
+    name = re.sub(r"\W", "_", f"{_stem(bench.shelf.find(asked.recipe.file))}_model") + suffix
+    return bench.shelf.make(name, lambda file: write_bytes(file, content))
 
 
 def predictions(bench: Workbench, asked: Predictions) -> Made:

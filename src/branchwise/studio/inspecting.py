@@ -72,7 +72,7 @@ def node(bench: Workbench, asked: OfNode) -> dict[str, Any]:
         "conditions": [each.words(columns[k], _MOST_LABELS) for k, each in known.items()],
         "shares": _shares(model, tree.value[at].tolist()) if has_shares else [],
         "canPrune": model.is_single_tree and not is_leaf,
-        "isShared": tree.shares_rows,
+        "isShared": tree.shares_rows or tree.kernel is not None,
     }
 
 

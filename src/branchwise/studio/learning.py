@@ -67,7 +67,7 @@ def table(bench: Workbench, asked: Table) -> dict[str, Any]:
             "nRows": frame.height,
             "columns": list(map(tables.describe, frame)),
             "preview": tables.rows_of(frame),
-            "target": tables.likely_target(frame.columns),
+            "target": tables.likely_target(frame),
             "fault": fault,
         }
 

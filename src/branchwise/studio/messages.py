@@ -22,6 +22,7 @@ TITLES = {
     "task": "Task",
     "identifiers": "Identifiers",
     "objective": "Objective",
+    "tree": "Tree",
 }
 
 

@@ -1,6 +1,6 @@
 """A table's columns and rows, as the page shows them."""
 
-from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,22 @@ from branchwise.errors import counted
 from branchwise.runtime.wording import amount, label_text
 
 MOST_ROWS, _MOST_COLUMNS, _LONGEST_CELL, _N_BARS = 50, 60, 200, 14
+_MOST_CLASSES = 100
 _TARGET_NAMES = ("target", "class", "label", "outcome", "y")
 
 
-def likely_target(names: Sequence[str]) -> str:
-    return next((name for name in reversed(names) if name.lower() in _TARGET_NAMES), names[-1])
+def likely_target(frame: pl.DataFrame) -> str:
+    """Return a column that is named as a target, or else the last that could be one."""
+    columns = frame.get_columns()[::-1]
+    named = (column for column in columns if column.name.lower() in _TARGET_NAMES)
+    able = (
+        column
+        for column in columns
+        if not (column.dtype.is_temporal() or column.dtype.is_nested())
+        and (n_values := column.drop_nulls().n_unique()) > 1
+        and (column.dtype.is_numeric() or n_values <= min(_MOST_CLASSES, frame.height / 2))
+    )
+    return next(chain(named, able, columns)).name
 
 
 def rows_of(frame: pl.DataFrame) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import { button, byId, el, fill } from "./dom.js";
 
 const MOST_LISTED = 2;
-const TOAST_TIME = 9000;
+const TOAST_TIME = { least: 4000, perCharacter: 80 };
 
 export function message({ text, fixes = [] }, kind, onFix, ...actions) {
   const buttons = onFix ? fixes.map((fix) => button(`Set ${fix.words}${"value" in fix ? "" : "…"}`, () => onFix(fix))) : [];
@@ -44,5 +44,5 @@ export function toast({ error, notices = [], isCancelled }, ...actions) {
   const text = error?.text ?? notices.map((notice) => notice.text).join("\n");
   clearTimeout(timer);
   fill(box, text && !isCancelled && message({ text }, error ? "error" : "notice", null, ...actions, close));
-  if (!error) timer = setTimeout(() => fill(box), TOAST_TIME);
+  if (!error) timer = setTimeout(() => fill(box), TOAST_TIME.least + TOAST_TIME.perCharacter * text.length);
 }

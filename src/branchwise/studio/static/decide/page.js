@@ -62,15 +62,19 @@ export async function openFile(file) {
   return sent.error ? toast(sent) : open(sent.result);
 }
 
-async function open(file, objective) {
-  const answer = await call("decide/open", { file, objective });
-  const reopen = (value) => async () => {
-    if (!(await open(file, value))) return;
+async function open(file, settings) {
+  const answer = await call("decide/open", { file, ...settings });
+  const reopen = (more) => async () => {
+    if (!(await open(file, more))) return;
     location.hash = "decide";
     enter();
   };
-  const fixes = (answer.error?.fixes ?? []).filter(({ name }) => name === "objective");
-  toast(answer, ...fixes.map(({ value }) => button(value === "minimize" ? "They are costs" : "They are payoffs", reopen(value))));
+  const offered = ({ name, value }) =>
+    ({
+      objective: button(value === "minimize" ? "They are costs" : "They are payoffs", reopen({ objective: value })),
+      tree: button(`Open tree ${value}`, reopen({ tree: value })),
+    })[name];
+  toast(answer, ...[answer.error, ...answer.notices].flatMap((each) => each?.fixes ?? []).map(offered));
   return answer.result && begin(answer.result);
 }
 

@@ -19,7 +19,8 @@ const ofAnother = (kind) => () =>
 const OFFERS = [
   ["Report", "One page with the tree, its scores, rules and charts. It opens in any browser, offline.", { HTML: ofKind("html") }],
   ["Picture", "The tree, for a slide or a paper.", { SVG: ofKind("svg"), PNG: ofKind("png"), PDF: ofKind("pdf") }],
-  ["Model", "To use again from the command line or Python, or to read as if-then rules.", { JSON: ofKind("json"), Rules: ofKind("txt") }],
+  ["Model", "To use again from the command line or from Python.", { JSON: ofKind("json") }],
+  ["Rules", "The same model in words, as if-then rules.", { Text: ofKind("txt") }],
   ["Predictions for new rows", "Choose a file with the same columns, and get it back with the answers.", { "CSV…": ofAnother("csv"), "Excel…": ofAnother("xlsx") }],
   ["Predictions for this table", "The model has seen these rows, so it will seem better than it is.", { CSV: ofThisTable("csv"), Excel: ofThisTable("xlsx") }],
   ["Code", "The same answers in another system, with no need of branchwise.", Object.fromEntries(catalogue.exports.map(({ name, title }) => [title, exported(name)]))],
@@ -27,7 +28,7 @@ const OFFERS = [
 
 function offer([title, about, actions]) {
   const buttons = Object.entries(actions).map(([text, onclick]) => el("button", { onclick, "aria-label": `${title}: ${text}` }, text));
-  return buttons.length > 0 && el("section.card", {}, el("h2", {}, title), hint(about), el("div.row", {}, buttons));
+  return el("section.card", {}, el("h2", {}, title), hint(about), el("div.row", {}, buttons));
 }
 
 fill(byId("downloads"), OFFERS.map(offer));

@@ -31,7 +31,7 @@ function showRows({ nRows, rowNumbers, preview, isShared }) {
     return el("button.link", properties, rowNumbers[place] + 1);
   };
   const count = nRows > rowNumbers.length ? `The first ${rowNumbers.length} of ${counted(nRows, "row")}` : counted(nRows, "row");
-  const aside = isShared ? " (a row with a gap is listed under its heaviest branch)" : "";
+  const aside = isShared ? " (a row that is shared among branches is listed under one)" : "";
   fill(drawer, el("h3", {}, `${count} at this node${aside}`), rows(preview, pick));
 }
 

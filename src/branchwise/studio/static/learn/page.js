@@ -89,6 +89,7 @@ function keepKnownColumns() {
   const now = recipe();
   const roles = work.ROLES.map((role) => [role, names.has(now[role]) ? now[role] : null]);
   const types = Object.entries(now.reading.types ?? {}).filter(([name]) => names.has(name));
+  if (!names.has(now.target)) history.amend({ ...history.now, guessed: state.table.target });
   amend({
     target: names.has(now.target) ? now.target : state.table.target,
     ignored: now.ignored.filter((name) => names.has(name)),
@@ -126,7 +127,9 @@ async function refresh() {
   const answer = await channel.call("learn/tree", work.ofModel({ unfolded: canvas.unfolded }));
   if (answer.error) return fail(answer);
   state.model = answer.result;
-  messages.show([...known.notices, ...answer.notices]);
+  const { guessed } = history.now;
+  const guess = { text: `“${guessed}” is taken to be the column to predict. If it is not, choose another above.` };
+  messages.show([...(guessed === recipe().target ? [guess] : []), ...known.notices, ...answer.notices]);
   byId("learn").dataset.state = "ready";
   tell("model");
 }
