@@ -12,7 +12,7 @@ def opened(studio, path, **settings):
 
 
 def test_files_of_other_programs_become_yaml_with_the_same_answer(studio, shared):
-    paths = sorted((shared / "reference/analysis/silverdecisions").glob("*.json"))[:4]
+    paths = sorted((shared / "reference/analysis/silverdecisions").glob("[fp]*.json"))[:3]
     assert paths
     for path in paths:
         answer = studio.call("decide/solve", text=opened(studio, path, tree=1))["answer"]

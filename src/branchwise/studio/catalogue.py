@@ -24,7 +24,10 @@ _ABOUT = {
     "m5": ("M5", "A tree with a linear equation in each leaf."),
     "optimal": ("Optimal tree", "Searches for the best tree of a small depth. It can be slow."),
     "kernel": ("Kernel tree", "Soft splits, so that answers change smoothly near a cut."),
-    "forest": ("Random forest", "The average of many trees: more accurate, and harder to read."),
+    "forest": (
+        "Random forest",
+        "The average of many trees: often more accurate, but hard to read.",
+    ),
     "extra": ("Extra trees", "A forest whose cuts are drawn at random."),
     "boosting": ("Gradient boosting", "Many small trees, each correcting the last."),
     "maple": ("MAPLE", "A linear model for each case, fitted to its neighbours in a forest."),

@@ -229,7 +229,9 @@ def form(_: Workbench, asked: Selection) -> dict[str, Any] | None:
             if written.entries is None or written.get("value")
         ],
     }
-    if asked.path is not None:
+    if not draft.document.get("tree"):
+        result["whyNoNode"] = "This has no decision tree in it, so it is edited in the YAML below."
+    elif asked.path is not None:
         try:
             result["node"] = _node_form(draft, _branches(asked.path))
         except BranchwiseError as error:

@@ -11,6 +11,7 @@ from branchwise.reports.views import tree_view
 
 # More would be slow to draw at each move of a slider. The page asks again to go deeper.
 _MOST_TIPS = 100
+_LEVELS_AT_FIRST = 4
 
 
 class _Focused:
@@ -35,10 +36,15 @@ def unfolded(outline: Outline, wanted: Collection[int]) -> list[Shown]:
 def drawing(outline: Outline, shown: list[Shown], paths: list[str | None]) -> dict[str, Any]:
     """`paths` name the nodes that are shown, in a way that outlasts a change to the tree."""
     view, heading = tree_view(outline, shown), outline.heading()
-    for node, item, path in zip(view["nodes"], shown, paths, strict=True):
+    depths = {-1: -1}
+    # A screen is wider than it is tall, so a tree that must be folded anyway starts shallow.
+    is_shallow = not outline.is_sideways and outline.n_leaves(0) > outline.most_leaves
+    for place, (node, item, path) in enumerate(zip(view["nodes"], shown, paths, strict=True)):
+        depths[place] = depths[item.parent] + 1
+        node["isOpen"] &= not is_shallow or depths[place] < _LEVELS_AT_FIRST
         node["path"], node["hasMore"] = path, item.n_hidden > 0 and not item.n_branches
     key = [
         {"markup": markup(sample.shapes), "left": sample.left, "right": sample.right, "text": text}
         for sample, text in heading.key
     ]
-    return {**view, "key": key, "notes": heading.notes, "subtitle": heading.subtitle}
+    return {**view, "key": key, "notes": heading.notes}

@@ -7,7 +7,7 @@ import { chooseFile, takeDrops } from "./files.js";
 import * as learn from "./learn/page.js";
 
 const PROBLEM_FILE = /\.(ya?ml|json|xml|bifxml)$/i;
-const EXAMPLES_AT_FIRST = 3;
+const EXAMPLES_AT_FIRST = 4;
 const pages = { learn, decide };
 
 let shown;

@@ -14,7 +14,12 @@ let isWorking = false;
 
 function prices(items) {
   const row = ({ name, isTest, result, why }) => [
-    [name, el("small", {}, why ?? (isTest ? "to see this test, against going without" : "to know the outcome first"))],
+    [
+      name,
+      why
+        ? el("details", {}, el("summary", {}, "Why it has no price"), el("small", {}, why))
+        : el("small", {}, isTest ? "to see this test, against going without" : "to know the outcome first"),
+    ],
     result ?? "–",
   ];
   return items.length ? table("figures", null, items.map(row)) : hint("There is no chance node to learn about.");

@@ -63,7 +63,7 @@ function branchTable(node, path, columns) {
       [icon("→", "Go to branch", () => select(below)), !node.isEvent && icon("×", "Delete branch", () => deleteBranch(below))],
     ];
   };
-  return table("branches", ["Branch", ...columns.map(({ title }) => title), ""], node.branches.map(row));
+  return table("branches", ["Branch", ...columns.map(({ title, change }) => (columns.length > 2 && change.field === "p" ? "p" : title)), ""], node.branches.map(row));
 }
 
 function declaredOdds({ name, odds }) {
@@ -99,8 +99,7 @@ on("form", () => {
   const { form, selected: path, solved } = state;
   const node = solved?.drawing && form?.node;
   if (!node) {
-    let words = form?.whyNoNode ?? "Correct the YAML, or undo, to go on editing here.";
-    if (solved?.picture) words = "This kind of problem is edited in the YAML below.";
+    const words = form?.whyNoNode ?? "Correct the YAML, or undo, to go on editing here.";
     return showForm(box, words, () => el("p.empty", {}, words), []);
   }
   const [own, columns] = [node.ownOdds, node.branchOdds].map((odds) => figures(odds, form));

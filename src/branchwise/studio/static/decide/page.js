@@ -51,6 +51,7 @@ function begin(problem) {
   history.set(problem);
   canvas.reset();
   state.selected = "";
+  for (const id of ["decide-canvas", "decide-picture"]) byId(id).hidden = true;
   return true;
 }
 
@@ -115,6 +116,7 @@ const offer = ([kind, words]) =>
 
 fill(byId("problem-downloads"), Object.entries(DOWNLOADS).map(offer));
 byId("save-problem").onclick = save;
+byId("tree-only").onclick = ({ target }) => (target.ariaPressed = target.ariaPressed !== "true");
 
 on("stale", () => {
   forms.drop();

@@ -55,7 +55,7 @@ on("form", () => {
   const { variables } = state.form;
   const build = () => [
     el("h3", {}, "Variables"),
-    variables.length ? variables.map(variable) : hint("Name a number, use the name as a payoff or a probability, and slide it to see what changes."),
+    variables.length ? el("div.variables", {}, variables.map(variable)) : hint("Name a number, use the name as a payoff or a probability, and slide it to see what changes."),
     adder(),
   ];
   const values = variables.flatMap((each) => ["value", "low", "high"].map((key) => [at(each.name, key), each[key]]));

@@ -6,19 +6,18 @@ import { tabs } from "./stage.js";
 import { change, methodsFor, on, recipe, state, subject } from "./state.js";
 
 const channel = new Channel();
-const unticked = new Map();
+const ticks = new Map();
 let results = new Map();
 let baselines = [];
 let comparedKey = null;
 let running = null;
 
-const isTicked = ({ name, isSlow }) => !(unticked.get(name) ?? isSlow);
+const isTicked = ({ name, isSlow }) => ticks.get(name) ?? !isSlow;
 
-function figures(row, best) {
+function figures(row, widest) {
   if (!row?.text) return [el("td.hint", { colSpan: 4 }, row?.why ?? "")];
-  const share = row.metric === "accuracy" ? row.score : row.score / best.worst || 0;
   const cells = [
-    bar(share, row.method in best.baselines ? "var(--faint)" : ""),
+    bar(row.score / widest || 0, baselines.includes(row) ? "var(--faint)" : ""),
     [el("b", {}, row.text), row.spread && el("span.hint", {}, ` ± ${row.spread}`)],
     row.n_leaves && Math.round(row.n_leaves).toLocaleString("en"),
     row.seconds && (row.seconds < 1 ? `${Math.ceil(1000 * row.seconds)} ms` : `${row.seconds.toFixed(1)} s`),
@@ -26,33 +25,37 @@ function figures(row, best) {
   return cells.map((cell) => el("td", {}, cell));
 }
 
+function methodLine(method) {
+  const { name, title, about } = method;
+  const tick = el("input", { type: "checkbox", checked: isTicked(method), "data-key": name, onchange: () => ticks.set(name, tick.checked) });
+  const use = () => {
+    change({ method: name, settings: {} });
+    tabs.show("tree-tab");
+  };
+  const isInUse = name === recipe().method && !Object.keys(recipe().settings).length;
+  return {
+    words: el("label", {}, tick, el("span", {}, el("b", {}, title), el("small", {}, about))),
+    row: running === name ? { why: "Scoring…" } : results.get(name),
+    action: isInUse ? el("span.chip.is-strong", {}, "in use") : el("button", { onclick: use, "aria-label": `Use ${title}` }, "Use"),
+  };
+}
+
+function baselineLine(row) {
+  const about = row.method === "table lookup" ? "Baseline: answer as identical rows did." : "Baseline: ignore every column.";
+  return { words: el("span.baseline", {}, el("b", {}, sentence(row.method)), el("small", {}, about)), row };
+}
+
 function show() {
-  const scored = [...results.values(), ...baselines].filter((row) => row.text);
-  const sign = state.task === "classification" ? -1 : 1;
-  const rank = (row) => (row?.text ? sign * row.score : Number.MAX_VALUE);
-  const scale = { worst: Math.max(...scored.map(({ score }) => score)), baselines: Object.fromEntries(baselines.map((row) => [row.method, true])) };
-  const methodRow = (method) => {
-    const { name, title, about } = method;
-    const tick = el("input", { type: "checkbox", checked: isTicked(method), "data-key": name, onchange: () => unticked.set(name, !tick.checked) });
-    const use = () => {
-      change({ method: name, settings: {} });
-      tabs.show("tree-tab");
-    };
-    const isInUse = name === recipe().method && !Object.keys(recipe().settings).length;
-    const action = isInUse ? el("span.chip.is-strong", {}, "in use") : el("button", { onclick: use, "aria-label": `Use ${title}` }, "Use");
-    const words = el("label", {}, tick, el("span", {}, el("b", {}, title), el("small", {}, about)));
-    return el("tr", {}, el("td", {}, words), figures(results.get(name) ?? (running === name && { why: "Scoring…" }), scale), el("td", {}, action));
-  };
-  const baselineRow = (row) => {
-    const about = row.method === "table lookup" ? "Baseline: answer as identical rows did." : "Baseline: ignore every column.";
-    const words = el("span.baseline", {}, el("b", {}, sentence(row.method)), el("small", {}, about));
-    return el("tr", {}, el("td", {}, words), figures(row, scale), el("td"));
-  };
-  const methods = methodsFor(state.task);
-  if (!running) methods.sort((a, b) => rank(results.get(a.name)) - rank(results.get(b.name)));
-  const metric = state.task === "classification" ? "Accuracy: higher is better" : "RMSE: lower is better";
-  fill(byId("comparison"), table("comparison", ["Method", metric, "", "Leaves", "One fit", ""], [...methods.map(methodRow), ...baselines.map(baselineRow)]));
-  byId("compare-about").textContent = `Each with its default settings, on the same rows${scored.length ? `, by ${scored[0].folds}` : ""}.`;
+  const isAccuracy = state.task === "classification";
+  const lines = [...methodsFor(state.task).map(methodLine), ...baselines.map(baselineLine)];
+  const rank = ({ row }) => (row?.text ? (isAccuracy ? -row.score : row.score) : Number.MAX_VALUE);
+  if (!running) lines.sort((a, b) => rank(a) - rank(b));
+  const widest = isAccuracy ? 1 : Math.max(...lines.map(({ row }) => row?.score ?? 0));
+  const rows = lines.map(({ words, row, action }) => el("tr", {}, el("td", {}, words), figures(row, widest), el("td", {}, action)));
+  const metric = isAccuracy ? "Accuracy: higher is better" : "RMSE: lower is better";
+  fill(byId("comparison"), table("comparison", ["Method", metric, "", "Leaves", "One fit", ""], rows));
+  const folds = baselines.length ? `, by ${baselines[0].folds}` : "";
+  byId("compare-about").textContent = `Each with its default settings, on the same rows${folds}.`;
   byId("comparison").dataset.state = running ? "working" : "ready";
 }
 
@@ -77,5 +80,6 @@ on("stale", () => {
   channel.drop();
   [results, baselines, comparedKey, running] = [new Map(), [], key, null];
   fill(byId("comparison"));
+  delete byId("comparison").dataset.state;
 });
 on("task", show);

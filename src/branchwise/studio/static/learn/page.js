@@ -51,14 +51,14 @@ function applyFix({ name, value }) {
 }
 
 function fail({ error, notices, isCancelled }) {
-  const canLook = state.table && tabs.shown !== "data-tab";
+  if (!isCancelled && (!state.table || state.table.fault)) tabs.show("data-tab");
+  const canLook = tabs.shown !== "data-tab";
   const actions = isCancelled
     ? [button("Try again", () => tell("recipe"))]
     : [canLook && button("Check the columns", () => tabs.show("data-tab"))];
   messages.show([...known.notices, ...notices], error, ...actions, history.past.length > 0 && button("Undo that", () => step(-1)));
   byId("learn").dataset.state = "failed";
   tell("model");
-  if (!state.table) tabs.show("data-tab");
 }
 
 async function readTable() {

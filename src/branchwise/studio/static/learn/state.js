@@ -41,7 +41,7 @@ export function newRecipe(file, target = null) {
 /** Edits are to one tree, so any other change drops them. */
 export function change(changes, group) {
   const isEdit = Object.keys(changes).every((key) => key in NO_EDITS);
-  history.set({ ...history.now, recipe: { ...recipe(), ...(isEdit ? {} : NO_EDITS), ...changes } }, group);
+  history.set({ ...history.now, guessed: null, recipe: { ...recipe(), ...(isEdit ? {} : NO_EDITS), ...changes } }, group);
   tell("recipe");
 }
 

@@ -1,5 +1,6 @@
 // What to predict and how: the target, the task, the method and its settings.
 
+import { catalogue } from "../api.js";
 import { button, byId, counted, el, field, fill, hint, select } from "../dom.js";
 import { change, giveRole, history, methodNamed, methodsFor, on, recipe, state } from "./state.js";
 
@@ -34,6 +35,7 @@ function setting({ name, title, default: usual, choices }) {
 }
 
 function showSettings() {
+  if (!methodNamed(recipe().method).settings[state.task]) return;
   const { title, about, settings } = methodNamed(recipe().method);
   const [main, others] = [true, false].map((isMain) => settings[state.task].filter((each) => Boolean(each.title) === isMain));
   const nChanged = Object.keys(recipe().settings).length;
@@ -49,6 +51,7 @@ function showSettings() {
   fill(byId("settings-button"), "Settings", nChanged > 0 && el("span.count", {}, nChanged));
 }
 
+fill(method, catalogue.methods.map(({ name, title }) => new Option(title, name)));
 target.onchange = () => giveRole(target.value, "target");
 task.onchange = () => change({ task: task.value });
 method.onchange = () => change({ method: method.value, settings: {} });
@@ -57,13 +60,17 @@ on("stale table", () => {
   const rows = state.table && el("span", {}, counted(state.table.nRows, "row"));
   fill(byId("table-name"), el("b", {}, history.now.name.replace(/^example:/, "")), rows);
   target.value = recipe().target;
+  method.value = recipe().method;
+  task.value = recipe().task ?? state.task ?? "";
+  byId("settings-button").disabled = !state.task;
 });
 on("table", () => {
   fill(target, state.table?.columns.map(({ name }) => new Option(name, name, false, name === recipe().target)));
-  for (const control of [target, task, method, byId("settings-button")]) control.disabled = !state.table;
+  for (const control of [target, task, method]) control.disabled = !state.table;
 });
 on("task", () => {
   task.value = state.task;
+  byId("settings-button").disabled = false;
   fill(method, methodsFor(state.task).map(({ name, title }) => new Option(title, name, false, name === recipe().method)));
   // Not while Tab is on its way from one field to the next.
   setTimeout(showSettings);
