@@ -60,7 +60,7 @@ def explain_cells(
 ) -> ShapExplanation:
     """As `shap_values`, for encoded rows that are stored column by column."""
     if model.is_density:
-        raise BranchwiseError("A density tree predicts no target, so it has no SHAP values.")
+        raise BranchwiseError("A density has no SHAP values. Use explain to follow one row.")
     if model.neighbours is not None:
         raise BranchwiseError(
             "MAPLE fits an equation to each row, which is no sum over leaves and has no exact SHAP"
