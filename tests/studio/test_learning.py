@@ -22,6 +22,7 @@ QUICK = {
     "forest": {"n_estimators": 5},
     "extra": {"n_estimators": 5},
     "boosting": {"n_estimators": 5},
+    "maple": {"n_estimators": 5},
     "optimal": {"max_depth": 2},
 }
 

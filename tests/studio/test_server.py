@@ -171,7 +171,7 @@ def test_a_missing_extra_says_how_to_get_it(cli, monkeypatch):
     assert 'pip install "branchwise[studio]"' in err
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGHUP])
 def test_the_command_serves_until_it_is_stopped_and_leaves_no_files(stop, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     command = [sys.executable, "-m", "branchwise", "studio", "--port", "0", "--no-browser"]

@@ -3,14 +3,12 @@
 import shlex
 from collections.abc import Iterator, Mapping
 from functools import cache
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-import branchwise
 from branchwise.examples import EXAMPLES
 from branchwise.exporters.exporting import FORMATS
 from branchwise.exporters.sql import DIALECTS
-from branchwise.learners.methods import METHODS, Task, learner_named
+from branchwise.learners.methods import METHODS, learner_named
 from branchwise.studio.guard import MOST_UPLOADED
 from branchwise.studio.messages import TITLES
 
@@ -103,10 +101,9 @@ EXPORTS = dict(_exports())
 
 @cache
 def catalogue() -> dict[str, Any]:
-    methods = [_method(name) for name in METHODS]
     return {
         "examples": [_example(name) for name in EXAMPLES],
-        "methods": [method for method in methods if method["settings"]],
+        "methods": [_method(name) for name in METHODS],
         "exports": [{"name": name, "title": each.title} for name, each in EXPORTS.items()],
         "titles": TITLES,
         "mostUploaded": MOST_UPLOADED,
@@ -127,17 +124,12 @@ def _example(name: str) -> dict[str, str | None]:
 
 def _method(name: str) -> dict[str, Any]:
     title, about = _ABOUT.get(name, (name, ""))
-    settings: dict[Task, Any] = {
-        task: _settings(learner)
-        for task, learner in METHODS[name].items()
-        if find_spec(f"branchwise.{branchwise._MODULE_OF[learner]}")
-    }
     return {
         "name": name,
         "title": title,
         "about": about,
         "isSlow": name in _SLOW_METHODS,
-        "settings": settings,
+        "settings": {task: _settings(learner) for task, learner in METHODS[name].items()},
     }
 
 

@@ -150,4 +150,5 @@ def _size_of_tree(tree: Tree) -> float:
 
 
 def _size_of_model(model: Model) -> float:
-    return sum(map(_size_of_tree, model.trees))
+    rows = sum(getattr(part, "nbytes", 0) for part in model.neighbours or ())
+    return sum(map(_size_of_tree, model.trees)) + rows
