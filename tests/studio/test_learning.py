@@ -131,6 +131,9 @@ def test_another_split_takes_the_place_of_the_one_at_that_node(studio, method, t
             (node,) = model.tree.is_forced.nonzero()[0]
             assert node == node_at(model.tree, [int(step) for step in path.split(".") if step])
             assert model.schema.names[model.tree.splits.column[node]] == rival["column"]
+            again = studio.call("learn/splits", recipe=changed, path=path)["candidates"]
+            assert [c["split"] for c in again] == [c["split"] for c in contest["candidates"]]
+            assert [c["column"] for c in again if c["isChosen"]] == [rival["column"]]
             n_forced += 1
     assert n_forced >= 2
 
@@ -156,6 +159,11 @@ def test_the_command_makes_the_same_model(studio, cli, changes):
     made, downloaded = bw.load("model.json"), saved_model(studio, recipe, Path())
     assert bw.text(made) == bw.text(downloaded)
     assert made.n_leaves == studio.call("learn/tree", recipe=recipe)["nLeaves"]
+
+
+def test_the_training_rows_are_no_test(studio):
+    file = studio.upload("copy.csv", bw.read("example:cpu").write_csv().encode())
+    assert "no test" in studio.answer("learn/test", recipe=CPU, file=file)["error"]["text"]
 
 
 def test_a_message_offers_the_settings_that_it_names(studio):

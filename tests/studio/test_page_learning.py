@@ -53,6 +53,12 @@ def test_from_a_dropped_file_to_the_downloads(page):
 
     click_node(page, "1")
     assert "of 215 rows" in page.inner_text("#node-rows")
+    press(page, "Split on sex")
+    press(page, "Let the method choose again")
+    assert "bill_length_mm?" in label(page, "1")
+    enter(page, "At most", "40")
+    press(page, "Split")
+    assert label(page, "1.1").startswith("≤ 40,")
     press(page, "Split on body_mass_g")
     assert "body_mass_g?" in label(page, "1")
     press(page, "Prune here")
@@ -61,8 +67,9 @@ def test_from_a_dropped_file_to_the_downloads(page):
     assert "cannot be repeated in folds" in page.inner_text("#score")
     with page.expect_file_chooser() as chooser:
         press(page, "Score on another file…")
-    chooser.value.set_files(locate("example:penguins"))
-    expect(page.locator("#score")).to_contain_text("Accuracy on penguins.csv")
+    some = b"\n".join(PENGUINS.split(b"\n")[::4])
+    chooser.value.set_files({"name": "some.csv", "mimeType": "text/csv", "buffer": some})
+    expect(page.locator("#score")).to_contain_text("Accuracy on some.csv")
 
     press(page, "Try a case", "tab")
     enter(page, "flipper_length_mm", "220")

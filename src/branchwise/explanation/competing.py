@@ -15,7 +15,6 @@ from branchwise.model.tree import Tree
 
 
 class Contest(NamedTuple):
-    path: str  # As `forced_splits` takes it.
     candidates: list[dict[str, Any]]  # As `steps` lists them, the best first.
     measure: str  # The key of the figure that ranked them.
 
@@ -45,15 +44,20 @@ class Contests:
             raise BranchwiseError("Pruning moved this node, so no splits competed here.")
         candidates = self._working.candidates(Visit(twin, 0, True, None, Condition(), {}))
         known = {key for row in candidates for key in row}
-        measure = next((key for key in ("log_p", "gain_ratio", "gain") if key in known), "")
-        measure = measure or "spread_removed"
-        candidates.sort(key=lambda row: row[measure], reverse=measure != "log_p")
-        # Branches with no rows are added after growth, so a forced path does not count them.
-        steps = (
-            (grown.weight[grown.first_child[grown.parent[n]] : n + 1] > 0).sum()
-            for n in lineage(grown, twin)[1:]
+        measure = next(
+            (key for key in ("log_p", "gain_ratio", "spread_removed") if key in known), "gain"
         )
-        return Contest(".".join(map(str, steps)), candidates, measure)
+        candidates.sort(key=lambda row: row[measure], reverse=measure != "log_p")
+        return Contest(candidates, measure)
+
+
+def forced_path(tree: Tree, node: int) -> str:
+    """Return a node's path as `forced_splits` takes it, which skips branches that have no rows."""
+    steps = (
+        (tree.weight[tree.first_child[tree.parent[n]] : n + 1] > 0).sum()
+        for n in lineage(tree, node)[1:]
+    )
+    return ".".join(map(str, steps))
 
 
 def _descent(tree: Tree, node: int) -> list[tuple[int, int]]:

@@ -7,6 +7,7 @@ import polars as pl
 from branchwise.drawing.palette import series_colour
 from branchwise.errors import BranchwiseError, repeating
 from branchwise.explanation.answers import Answers
+from branchwise.explanation.competing import forced_path
 from branchwise.explanation.conditions import Visits
 from branchwise.explanation.explaining import explain
 from branchwise.explanation.reaching import nodes_reached, rows_at
@@ -94,8 +95,12 @@ def _shares(model: Model, shares: list[float]) -> list[dict[str, Any]]:
 def splits(bench: Workbench, asked: OfNode) -> dict[str, Any]:
     """The best split that each column offered a node."""
     model, _, at = _found(bench, asked)
-    contests = bench.contests(asked.recipe, int(model.tree.depth[at]))
-    path, candidates, measure = contests.at(model.tree, at)
+    tree, recipe, path = model.tree, asked.recipe, forced_path(model.tree, at)
+    # Where a split is forced, no others compete.
+    others = {p: s for p, s in recipe.forced.items() if path and not f"{p}.".startswith(f"{path}.")}
+    contests = bench.contests(recipe.model_copy(update={"forced": others}), int(tree.depth[at]))
+    candidates, measure = contests.at(tree, at)
+    in_use = None if tree.is_leaf[at] else model.schema.names[tree.splits.column[at]]
     best = max((abs(row[measure]) for row in candidates), default=0) or 1
     numbers = {c.name for c in model.schema.columns if c.kind in ("numeric", "date", "datetime")}
     return {
@@ -107,7 +112,7 @@ def splits(bench: Workbench, asked: OfNode) -> dict[str, Any]:
                 "split": row["split"],
                 "figure": p_value(row[measure]) if measure == "log_p" else amount(row[measure], 3),
                 "share": abs(row[measure]) / best,
-                "isChosen": row["is_chosen"] and not model.tree.is_leaf[at],
+                "isChosen": row["column"] == in_use == recipe.forced.get(path, in_use),
                 "canForce": row["is_acceptable"] or row[measure] != 0,
                 "takesCut": row["column"] in numbers,
             }

@@ -1,13 +1,14 @@
 """The calls of the page that learns: each takes what was posted, and returns plain data."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from branchwise.drawing.learned import count_outlines, outline_of
-from branchwise.errors import BranchwiseError, repeating
+from branchwise.errors import BranchwiseError
 from branchwise.explanation.reaching import lineage, node_at, path_of
 from branchwise.learners.comparison import compare
 from branchwise.learners.scores import Evaluation, score_table
@@ -135,8 +136,7 @@ def find_node(model: Model, index: int, path: str) -> int | None:
 
 def sizes(bench: Workbench, asked: Recipe) -> dict[str, Any]:
     """The stops of the slider, from the root up, with the loss that cross-validation found."""
-    with repeating():
-        chosen = bench.learned(asked.model_copy(update={"alpha": None}))
+    chosen = bench.learned(asked.model_copy(update={"alpha": None}))
     losses = {step.n_leaves: step.held_out_loss for step in chosen.training.pruning_path}
     most = max(_MOST_LEAVES_TO_SLIDE, chosen.n_leaves)
     stops = [
@@ -157,8 +157,15 @@ def score(bench: Workbench, asked: Recipe) -> dict[str, Any] | None:
 
 def test(bench: Workbench, asked: Test) -> dict[str, Any]:
     study, model = bench.study(asked.recipe), bench.shown(asked.recipe)
+    file = bench.shelf.find(asked.file)
     with stage("Scoring"):
-        return _scores(study.test(model, bench.shelf.find(asked.file))["test"])
+        scores = study.test(model, file)
+    training, tested = scores["training"], scores["test"]
+    if replace(training, method=tested.method).as_dict() == tested.as_dict():
+        raise BranchwiseError(
+            f"{file} seems to hold the rows that were learned from, so it is no test."
+        )
+    return _scores(tested)
 
 
 def _scores(evaluation: Evaluation) -> dict[str, Any]:

@@ -95,7 +95,7 @@ def commands(recipe: Recipe, file_name: str, pruned_nodes: list[int]) -> str:
 
 
 def _typed(value: object) -> str:
-    if isinstance(value, str) and value.isalpha() and value.islower():
+    if isinstance(value, str) and value.isidentifier() and value.islower():
         return value
     return "none" if value is None else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 

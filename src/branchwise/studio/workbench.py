@@ -9,7 +9,7 @@ import polars as pl
 
 from branchwise.data.read_options import ReadOptions
 from branchwise.data.reading import Reading, TableFile
-from branchwise.errors import BranchwiseError, repeating
+from branchwise.errors import BranchwiseError
 from branchwise.explanation.competing import Contests
 from branchwise.explanation.reaching import node_at
 from branchwise.learners.base import Learner
@@ -82,8 +82,7 @@ class Workbench:
         return self.memory.recall(("model", key_of(recipe, Growing)), learn, _size_of_model)
 
     def unpruned(self, recipe: Growing) -> Model:
-        with repeating():
-            return self.learned(recipe.model_copy(update={"alpha": 0.0}))
+        return self.learned(recipe.model_copy(update={"alpha": 0.0}))
 
     def sized(self, recipe: Growing) -> Model:
         """Return the same tree as `learned`. At any alpha it is cut from one that is kept."""
@@ -150,5 +149,5 @@ def _size_of_tree(tree: Tree) -> float:
 
 
 def _size_of_model(model: Model) -> float:
-    rows = sum(getattr(part, "nbytes", 0) for part in model.neighbours or ())
+    rows = model.neighbours.cells.nbytes if model.neighbours else 0
     return sum(map(_size_of_tree, model.trees)) + rows

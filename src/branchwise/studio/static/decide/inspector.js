@@ -114,7 +114,9 @@ on("form", () => {
     ...node.odds.map(([keys, value]) => [{ keys }, value]),
   ];
   const layout = [values.map(([change]) => change), own, node.kind, node.isEvent, node.isOutcome, node.subtree, node.markov];
+  const hadFocus = box.contains(document.activeElement);
   showForm(box, layout, () => build(node, path, own, columns), values);
+  if (hadFocus && !box.contains(document.activeElement)) keyed(box, node.kind).focus();
   const wanted = wantedFocus && keyed(box, keyOf(wantedFocus));
   wantedFocus = null;
   if (!wanted) return;

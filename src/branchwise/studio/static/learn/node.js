@@ -13,6 +13,12 @@ const [about, rivals, drawer] = ["node", "splits", "node-rows"].map(byId);
 
 const prunedOutside = (path) => recipe().pruned.filter((other) => !isWithin(other, path));
 
+/** The button that was pressed is about to go, so the keyboard goes back to the node. */
+function edit(changes) {
+  canvas.focus();
+  change(changes);
+}
+
 function showNode(node, path) {
   const isPruned = recipe().pruned.includes(path) && !node.canPrune;
   fill(
@@ -20,8 +26,8 @@ function showNode(node, path) {
     el("div.headline", {}, el("span", {}, node.evidence), el("strong.is-words", {}, node.title)),
     node.shares?.length > 0 && shares(node.shares),
     node.conditions.length > 0 && [el("h3", {}, "The rows where"), el("ul.conditions", {}, node.conditions.map((words) => el("li", {}, words)))],
-    node.canPrune && button("Prune here", () => change({ pruned: [...prunedOutside(path), path] })),
-    isPruned && button("Restore what was pruned", () => change({ pruned: prunedOutside(path) })),
+    node.canPrune && button("Prune here", () => edit({ pruned: [...prunedOutside(path), path] })),
+    isPruned && button("Restore what was pruned", () => edit({ pruned: prunedOutside(path) })),
   );
 }
 
@@ -38,10 +44,10 @@ function showRows({ nRows, rowNumbers, preview, isShared }) {
 function showSplits({ path: forcedPath, measure, candidates }, path) {
   const force = (split) => {
     const kept = Object.entries(recipe().forced).filter(([other]) => !isWithin(other, forcedPath));
-    change({ forced: Object.fromEntries([...kept, [forcedPath, split]]), pruned: prunedOutside(path) });
+    edit({ forced: Object.fromEntries(split === null ? kept : [...kept, [forcedPath, split]]), pruned: prunedOutside(path) });
   };
   const line = ({ column, split, figure, share, isChosen, canForce }) => {
-    const use = el("button", { onclick: () => force(column), disabled: !canForce, "aria-label": `Split on ${column}`, "data-key": column }, "Use");
+    const use = el("button", { onclick: () => force(column), disabled: !canForce, "aria-label": `Split on ${column}` }, "Use");
     const words = el("span.split", {}, split.includes(column) ? split : `${column}: ${split}`);
     return el("li", {}, words, isChosen ? el("span.chip.is-strong", {}, "in use") : use, bar(share), el("span.hint", {}, figure));
   };
@@ -49,6 +55,7 @@ function showSplits({ path: forcedPath, measure, candidates }, path) {
     rivals,
     el("div.spread", {}, el("h3", {}, "Competing splits"), hint(`by ${measure}`)),
     candidates.length ? el("ol.rivals", {}, candidates.map(line)) : hint("This node is pure, or too small or deep to split."),
+    forcedPath in recipe().forced && button("Let the method choose again", () => force(null), "link"),
     ownCut(candidates.filter(({ takesCut }) => takesCut), force),
   );
 }
