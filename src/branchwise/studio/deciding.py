@@ -1,0 +1,266 @@
+"""The calls of the page that decides. Each takes the problem's whole text."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from branchwise import decide
+from branchwise.decide import Branch, Problem, ProblemError, Solution
+from branchwise.decide.faults import Fault, Place
+from branchwise.decide.files.draft import Draft, Spot
+from branchwise.decide.files.payoff_table import read_payoff_table
+from branchwise.decide.files.reading import is_table
+from branchwise.decide.files.silver import is_silver
+from branchwise.decide.plans import Rule
+from branchwise.decide.steps import figure
+from branchwise.decide.summaries import about, either, solving
+from branchwise.drawing.decisions import DecisionOutline
+from branchwise.drawing.drafts import DraftOutline
+from branchwise.drawing.picture import plot
+from branchwise.errors import BranchwiseError
+from branchwise.model.file_format import FORMAT
+from branchwise.runtime.files import decode, read_bytes
+from branchwise.studio.drawn import drawing, unfolded
+from branchwise.studio.memory import Memory
+from branchwise.studio.recipes import NodePath, Posted
+from branchwise.studio.workbench import Workbench, steps_of
+
+_MOST_OPTIONS = 8
+
+
+class Opening(Posted):
+    file: str
+    objective: str | None = None
+    tree: int | None = None
+
+
+class NodeEdit(Posted):
+    path: NodePath
+    field: Literal["label", "p", "count", "payoff", "name", "kind", "add", "delete"]
+    value: str = ""
+    criterion: str | None = None  # Of a payoff that has several.
+
+
+class ValueEdit(Posted):
+    keys: Annotated[list[str], Field(min_length=1, max_length=100)]
+    value: str
+
+
+class Written(Posted):
+    text: str
+
+
+class Editing(Written):
+    edit: NodeEdit | ValueEdit | None = None
+    unfolded: Sequence[NodePath] = ()
+
+
+class Selection(Written):
+    path: NodePath | None = None
+
+
+# The calls that follow one edit all start from its text.
+_draft, _problems = lru_cache(maxsize=4)(Draft), Memory(most_bytes=2**25)
+_BYTES_A_CHARACTER = 100
+
+
+def problem_in(text: str) -> Any:
+    """As text, a problem has no folder, so the data files that it names are not read."""
+    return _problems.recall(
+        text, lambda: decide.loads(text), lambda _: _BYTES_A_CHARACTER * len(text)
+    )
+
+
+def _branches(path: str) -> tuple[int, ...]:
+    return tuple(step - 1 for step in steps_of(path))
+
+
+def _path_text(branches: tuple[int, ...]) -> str:
+    return ".".join(str(branch + 1) for branch in branches)
+
+
+def opened(bench: Workbench, asked: Opening) -> dict[str, str]:
+    """A problem's own text, faults and all; or YAML that says what another kind of file does."""
+    file = bench.shelf.find(asked.file)
+    name = file.name.removeprefix("example:").rsplit(".", 1)[0] + ".yaml"
+    if is_table(file):
+        return {"name": name, "text": decide.dumps(read_payoff_table(file, asked.objective, {}))}
+    text = decode(read_bytes(file), file)
+    if re.search(rf'"format"\s*:\s*"{FORMAT}"', text):
+        raise BranchwiseError(
+            f"{file} is a learned model. The studio starts from its table; to see the model"
+            " itself, use 'branchwise report'."
+        )
+    if is_silver(text):
+        text = decide.dumps(decide.loads(text, file.name, tree=asked.tree))
+    return {"name": name, "text": text}
+
+
+def solve(_: Workbench, asked: Editing) -> dict[str, Any]:
+    text = asked.text if asked.edit is None else _edited(_draft(asked.text), asked.edit)
+    try:
+        problem = problem_in(text)
+        if not isinstance(problem, Problem):
+            return {"text": text, "faults": [], "picture": plot(problem).svg()}
+        solution = decide.solve(problem)
+        return {
+            "text": text,
+            "faults": [],
+            "answer": _answer(solution),
+            "drawing": _solved_drawing(solution, asked.unfolded),
+        }
+    except BranchwiseError as error:
+        return {"text": text, **_faulty(text, faults_of(error), asked.unfolded)}
+
+
+def faults_of(error: BranchwiseError) -> list[Fault]:
+    return error.faults if isinstance(error, ProblemError) else [Fault(Place(), str(error))]
+
+
+def _edited(draft: Draft, edit: NodeEdit | ValueEdit) -> str:
+    value = edit.value.strip()
+    if isinstance(edit, ValueEdit):
+        return draft.with_value(edit.keys, value)
+    if edit.criterion is not None:
+        return draft.with_amount(_branches(edit.path), edit.criterion, value)
+    if edit.field == "add":
+        return draft.with_branch(_branches(edit.path))
+    if edit.field == "delete":
+        return draft.without_branch(_branches(edit.path))
+    return draft.with_field(_branches(edit.path), edit.field, value)
+
+
+def _answer(solution: Solution) -> dict[str, Any]:
+    options = solution.options
+    is_cost = solution.problem.objective == "minimize"
+    ranked = sorted(options, key=lambda k: options[k].certainty_equivalent, reverse=not is_cost)
+    policy = solving.policy_summary(solution)
+    return {
+        "choice": either(solution.choices),
+        "isTie": len(solution.choices) > 1,
+        "measure": about(solution.problem)["measure"],
+        "value": figure(solution.certainty_equivalent),
+        "options": [
+            [label, figure(options[label].certainty_equivalent), label in solution.choices]
+            for label in ranked[:_MOST_OPTIONS]
+        ],
+        "policy": [[rule["depth"], str(Rule(**rule)).strip()] for rule in policy["policy"]],
+        "isPolicyWhole": policy["is_policy_whole"],
+    }
+
+
+def _solved_drawing(solution: Solution, wanted: Sequence[str]) -> dict[str, Any]:
+    outline = DecisionOutline(solution)
+    # The way to each node as it is written, where a solved node may lack some of its branches.
+    ways: dict[int, tuple[tuple[int, ...], Any]] = {0: ((), solution.problem.tree)}
+
+    def children(node: int) -> dict[tuple[int, ...], int]:
+        path, written = ways.get(node, ((), None))
+        while isinstance(written, Branch):
+            written = written.then
+        branches = getattr(written, "branches", {})
+        places, found = {label: place for place, label in enumerate(branches)}, {}
+        for child in outline.children(node):
+            if (branch := outline.arrivals[child].branch) and branch.label in places:
+                ways[child] = (*path, places[branch.label]), branches[branch.label]
+                found[ways[child][0]] = child
+        return found
+
+    shown = unfolded(outline, _on_the_way(wanted, children))
+    for parent in dict.fromkeys(item.parent for item in shown[1:]):
+        children(shown[parent].node)
+    paths = [_path_text(ways[item.node][0]) if item.node in ways else None for item in shown]
+    return drawing(outline, shown, paths)
+
+
+def _on_the_way(
+    wanted: Sequence[str], children: Callable[[int], dict[tuple[int, ...], int]]
+) -> set[int]:
+    nodes = set()
+    for path in map(_branches, wanted):
+        node = 0
+        for depth in range(len(path)):
+            if (node := children(node).get(path[: depth + 1], 0)) == 0:
+                break
+            nodes |= {0, node}
+    return nodes
+
+
+def _faulty(text: str, faults: list[Fault], wanted: Sequence[str]) -> dict[str, Any]:
+    """The tree as it is typed, if that much can be read, with each fault at its nodes."""
+    listed: list[dict[str, Any]] = [
+        {"text": str(Fault(Place(part=place.part), message)), "line": place.line, "paths": []}
+        for place, message in faults
+    ]
+    try:
+        outline = DraftOutline(_draft(text), faults)
+    except BranchwiseError:
+        return {"faults": listed}
+    for fault, paths in zip(listed, outline.faulty, strict=True):
+        fault["paths"] = list(map(_path_text, paths))
+    spots, wanted = outline.spots, [*wanted, *(path for f in listed for path in f["paths"][:1])]
+    opened = _on_the_way(wanted, lambda node: {spots[c].path: c for c in outline.children(node)})
+    shown = unfolded(outline, opened)
+    names = [None if item.node < 0 else _path_text(spots[item.node].path) for item in shown]
+    return {"faults": listed, "drawing": drawing(outline, shown, names)}
+
+
+def form(_: Workbench, asked: Selection) -> dict[str, Any] | None:
+    """What is typed for the whole problem and for one node. None if the YAML cannot be read."""
+    try:
+        draft = _draft(asked.text)
+    except BranchwiseError:
+        return None
+    result: dict[str, Any] = {
+        **{name: draft.document.scalar(name) for name in ("title", "objective", "utility")},
+        "hasUtilityTable": bool((utility := draft.document.get("utility")) and utility.entries),
+        "criteria": list(draft.section("criteria")),
+        "wealth": draft.document.scalar("wealth"),
+        "variables": [
+            {
+                "name": name,
+                "value": written.text or written.scalar("value"),
+                **{end: written.scalar(end) for end in ("low", "high")},
+            }
+            for name, written in draft.section("variables").items()
+            if written.entries is None or written.get("value")
+        ],
+    }
+    if not draft.document.get("tree"):
+        result["whyNoNode"] = "This has no decision tree in it, so it is edited in the YAML below."
+    elif asked.path is not None:
+        try:
+            result["node"] = _node_form(draft, _branches(asked.path))
+        except BranchwiseError as error:
+            result["whyNoNode"] = str(error)
+    return result
+
+
+def _node_form(draft: Draft, path: tuple[int, ...]) -> dict[str, Any]:
+    def typed(spot: Spot) -> dict[str, Any]:
+        fields = {name: getattr(spot, name) for name in ("label", "p", "count", "payoff")}
+        return fields | {"amounts": list(spot.amounts.items())}
+
+    def odds_field(spot: Spot) -> str | None:
+        if spot.kind != "chance" or draft.is_declared(spot):
+            return None
+        return "count" if any(child.count for child in draft.children(spot)) else "p"
+
+    spot, above = draft.at(path), draft.at(path[:-1])
+    return {
+        **typed(spot),
+        "kind": spot.kind,
+        "name": spot.name,
+        "subtree": spot.subtree,
+        "markov": spot.node.scalar("markov"),
+        "lines": sorted(spot.lines),
+        "ownOdds": "p" if spot.p else odds_field(above),
+        "branchOdds": odds_field(spot),
+        "isOutcome": draft.is_declared(above),
+        "isEvent": draft.is_declared(spot),
+        "odds": draft.declared_odds(spot),
+        "branches": list(map(typed, draft.children(spot))),
+    }
