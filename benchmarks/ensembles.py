@@ -100,7 +100,9 @@ def _score(model, table):
 
 def _compare(make_models, extra_predictors=lambda models: {}):
     table, rows = tables.classes(), tables.classes(50_000).X
-    header("Threads", "Program", "Fit", "Ours is faster by", "Predict", "Ours is faster by", "Score")
+    header(
+        "Threads", "Program", "Fit", "Ours is faster by", "Predict", "Ours is faster by", "Score"
+    )
     for n_jobs in THREADS:
         models = dict(make_models(n_jobs))
         fits = _fit(n_jobs, models, table)
@@ -123,7 +125,9 @@ def forest():
 def boosting():
     from daal4py.mb import convert_model
 
-    _compare(_boosters, lambda models: {"oneDAL, LightGBM's trees": convert_model(models["LightGBM"])})
+    _compare(
+        _boosters, lambda models: {"oneDAL, LightGBM's trees": convert_model(models["LightGBM"])}
+    )
 
 
 def _varieties():
@@ -165,16 +169,34 @@ def flights():
 
     known = ["month", "day", "sched_dep_time", "sched_arr_time", "distance"]
     text = ["carrier", "tailnum", "origin", "dest"]
-    frame = pd.read_csv(tables.flights_file()).dropna(subset="arr_delay").sample(frac=1, random_state=0)
+    frame = (
+        pd.read_csv(tables.flights_file()).dropna(subset="arr_delay").sample(frac=1, random_state=0)
+    )
     X = frame[known + text].astype(dict.fromkeys(text, "category"))
     table = tables.Table.of(X, (frame["arr_delay"] > 15).to_numpy().astype(int))
     coded = table.changed(lambda X: X.assign(**{name: X[name].cat.codes for name in text}))
     header("Flights", "Time", "Accuracy", "Spread over seeds", "Log loss")
     for name, own, make in (
-        ("branchwise boosting", table, lambda **k: bw.GradientBoostingClassifier(early_stopping=False, subsample=0.8, **k)),
-        ("LightGBM", table, lambda **k: lightgbm.LGBMClassifier(subsample=0.8, subsample_freq=1, verbose=-1, **k)),
-        ("branchwise forest", table, lambda **k: bw.RandomForestClassifier(20, min_samples_leaf=5, **k)),
-        ("scikit-learn forest", coded, lambda **k: ensemble.RandomForestClassifier(20, min_samples_leaf=5, **k)),
+        (
+            "branchwise boosting",
+            table,
+            lambda **k: bw.GradientBoostingClassifier(early_stopping=False, subsample=0.8, **k),
+        ),
+        (
+            "LightGBM",
+            table,
+            lambda **k: lightgbm.LGBMClassifier(subsample=0.8, subsample_freq=1, verbose=-1, **k),
+        ),
+        (
+            "branchwise forest",
+            table,
+            lambda **k: bw.RandomForestClassifier(20, min_samples_leaf=5, **k),
+        ),
+        (
+            "scikit-learn forest",
+            coded,
+            lambda **k: ensemble.RandomForestClassifier(20, min_samples_leaf=5, **k),
+        ),
     ):
         seeds, models = iter(range(4)), []
 

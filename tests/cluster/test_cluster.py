@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+from itertools import pairwise
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -72,7 +73,7 @@ def table(n_rows=3000):
 
 def spread(frame, cuts):
     edges = [0, *cuts, len(frame)]
-    parts = [delayed(frame.iloc[a:b], pure=False) for a, b in zip(edges, edges[1:], strict=False)]
+    parts = [delayed(frame.iloc[a:b], pure=False) for a, b in pairwise(edges)]
     return dd.from_delayed(parts, meta=frame.iloc[:0])
 
 

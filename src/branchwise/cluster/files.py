@@ -29,14 +29,14 @@ class Stretch(NamedTuple):
 
 
 def stretches(pattern: str) -> list[Stretch]:
-    """Take a file, a folder of them or a pattern. Files go in order of name, part-2 before part-10."""
+    """Take a file, a folder or a pattern. Files go in order of name, part-2 before part-10."""
     given = locate(pattern)
     if given.is_dir():
         paths = [path for path in given.iterdir() if not path.name.startswith((".", "_"))]
+    elif given.exists():
+        paths = [given]
     else:
-        paths = (
-            [given] if given.exists() else list(map(Path, glob.glob(str(given), recursive=True)))
-        )
+        paths = list(map(Path, glob.glob(str(given), recursive=True)))  # noqa: PTH207
     names = sorted((str(path.resolve()) for path in paths if not path.is_dir()), key=_naturally)
     if not names:
         raise BranchwiseError(f"No file matches {pattern}.")

@@ -58,7 +58,8 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         """Learn from a table, which may have text, times and gaps.
 
         `sample_weight` is read as frequencies. Rows that share a value of `groups` are held out
-        together; with `cv="time"`, `groups` is each row's time. A Dask frame is learned on a cluster.
+        together; with `cv="time"`, `groups` is each row's time.
+        A Dask frame is learned on a cluster.
         """
         if is_spread(X):
             from branchwise.learners.on_cluster import spread_rows
