@@ -143,9 +143,11 @@ def tell(notices: list[str]) -> None:
         notice(f"The other partitions gave {len(distinct) - _MOST_NOTICES:,} more notices.")
 
 
-class _Collector(list[str]):
+class _Collector(NamedTuple):
+    notices: list[str]
+
     def notice(self, message: str) -> None:
-        self.append(message)
+        self.notices.append(message)
 
     def option(self, name: str, value: object) -> str:
         token = audience.set(None)
@@ -158,8 +160,8 @@ class _Collector(list[str]):
 @contextmanager
 def collecting(is_at_command_line: bool) -> Iterator[list[str]]:
     """Keep a worker's notices, worded for the client's user."""
-    notices = _Collector()
-    listening, wording = audience.set(notices), at_command_line.set(is_at_command_line)
+    notices: list[str] = []
+    listening, wording = audience.set(_Collector(notices)), at_command_line.set(is_at_command_line)
     try:
         yield notices
     finally:
@@ -182,7 +184,7 @@ def _run(shared: _Opaque, index: int, content: Any, kept: _Opaque) -> tuple[Any,
             sample, first = kept.value
             is_kept = sample.times(np.arange(first, first + len(frame)))
             frame = as_table(frame).take(np.flatnonzero(is_kept))
-        return task(index, roles.of(frame)), list(notices)
+        return task(index, roles.of(frame)), notices
 
 
 def _count_rows(_: int, rows: Rows) -> int:

@@ -182,7 +182,7 @@ def digest(
         schema = Schema(columns, target, table.names is not None)
         sampled = matrix.array()[np.concatenate([part[2] for part in parts])]
         bins = Bins.of(sampled, schema, reading.max_bins, Team(1))
-    return Digest(schema, bins, sampled.dtype, list(notices))
+    return Digest(schema, bins, sampled.dtype, notices)
 
 
 def _stacked(parts: list[Any]) -> Any:
