@@ -91,7 +91,7 @@ def depth3():
         "German credit": shared("credit-g"),
         "Soybean, 19 classes": shared("soybean"),
         "Digits, 10 classes": part(datasets.load_digits(return_X_y=True), 300, slice(16, 48)),
-        "Flights": flights(5000),
+        "Flights": flights(3000),
         "Generated": made(2000, 6, 2),
     }
     prove(3, cases, "ConTree", contree)
@@ -102,11 +102,11 @@ def depth4():
         "Titanic": shared("titanic"),
         "Votes": shared("vote"),
         "Breast cancer (Ljubljana)": shared("breast-cancer"),
-        "Diabetes (Pima)": part(shared("diabetes"), 200, slice(1, 6)),
-        "Diabetes progression": part(progression(), 200, slice(5)),
-        "Digits, 10 classes": part(datasets.load_digits(return_X_y=True), 200, slice(26, 32)),
-        "Flights": flights(200),
-        "Generated, 4 classes": made(200, 4, 4),
+        "Diabetes (Pima)": part(shared("diabetes"), 300, slice(1, 6)),
+        "Diabetes progression": part(progression(), 300, slice(5)),
+        "Digits, 10 classes": part(datasets.load_digits(return_X_y=True), 300, slice(26, 34)),
+        "Flights": flights(300),
+        "Generated, 4 classes": made(250, 4, 4),
     }
     prove(4, cases, "ConTree", contree)
 
