@@ -60,10 +60,9 @@ def start(shard: Shard, objective: Objective, learned: Sample, held: Sample) -> 
     return shard.choose(learned)
 
 
-def shift(shard: Shard, objective: Objective, offset: Floats) -> float:
-    """Give every row the same scores. Return what `advance` does."""
+def shift(shard: Shard, objective: Objective, offset: Floats) -> None:
+    """Give every row the same scores."""
     shard.kept.by_output[:] = (offset if objective.link == "identity" else np.exp(offset))[:, None]
-    return _reach(objective, shard.kept)
 
 
 def weighted_sums(shard: Shard, n_classes: int, lowest: float, grids: Floats | None) -> Floats:
@@ -107,8 +106,8 @@ def fill(
     _fill(objective, shard.kept, output, scales, shard.prepare(layout, squares))
 
 
-def advance(shard: Shard, objective: Objective, output: int, nodes: Array, steps: Floats) -> float:
-    """Add a tree, whose leaves have the given `steps`. Return a bound on slopes and curvatures."""
+def advance(shard: Shard, objective: Objective, output: int, nodes: Array, steps: Floats) -> None:
+    """Add a tree, whose leaves have the given `steps`."""
     passes, scores = shard.passes, shard.kept.by_output[output]
     is_power = objective.link != "identity"
     _add_steps(nodes, steps, is_power, passes.order, shard.spans, scores)
@@ -116,6 +115,10 @@ def advance(shard: Shard, objective: Objective, output: int, nodes: Array, steps
         order, spans = shard.others.copy(), np.empty((len(nodes), 2), np.int64)
         divide_all(passes, order, nodes, spans)
         _add_steps(nodes, steps, is_power, order, spans, scores)
+
+
+def reach(shard: Shard, objective: Objective) -> float:
+    """Return the size of the largest slope or, unless they are all 1, curvature."""
     return _reach(objective, shard.kept)
 
 
@@ -174,9 +177,6 @@ def _derive(objective: Objective, kept: Scores, output: int, first: int) -> int:
 
 @kernel
 def _reach(objective: Objective, kept: Scores) -> float:
-    """For squared error, the bound is only on the slopes."""
-    if objective.formula not in (SQUARED, POISSON, GAMMA):
-        return 1.0
     largest = 0
     for first in range(0, len(kept.target), _BLOCK_ROWS):
         n_rows = _derive(objective, kept, 0, first)

@@ -83,7 +83,7 @@ class Booster:
         self._n_rows, self._heaviest = sum(counts), max(heaviest)
         self._has_squares = bool(recipe.make_splitter(top.codes).is_handicapped.any())  # type: ignore[attr-defined]
         self.offset, usual_curvature = self._first_scores()
-        self._reach = max(source.change(gradients.shift, objective, self.offset))
+        source.tell(gradients.shift, objective, self.offset)
         least = _LEAST_CURVATURE * usual_curvature
         self._limits = limits_of(recipe, top.codes, Root())._replace(
             min_leaf_weight=least, min_weight_to_split=2 * least
@@ -101,7 +101,7 @@ class Booster:
             )
         mean, usual_weight = lowest + sums[1] / sums[0], sums[0] / self._n_rows
         if objective.formula == QUANTILE:
-            self._fill(0, self._scales(1.0))
+            self._fill(0, self._scales())
             return self._quantiles(np.zeros(1, np.int64)), usual_weight
         if objective.formula == SQUARED:
             return np.array([mean]), usual_weight
@@ -120,7 +120,7 @@ class Booster:
                 source.change(Shard.choose, self._learned)
         largest = np.inf if objective.link == "identity" else _LARGEST_LOG_STEP
         for output in range(objective.n_scores):
-            scales = self._scales(self._reach)
+            scales = self._scales()
             self._fill(output, scales)
             plan = Plan(self._limits._replace(seed=seed // 2 + output), scales, 0.0, largest)
             nodes = self._top.grow(plan, Progress())
@@ -138,11 +138,13 @@ class Booster:
             steps[leaves] = nodes["value"][leaves]
             if objective.link != "identity":
                 steps = np.exp(np.minimum(steps, 300.0))
-            self._reach = max(source.change(gradients.advance, objective, output, nodes, steps))
+            source.tell(gradients.advance, objective, output, nodes, steps)
             self.grown.add(nodes.take(numbers))
 
-    def _scales(self, reach: float) -> Scales:
-        slope = reach * self._heaviest
+    def _scales(self) -> Scales:
+        slope = self._heaviest
+        if self._objective.formula in (SQUARED, POISSON, GAMMA):
+            slope *= max(self._source.ask(gradients.reach, self._objective))
         curvature = slope if self._objective.formula in (POISSON, GAMMA) else self._heaviest
         return Scales.of(self._n_rows, slope, curvature, slope * slope)
 

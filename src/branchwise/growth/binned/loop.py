@@ -22,7 +22,6 @@ from branchwise.runtime.instructions import observe, publish
 FINISHED, PAUSED, WAITING, NEEDS_ROOM, NEEDS_HISTOGRAMS = range(5)
 _ROWS, _COLUMNS, _CHOICE, _NEXT = range(4)
 N_LENT_SLOTS = 2  # When no slot is free, a node borrows one of these until it has been searched.
-_SPINS = 40_000  # Then a thread that waits gives up its core.
 _CELLS_PER_CALL = 200_000_000
 
 STATE = np.dtype(
@@ -61,13 +60,14 @@ class Crew(NamedTuple):
     most: Floats  # (2, n_columns): what the screen gave for each child.
     meetings: Ints  # (n_members, padding): how many each has reached.
     column_spans: Ints  # (n_members + 1,)
+    most_spins: int  # Then a member that is waiting returns.
 
 
 @kernel
 def grow(splitter: Splitter, work: Work, top: Top, crew: Crew, member: int, passes: Passes) -> int:
     state, nodes, budget = top.state[0], top.nodes, _CELLS_PER_CALL
     while True:
-        if not _have_met(crew.meetings, member, state["n_meetings"]):
+        if not _have_met(crew, member, state["n_meetings"]):
             return WAITING
         if state["phase"] == _ROWS:
             is_needed = state["tallied"] != NONE
@@ -102,7 +102,8 @@ def grow(splitter: Splitter, work: Work, top: Top, crew: Crew, member: int, pass
 
 
 @inlined
-def _have_met(meetings: Ints, member: int, n_meetings: int) -> bool:
+def _have_met(crew: Crew, member: int, n_meetings: int) -> bool:
+    meetings = crew.meetings
     if len(meetings) < 2:
         return True
     publish(meetings[member], 0, n_meetings)
@@ -110,7 +111,7 @@ def _have_met(meetings: Ints, member: int, n_meetings: int) -> bool:
     for other in range(len(meetings)):
         while observe(meetings[other], 0) < n_meetings:
             n_spins += 1
-            if n_spins > _SPINS:
+            if n_spins > crew.most_spins:
                 return False
     return True
 

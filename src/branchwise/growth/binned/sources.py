@@ -43,6 +43,7 @@ class Source:
     ) -> None:
         self.schema, self.bins, self.facts, self.team = schema, bins, facts, team
         self.shards = [Shard(part) for part in parts]
+        self._told: list[list[Callable[[Shard], Any]]] = [[] for _ in parts]
 
     @staticmethod
     def of(
@@ -68,9 +69,15 @@ class Source:
         parts = [Part.joined([shard.part for shard in self.shards])]
         return [Source(self.schema, self.bins, self.facts, parts, Team(1)) for _ in self.shards]
 
+    def ready(self, member: int) -> Shard:
+        """Return a shard, once it has made the changes that it was told of."""
+        while self._told[member]:
+            self._told[member].pop(0)(self.shards[member])
+        return self.shards[member]
+
     def ask(self, task: Callable[..., Result], *arguments: Any) -> list[Result]:
         """Return the result of a task, which changes nothing, for each shard in order."""
-        return self.team.each(lambda member: task(self.shards[member], *arguments))
+        return self.team.each(lambda member: task(self.ready(member), *arguments))
 
     def change(self, task: Callable[..., Result], *arguments: Any) -> list[Result]:
         """As `ask`, for a task that changes the shard."""
@@ -78,7 +85,8 @@ class Source:
 
     def tell(self, task: Callable[..., Any], *arguments: Any) -> None:
         """As `change`, but with no result, so that it may wait for the next pass."""
-        self.change(task, *arguments)
+        for told in self._told:
+            told.append(lambda shard: task(shard, *arguments))
 
     def begin(self, task: Callable[..., Result], *arguments: Any) -> list[Result]:
         """As `change`, for a task that makes all the earlier changes irrelevant."""

@@ -1,7 +1,9 @@
 """Steering the loop that grows from histograms, and reading the nodes that it leaves."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +31,10 @@ from branchwise.runtime.threads import Team
 _MOST_KEPT_BYTES = 2**28  # Of histograms, kept so that a child's can be had by subtraction.
 _FIRST_ROOM = 128
 _PADDING = 16
+_SPINS = 500_000  # About a fifth of a millisecond.
+# Even on an idle machine, a thread outwaits that this often, and once for so many rows.
+_MOST_STALLS, _ROWS_A_STALL = 8, 30_000
+_MOST_IN_TURNS = 32
 
 
 class Plan(NamedTuple):
@@ -83,38 +89,57 @@ class TopGrower:
             np.zeros((2, n_columns)),
             np.zeros((n_members, _PADDING), np.int64),
             np.array([0, *(stop for _, stop in Team.parts(n_columns, max(n_members, 1)))]),
+            _SPINS,
         )
+        self._made: Array
+        self._n_in_turns, self._next_in_turns = 0, 1  # Trees for which one thread is every member.
 
     def grow(self, plan: Plan, progress: Progress) -> Array:
         """Return the nodes as they were made. Those below one that is not divided do not count."""
-        source, team = self.source, self.source.team
+        source, members = self.source, range(len(self._works))
         self._crew.meetings[:] = 0
-
-        def run(member: int) -> Array:
-            try:
-                return self._run(member, plan, progress if member == 0 else Progress())
-            except BaseException:
-                team.is_stopping = True  # Or the others would wait for it for ever.
-                raise
-
-        nodes = team.each(run)[0]
+        crew = self._crew._replace(most_spins=0 if self._n_in_turns else _SPINS)
+        runs = [self._run(each, crew, plan, Progress() if each else progress) for each in members]
+        if self._n_in_turns:
+            self._n_in_turns -= 1
+            for _ in zip_longest(*runs):
+                pass
+        else:
+            n_stalls = max(source.team.each(lambda member: self._run_beside_others(runs[member])))
+            # On a busy machine, threads that keep waiting for each other are slower than one.
+            is_busy = n_stalls > _MOST_STALLS + self._made[0]["n_rows"] // _ROWS_A_STALL
+            self._n_in_turns = self._next_in_turns * is_busy
+            self._next_in_turns = min(2 * self._next_in_turns, _MOST_IN_TURNS) if is_busy else 1
         if not source.shards:
-            source.histograms(self.layout, nodes, [])
-        return nodes
+            source.histograms(self.layout, self._made, [])
+        return self._made
 
-    def _run(self, member: int, plan: Plan, progress: Progress) -> Array:
-        source, crew = self.source, self._crew
+    def _run_beside_others(self, run: Iterator[None]) -> int:
+        """Return how often the member gave up its core."""
+        team, n_stalls = self.source.team, 0
+        try:
+            for _ in run:
+                n_stalls += 1
+                time.sleep(0)
+        except BaseException:
+            team.is_stopping = True  # Or the others would wait for it for ever.
+            raise
+        return n_stalls
+
+    def _run(self, member: int, crew: loop.Crew, plan: Plan, progress: Progress) -> Iterator[None]:
+        """Grow the tree on one member's rows, and yield whenever it must wait for the others."""
+        source = self.source
         criterion, reading, rows, scratch = self._works[member]
         reading = reading._replace(origin=plan.origin, scales=plan.scales)
         work, top = Work(criterion, reading, rows, plan.limits, scratch), self._sow(plan)
-        state, shard = top.state[0], source.shards[member] if source.shards else self._no_shard()
+        state, shard = top.state[0], source.ready(member) if source.shards else self._no_shard()
         top.spans[0] = shard.spans[0]
         while not source.team.is_stopping:
             status = loop.grow(self._splitters[member], work, top, crew, member, shard.passes)
             if status == loop.FINISHED:
                 break
             if status == loop.WAITING:
-                time.sleep(0)
+                yield
                 continue
             if status == loop.NEEDS_ROOM:
                 top = loop.Top._make((*(np.concatenate((a, a)) for a in top[:4]), *top[4:]))
@@ -124,7 +149,8 @@ class TopGrower:
                 crew.histograms[top.nodes["slot"][wanted]] = found
             progress.report(_share_done(top))
         shard.spans = top.spans
-        return top.nodes[: state["n_nodes"]]
+        if member == 0:
+            self._made = top.nodes[: state["n_nodes"]]
 
     def _sow(self, plan: Plan) -> loop.Top:
         nodes, state = np.zeros(_FIRST_ROOM, NODE), np.zeros(1, loop.STATE)
