@@ -126,23 +126,23 @@ def densities():
     from mlpack import det
 
     header("Rows × columns", "Fit", "mlpack", "Ratio", "Held-out log density", "mlpack")
-    for n_rows, n_columns in ((200, 4), (2_000, 4), (2_000, 20), (10_000, 4)):
+    for n_rows, n_columns in ((200, 4), (2_000, 4), (2_000, 20), (5_000, 4)):
         X, _, held, _ = tables.classes(n_rows).changed(lambda X, n=n_columns: X[:, :n].copy())
         jobs = {
             "ours": lambda X=X: bw.DensityTree(n_jobs=1).fit(X),
-            "mlpack": lambda X=X: det(training=X.copy())["output_model"],
+            "mlpack": lambda X=X: det(training=X.copy()),
         }
         with threadpool_limits(1):
             fits, models = race(jobs, 1)
-        ours = models["ours"].score_samples(held)
-        theirs = det(input_model=models["mlpack"], test=held.copy())["test_set_estimates"].ravel()
-        is_inside = np.isfinite(ours) & (theirs > 0)
+        # mlpack raises an error for some rows outside the training range.
+        held = held[((held > X.min(axis=0)) & (held < X.max(axis=0))).all(axis=1)]
+        theirs = det(training=X.copy(), test=held.copy())["test_set_estimates"].ravel()
         row(
             f"{n_rows:,} × {n_columns}",
             *map(duration, fits.values()),
             ratio(fits["mlpack"], fits["ours"]),
-            f"{ours[is_inside].mean():.2f}",
-            f"{np.log(theirs[is_inside]).mean():.2f}",
+            f"{models['ours'].score_samples(held).mean():.2f}",
+            f"{np.log(theirs).mean():.2f}",
         )
 
 

@@ -165,7 +165,9 @@ class Search:
             clock.share_proved = 1 - root.count_undecided() / n_cuts
         frame["dropped"] = min(s.frame["dropped"] for s in (root, *self._solvers))
         self._bound = max(self._bound, root.lower_bound())
-        self._offer((root.found() or best).plan)  # Penalties may have left the root no depth to share.
+        self._offer(
+            (root.found() or best).plan
+        )  # Penalties may have left the root no depth to share.
 
 
 def _sample(rows: Indices, n_rows: int) -> Indices:
