@@ -49,6 +49,10 @@ def test_a_problem_as_a_model(cli):
     assert "→ Walk away" in cli("policy", "example:oil", "--out", "oil.json").out
     assert bw.load("oil.json").predict({"Reading": ["open"]}).tolist() == ["Drill"]
     assert "No survey, then Drill" in cli("policy", "example:oil", "--set", "survey=20").out
+    assert "Caffeine" in cli("policy", "example:migraine", "--wtp", 20_000).out
+    third = ("policy", "example:pigs", "--decision", "Treat 3")
+    assert "Test 2" in cli(*third, "--recall", "full").out
+    assert "Test 2" not in cli(*third).out
 
 
 @pytest.mark.parametrize(

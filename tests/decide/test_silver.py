@@ -63,6 +63,22 @@ def test_scopes_comments_and_a_random_variable(published):
     assert decide.simulate(problem).evpi == pytest.approx(0.25, abs=0.01)
 
 
+def test_cost_and_effect(published):
+    problem = decide.load(published("treatments"))
+    solution = decide.solve(problem)
+    assert (solution.choices, solution.amounts) == (["treatement A"], {"Cost": 2, "Effect": 2})
+    found = {name: (e.cost, e.effect, e.icer) for name, e in solution.league_table.items()}
+    assert found == {
+        "wait": (1.5, 1.25, None),
+        "treatement A": (2, 2, pytest.approx(2 / 3)),
+        "treatment C": (2.75, 2.5, 1.5),
+        "treatement B": (5, 4, 1.5),
+    }
+    # An ICER is no expected value: the later choice goes by net benefit, and so by the price.
+    waiting = decide.solve(problem.with_willingness_to_pay(2)).league_table["wait"]
+    assert (waiting.cost, waiting.effect, waiting.against) == (3, 2.375, ["treatment C"])
+
+
 def test_each_of_two_trees(published):
     def joint(problem):
         first = decide.solve(problem).node().branches
@@ -204,6 +220,30 @@ def test_a_draw_keeps_its_distribution(draw, mean, sd):
     assert (values.mean(), values.std()) == pytest.approx((mean, sd), rel=0.03)
     with pytest.warns(bw.BranchwiseWarning, match="set at its mean"):
         assert payoff_of(f"2 * {draw}") == pytest.approx(2 * mean, rel=1e-4)
+
+
+@pytest.mark.parametrize("rule", ["min-max", "max-min", "min-min", "max-max"])
+@pytest.mark.parametrize("weight", [0, 0.3, "4", "Infinity"])
+def test_the_weight_is_on_the_first_criterion(rule, weight):
+    pairs = {"a": (0, 1), "b": (1, 9), "c": (9, 10), "d": (10, 2), "e": (2, 0), "f": (5, 9.9)}
+    tree = node("decision", *(edge(label, list(pair)) for label, pair in pairs.items()))
+    problem = opened(tree, rule=rule, model={"defaultCriterion1Weight": weight})
+    first, second = (1 if way == "max" else -1 for way in rule.split("-"))
+    w = min(float(weight), 1e9)
+    best = max(pairs, key=lambda label: first * w * pairs[label][0] + second * pairs[label][1])
+    assert decide.solve(problem).choices == [best]
+
+
+def test_a_league_table_with_extended_dominance():
+    costs, effects = [0, 10, 22, 24, 30, 44, 64], [10, 10.5, 11, 12, 11.5, 12.5, 13]
+    rows = zip("PQRSTUV", costs, effects, strict=True)
+    tree = node("decision", *(edge(label, [1000 * cost, gain]) for label, cost, gain in rows))
+    bounds = {"weightLowerBound": "0.00001", "weightUpperBound": 0.001}
+    problem = opened(tree, rule="min-max", model={"defaultCriterion1Weight": 5e-5, **bounds})
+    solution = decide.solve(problem)
+    assert solution.choices == ["S"]
+    assert [entry.option for entry in solution.league_table.frontier] == list("PSUV")
+    assert decide.switch_points(problem, "willingness_to_pay") == pytest.approx([12_000, 40_000])
 
 
 def test_what_is_left_out_is_told():

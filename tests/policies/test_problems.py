@@ -92,6 +92,20 @@ def test_a_policy_is_a_test_whose_results_are_its_actions(credit):
     assert decide.evsi(tested, "Advice") == pytest.approx(evsi_by_hand(counts, 0.4))
 
 
+def test_a_diagram_can_be_tested_too(credit):
+    X, y, tree = credit
+    gain = decide.PayoffNode({"No": 0, "Yes": {"Good": 1, "Bad": -2}}, ["Lend?", "Loan"])
+    diagram = decide.Diagram(
+        {"Lend?": decide.DecisionNode(["No", "Yes"])}, {"Gain": gain}, lending(0.3).events
+    )
+    worth = [
+        decide.evsi(bw.policies.with_test(host, tree, X, y), "Prediction")
+        for host in (diagram, lending(0.3))
+    ]
+    assert worth[0] == pytest.approx(worth[1])
+    assert worth[0] > 0
+
+
 def test_the_event_that_is_tested_must_be_clear(credit):
     X, y, tree = credit
     twice = lending(Other=Event({"good": 0.5, "bad": 0.5}))

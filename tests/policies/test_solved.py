@@ -1,5 +1,6 @@
 """A solved problem's policy as a model."""
 
+import warnings
 from itertools import product
 
 import pytest
@@ -65,6 +66,58 @@ def test_the_pigs_policy_with_full_recall():
     assert not any(treated["D1"])
     assert treated["D2"] == [(a, b) == ("+", "+") for a, b, _ in results]
     assert treated["D3"] == [(b, c) != ("-", "-") for _, b, c in results]
+
+
+def test_a_diagram_remembers_only_what_it_says():
+    """The same arcs are worth 726.8121 as drawn and 729.225 with full recall."""
+    drawn, names = decide.load("example:pigs"), ["Test 1", "Test 2", "Test 3"]
+    results = list(product(["positive", "negative"], repeat=3))
+
+    def treated(policy, month):
+        rows = [dict(zip(names, r, strict=True), decision=f"Treat {month}") for r in results]
+        return (policy.predict(rows) == "treat").tolist()
+
+    def value(policy):
+        total, months = 0.0, [treated(policy, month) for month in (1, 2, 3)]
+        for case, result in enumerate(results):
+            ill, well, cost = 0.1, 0.9, 0
+            for seen, month in zip(result, months, strict=True):
+                ill *= 0.8 if seen == "positive" else 0.2
+                well *= 0.1 if seen == "positive" else 0.9
+                stays, falls = (0.5, 0.1) if month[case] else (0.9, 0.2)
+                ill, well = ill * stays + well * falls, ill * (1 - stays) + well * (1 - falls)
+                cost += 100 * month[case]
+            total += ill * (300 - cost) + well * (1000 - cost)
+        return total
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*not proved the best")
+        limited, second = bw.policy(drawn), bw.policy(drawn, decision="Treat 2")
+    assert value(limited) == pytest.approx(726.8121)
+    assert second.schema.names == ["Test 2"]
+    assert treated(second, 2) == treated(limited, 2) == [r[1] == "positive" for r in results]
+    full = decide.solve(drawn.with_recall("full"))
+    assert value(bw.policy(full)) == pytest.approx(729.225)
+    with pytest.raises(bw.BranchwiseError, match="no decision 'Treat 4'"):
+        bw.policy(full, decision="Treat 4")
+
+
+@pytest.mark.parametrize(
+    ("name", "willingness_to_pay", "choice"),
+    [
+        ("migraine", 29_363, "Caffeine"),
+        ("migraine", 29_364, "Sumatriptan"),
+        ("hiv", 6_276, "Mono"),
+        ("hiv", 6_278, "Comb"),
+        ("sicksicker", 72_987, "Usual"),
+        ("sicksicker", 72_988, "B"),
+        ("sicksicker", 125_764, "AB"),
+    ],
+)
+def test_a_policy_turns_at_the_published_price_of_an_effect(name, willingness_to_pay, choice):
+    problem = decide.load(f"example:{name}").with_willingness_to_pay(willingness_to_pay)
+    (answer,) = bw.policy(problem).predict({"any": [0]})
+    assert answer.startswith(choice)
 
 
 def rounds(n_rounds):

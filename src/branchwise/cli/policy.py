@@ -5,9 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from branchwise.cli import studying, subjects
+from branchwise.cli import problems, studying, subjects
 from branchwise.cli.options import AsJson, pairs, reads_tables
-from branchwise.cli.problems import Values, give
 from branchwise.cli.terminal import announce_compiling, check_output, showing_progress, tell
 from branchwise.data.read_options import ReadOptions
 from branchwise.errors import BranchwiseError, option
@@ -54,7 +53,9 @@ def policy(
     decision: Annotated[
         str | None, Option(metavar="NAME", help="For a problem: answer only this decision.")
     ] = None,
-    values: Values = None,
+    values: problems.Values = None,
+    wtp: problems.Wtp = None,
+    recall: problems.Recall = None,
     as_json: AsJson = False,
     *,
     reading: ReadOptions,
@@ -77,9 +78,10 @@ def policy(
                 f"--payoffs needs a classifier, which {subject} is not. Save one with 'fit --out'."
             )
         _refuse("to a problem", **terms, **roles, problem=problem, test_in=test_in, of=of)
-        made = bw.policy(subjects.open_problem(subject, data, values, reading), decision=decision)
+        opened = subjects.open_problem(subject, data, values, reading)
+        made = bw.policy(problems.adjusted(opened, wtp, recall), decision=decision)
     else:
-        _refuse("to a model", set=values, decision=decision)
+        _refuse("to a model", set=values, decision=decision, wtp=wtp, recall=recall)
         model = subjects.open_model(subject)
         rows = _rows(model, data, reading, **roles)
         host = None if test_in is None else bw.decide.load(test_in)
@@ -108,7 +110,7 @@ def policy(
             tell(f"Saved the policy to {out}.")
         result |= {"rules": bw.rules(made).split("\n"), "n_leaves": made.n_leaves}
         result |= {"held_out": made.valuation.as_dict()} if made.valuation else {}
-    give(result, as_json, lambda: _text(made, result, test_in))
+    problems.give(result, as_json, lambda: _text(made, result, test_in))
 
 
 def _rows(

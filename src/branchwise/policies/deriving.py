@@ -8,7 +8,9 @@ import numpy as np
 from branchwise.data.dataset import Dataset
 from branchwise.data.labelled import labelled_rows
 from branchwise.data.schema import Column
-from branchwise.decide import Problem, ProblemTree, Solution
+from branchwise.decide import ProblemTree
+from branchwise.decide.problem import Assumptions
+from branchwise.decide.prospects import Answer
 from branchwise.errors import BranchwiseError, notice, option, repeating
 from branchwise.explanation.held_out import (
     CannotRefit,
@@ -96,10 +98,11 @@ def policy(
     `evaluate`. A model of several trees is first mimicked by one.
 
     Given a decision problem or its solution, return its best policy, which answers with what to do
-    next from the outcomes seen so far; or with the choice at the one named `decision`.
+    next from the outcomes seen so far; or with the choice at the one named `decision`. Without
+    that, a diagram's policy reads which decision is meant from a column "decision".
     """
     rows = Rows(X, y, sample_weight, groups, cv)
-    if isinstance(model, Problem | Solution | ProblemTree):
+    if isinstance(model, Assumptions | Answer | ProblemTree):
         if any(given is not None for given in (*rows, payoffs, column_costs, objective)):
             raise BranchwiseError("A problem has its own odds and payoffs, so give nothing else.")
         return _as_policy(solved_policy(model, decision))

@@ -3,16 +3,16 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from branchwise.data.labelled import labelled_rows
 from branchwise.data.schema import Column, Label
 from branchwise.decide import Branch, Chance, Decision, Event, Problem
-from branchwise.decide.compiling import compiled
 from branchwise.decide.faults import no_such
 from branchwise.decide.form import Form
+from branchwise.decide.preparing import AnyProblem, form_of
 from branchwise.errors import BranchwiseError, listed, option
 from branchwise.explanation.conditions import walk
 from branchwise.explanation.held_out import Rows, held_out
@@ -23,6 +23,8 @@ from branchwise.policies.payoffs import places_among
 from branchwise.runtime.arrays import Floats
 from branchwise.runtime.threads import Team
 from branchwise.runtime.wording import label_text
+
+Host = TypeVar("Host", bound=AnyProblem)
 
 MOST_OUTCOMES = 100_000
 # A count of 0 would make a case impossible in every draw, merely because it has not been seen yet.
@@ -138,7 +140,7 @@ def _unused(name: str, taken: Iterable[str]) -> str:
 
 
 def with_test(
-    problem: Problem,
+    problem: Host,
     model: object,
     X: Any = None,
     y: Any = None,
@@ -148,7 +150,7 @@ def with_test(
     sample_weight: Any = None,
     groups: Any = None,
     cv: Any = None,
-) -> Problem:
+) -> Host:
     """Return the problem with a classifier as a test, whose likelihoods are its held-out errors.
 
     >>> import branchwise as bw
@@ -166,7 +168,7 @@ def with_test(
     it. Rows are held out as for `policy`. A policy that has a value needs no rows, and its results
     are its actions. The likelihoods are counts, and one of 0 is written as 0.5.
     """
-    form = compiled(problem)
+    form = form_of(problem)
     classes, results, counts = _errors(model, Rows(X, y, sample_weight, groups, cv))
     of, outcomes = _event_of(form, problem.events, of, classes)
     if name == of:
@@ -180,7 +182,7 @@ def with_test(
         o: _seen(map(label_text, results), row) for o, row in zip(outcomes, counts, strict=True)
     }
     tested = replace(problem, events={**problem.events, name: Event(given=of, counts=seen)})
-    compiled(tested)
+    form_of(tested)
     return tested
 
 

@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from branchwise.data.schema import Column, Schema
-from branchwise.decide import Solution, solve
+from branchwise.decide import DiagramSolution, Solution, solve
 from branchwise.decide.faults import Place, no_such
 from branchwise.decide.nodes import SolvedBranch, SolvedNode
 from branchwise.decide.walking import post_order
@@ -14,6 +14,7 @@ from branchwise.model.model import Model
 
 MOST_NODES = 100_000
 NO_CHOICE = "(no choice)"
+_NOTHING_TO_DECIDE = "there is nothing to decide, so there is no policy."
 
 
 class _Spot(NamedTuple):
@@ -42,9 +43,12 @@ class _Step(NamedTuple):
 
 def solved_policy(subject: Any, decision: str | None) -> Model:
     """Return the model of what to do next, or of the choice at one decision."""
-    solution = subject if isinstance(subject, Solution) else solve(subject)
+    solution = subject if isinstance(subject, Solution | DiagramSolution) else solve(subject)
     place = Place(solution.problem.source)
-    steps = _Planner(solution.node(), decision, place).steps()
+    if isinstance(solution, DiagramSolution):
+        steps = _tabled_steps(solution, decision, place)
+    else:
+        steps = _Planner(solution.node(), decision, place).steps()
     outcomes: dict[str, set[str]] = {}
     for step in reversed(steps.values()):
         if step.ways:
@@ -57,6 +61,42 @@ def solved_policy(subject: Any, decision: str | None) -> Model:
         Column(decision or "choice", "categorical", answers),
     )
     return build_model(_tree(steps, schema, place), schema, "Policy")
+
+
+def _tabled_steps(
+    solution: DiagramSolution, decision: str | None, place: Place
+) -> dict[int, _Step]:
+    """Return the steps of a diagram's tables. Of several, a first question asks which."""
+    tables, numbers = solution.tables, dict[_Step, int]()
+    if not tables:
+        raise place.error(_NOTHING_TO_DECIDE)
+    if decision is not None and decision not in tables:
+        raise place.error(no_such("decision", decision, tables))
+    if not solution.is_proved_best:
+        notice("With its limited memory, this is the best policy found, but not proved the best.")
+
+    def asking(event: str, ways: list[tuple[str, int]]) -> int:
+        if len({after for _, after in ways}) == 1:
+            return ways[0][1]
+        return numbers.setdefault(_Step((), event, tuple(ways)), len(numbers))
+
+    starts = []
+    for name, given, rows in tables.values() if decision is None else [tables[decision]]:
+        after = {row.when: numbers.setdefault(_Step((row.choice,)), len(numbers)) for row in rows}
+        for event in reversed(given):
+            ways: dict[tuple[str, ...], list[tuple[str, int]]] = {}
+            for when, number in after.items():
+                ways.setdefault(when[:-1], []).append((when[-1], number))
+            after = {when: asking(event, own) for when, own in ways.items()}
+        starts.append((name, after[()]))
+    is_taken = any("decision" in table.given for table in tables.values())
+    return _leading_from(asking("which decision" if is_taken else "decision", starts), [*numbers])
+
+
+def _leading_from(first: int, steps: list[_Step]) -> dict[int, _Step]:
+    """Return the steps that one leads to, by number, each after those that follow it."""
+    in_use = post_order([first], lambda number: (after for _, after in steps[number].ways))
+    return {number: steps[number] for number in in_use}
 
 
 def _taken(node: SolvedNode) -> list[SolvedBranch]:
@@ -76,7 +116,6 @@ class _Planner:
             self._ahead[node] = frozenset([(node.kind, node.name)]).union(*below)
 
     def steps(self) -> dict[int, _Step]:
-        """Return the steps by number, each after those that follow it."""
         following, found = cache(self._following), list[_Step]()
         numbers: dict[_Step, int] = {}
         number_at: dict[_Spot, int] = {}
@@ -87,8 +126,7 @@ class _Planner:
             number_at[spot] = number
             _check_size(len(number_at), self._place)
         self._check([spot for spot in reversed(number_at) if spot.node.kind == "decision"])
-        in_use = post_order([number_at[self._root]], lambda n: (k for _, k in found[n].ways))
-        return {number: found[number] for number in in_use}
+        return _leading_from(number_at[self._root], found)
 
     def _following(self, spot: _Spot) -> list[_Spot]:
         node = spot.node
@@ -113,7 +151,7 @@ class _Planner:
     def _check(self, decisions: list[_Spot]) -> None:
         names, wanted = dict.fromkeys(spot.name for spot in decisions), self._decision
         if not names:
-            raise self._place.error("there is nothing to decide, so there is no policy.")
+            raise self._place.error(_NOTHING_TO_DECIDE)
         if wanted is not None and wanted not in names:
             raise self._place.error("under the best policy, " + no_such("decision", wanted, names))
         if any(
