@@ -123,7 +123,7 @@ def editing():
     header("problem", "lines of YAML", "an edit in the form", "an edit in the YAML")
     problems = {
         "oil, 16 paths": locate("example:oil").read_text(),
-        "hiv, a Markov model": locate("example:oil").with_name("hiv.yaml").read_text(),
+        "hiv, a Markov model": locate("example:hiv").read_text(),
         **{f"{3**n} paths": decide.dumps(Problem(plain_tree(n))) for n in (3, 4, 5)},
     }
     with studio() as new_tab:

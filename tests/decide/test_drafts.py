@@ -143,9 +143,7 @@ def test_variables_are_added_given_ranges_and_taken_out():
 
 
 def test_criteria_counts_and_markov_models_are_edited_in_their_own_terms():
-    text = Draft(locate("example:oil").with_name("hiv.yaml").read_text()).with_amount(
-        (0,), "cost", "100"
-    )
+    text = Draft(locate("example:hiv").read_text()).with_amount((0,), "cost", "100")
     assert plain(text)["tree"]["branches"]["Monotherapy"] == {
         "payoff": {"cost": "100"},
         "markov": "HIV",

@@ -6,17 +6,16 @@ from branchwise import decide
 from tests.pictured import quietly
 
 
-def opened(studio, path, **settings):
+def opened(studio, path):
     file = studio.upload(path.name, path.read_bytes())
-    return studio.call("decide/open", file=file, **settings)["text"]
+    return studio.call("decide/open", file=file)["text"]
 
 
 def test_files_of_other_programs_become_yaml_with_the_same_answer(studio, shared):
     paths = sorted((shared / "reference/analysis/silverdecisions").glob("[fp]*.json"))[:3]
-    assert paths
-    for path in paths:
-        answer = studio.call("decide/solve", text=opened(studio, path, tree=1))["answer"]
-        expected = decide.solve(quietly(decide.load, path, tree=1))
+    for path in [*paths, shared / "reference/analysis/influence/oil_wildcatter.bifxml"]:
+        answer = studio.call("decide/solve", text=opened(studio, path))["answer"]
+        expected = decide.solve(quietly(decide.load, path))
         assert float(answer["value"].replace(",", "")) == pytest.approx(
             expected.certainty_equivalent, rel=1e-5
         )

@@ -156,3 +156,16 @@ def test_every_example_opens(page):
         if not isinstance(problem, decide.ProblemTree):
             shown = float(answer(page)[-1].replace(",", ""))
             assert shown == pytest.approx(decide.solve(problem).certainty_equivalent, rel=1e-5)
+
+
+def test_a_diagram_follows_its_sliders_and_a_markov_model_has_its_league_table(page):
+    open_example(page, "wildcatter")
+    assert "edited in the YAML" in page.inner_text("#inspector")
+    enter(page, "Value of survey", "20")
+    assert answer(page) == ["no", "20"]
+    assert "Best choice: no" in page.text_content("#decide-picture")
+    assert "Site" in page.inner_text("#analysis")
+    open_example(page, "hiv")
+    icer = decide.solve(decide.load("example:hiv")).league_table["Combination"].icer
+    assert f"{icer:,.2f}" in page.inner_text(".league")
+    assert "no risk profile" in page.inner_text("#analysis")

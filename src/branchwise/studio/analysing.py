@@ -1,13 +1,15 @@
 """The analyses that follow a solved problem: risk, sensitivity and the value of information."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import accumulate
 from typing import Any
 
 from branchwise import decide
-from branchwise.decide import Problem, Solution
+from branchwise.decide import Solution
 from branchwise.decide.batch import Batch
-from branchwise.decide.compiling import compiled
+from branchwise.decide.preparing import AnyProblem, form_of
+from branchwise.decide.prospects import Prospect
+from branchwise.decide.solution import AnySolution
 from branchwise.decide.steps import figure
 from branchwise.decide.summaries import either
 from branchwise.drawing.drafts import sentence_of
@@ -40,9 +42,9 @@ def _attempt(work: Callable[[], Any]) -> dict[str, Any]:
         return {"why": sentence_of(faults_of(error)[0])}
 
 
-def _ranges(problem: Problem) -> dict[str, Any]:
+def _ranges(problem: AnyProblem) -> dict[str, Any]:
     """Each variable's value and range as numbers, however they are typed."""
-    form = compiled(problem)
+    form = form_of(problem)
     return {
         name: {
             "value": float(value),
@@ -53,8 +55,10 @@ def _ranges(problem: Problem) -> dict[str, Any]:
     }
 
 
-def _risk(solution: Solution) -> list[dict[str, Any]]:
-    options = solution.options or {"the best policy": solution}
+def _risk(solution: AnySolution) -> list[dict[str, Any]]:
+    if solution.has_cohorts:
+        raise BranchwiseError("A cohort's total is a mean, so it has no risk profile.")
+    options: Mapping[str, Prospect] = solution.options or {"the best policy": solution}
     sign = -1 if solution.problem.objective == "minimize" else 1
     best = sorted(options, key=lambda k: -sign * options[k].certainty_equivalent)[:_MOST_OPTIONS]
     lines: list[dict[str, Any]] = []
@@ -72,12 +76,12 @@ def _risk(solution: Solution) -> list[dict[str, Any]]:
     return lines
 
 
-def _tornado(solution: Solution) -> dict[str, Any] | None:
+def _tornado(solution: AnySolution) -> dict[str, Any] | None:
     def end(setting: float, value: float, choices: list[str]) -> dict[str, Any]:
         other = "" if choices == solution.choices else either(choices)
         return {"setting": figure(setting), "value": value, "text": figure(value), "choice": other}
 
-    if not compiled(solution.problem).ranges:
+    if not form_of(solution.problem).ranges:
         return None
     bars = [
         {
@@ -92,15 +96,14 @@ def _tornado(solution: Solution) -> dict[str, Any] | None:
     return {"base": solution.certainty_equivalent, "bars": bars}
 
 
-def _information(solution: Solution) -> list[dict[str, Any]]:
+def _information(solution: AnySolution) -> list[dict[str, Any]]:
     problem = solution.problem
-    names = dict.fromkeys(
-        [*problem.events, *(n.name for n in solution.nodes if n.kind == "chance")]
-    )
+    nodes = solution.nodes if isinstance(solution, Solution) else []
+    names = dict.fromkeys([*problem.events, *(n.name for n in nodes if n.kind == "chance")])
 
     def price(name: str) -> dict[str, Any]:
         event = problem.events.get(name)
-        is_test = bool(event and event.given and set(event.given) <= set(problem.events))
+        is_test = bool(event and set(event.given) & set(problem.events))
         if is_test and "result" in (test := _attempt(lambda: figure(decide.evsi(problem, name)))):
             return {"name": name, "isTest": True, **test}
         return {"name": name, **_attempt(lambda: figure(decide.evpi(problem, [name])))}

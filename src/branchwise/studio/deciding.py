@@ -2,21 +2,23 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from branchwise import decide
-from branchwise.decide import Branch, Problem, ProblemError, Solution
+from branchwise.decide import Branch, ProblemError, ProblemTree, Solution
 from branchwise.decide.faults import Fault, Place
 from branchwise.decide.files.draft import Draft, Spot
 from branchwise.decide.files.payoff_table import read_payoff_table
 from branchwise.decide.files.reading import is_table
 from branchwise.decide.files.silver import is_silver
 from branchwise.decide.plans import Rule
+from branchwise.decide.solution import AnySolution
 from branchwise.decide.steps import figure
-from branchwise.decide.summaries import about, either, solving
+from branchwise.decide.summaries import about, either, solving, valuing
 from branchwise.drawing.decisions import DecisionOutline
 from branchwise.drawing.drafts import DraftOutline
 from branchwise.drawing.picture import plot
@@ -94,7 +96,7 @@ def opened(bench: Workbench, asked: Opening) -> dict[str, str]:
             f"{file} is a learned model. The studio starts from its table; to see the model"
             " itself, use 'branchwise report'."
         )
-    if is_silver(text):
+    if is_silver(text) or text.lstrip().startswith("<"):
         text = decide.dumps(decide.loads(text, file.name, tree=asked.tree))
     return {"name": name, "text": text}
 
@@ -103,15 +105,13 @@ def solve(_: Workbench, asked: Editing) -> dict[str, Any]:
     text = asked.text if asked.edit is None else _edited(_draft(asked.text), asked.edit)
     try:
         problem = problem_in(text)
-        if not isinstance(problem, Problem):
+        if isinstance(problem, ProblemTree):
             return {"text": text, "faults": [], "picture": plot(problem).svg()}
         solution = decide.solve(problem)
-        return {
-            "text": text,
-            "faults": [],
-            "answer": _answer(solution),
-            "drawing": _solved_drawing(solution, asked.unfolded),
-        }
+        result = {"text": text, "faults": [], "answer": _answer(solution)}
+        if isinstance(solution, Solution):
+            return result | {"drawing": _solved_drawing(solution, asked.unfolded)}
+        return result | {"picture": plot(solution).svg()}
     except BranchwiseError as error:
         return {"text": text, **_faulty(text, faults_of(error), asked.unfolded)}
 
@@ -133,7 +133,7 @@ def _edited(draft: Draft, edit: NodeEdit | ValueEdit) -> str:
     return draft.with_field(_branches(edit.path), edit.field, value)
 
 
-def _answer(solution: Solution) -> dict[str, Any]:
+def _answer(solution: AnySolution) -> dict[str, Any]:
     options = solution.options
     is_cost = solution.problem.objective == "minimize"
     ranked = sorted(options, key=lambda k: options[k].certainty_equivalent, reverse=not is_cost)
@@ -149,7 +149,16 @@ def _answer(solution: Solution) -> dict[str, Any]:
         ],
         "policy": [[rule["depth"], str(Rule(**rule)).strip()] for rule in policy["policy"]],
         "isPolicyWhole": policy["is_policy_whole"],
+        "league": _league(solution),
     }
+
+
+def _league(solution: AnySolution) -> list[list[str]] | None:
+    """The first choices by cost and effect, where a problem has those two criteria."""
+    if solution.problem.effect and solution.options:
+        with suppress(BranchwiseError):
+            return valuing.league_cells(valuing.league_summary(solution.league_table))
+    return None
 
 
 def _solved_drawing(solution: Solution, wanted: Sequence[str]) -> dict[str, Any]:

@@ -11,7 +11,12 @@ function fault({ text, line, paths }) {
   return el("li", {}, el("button", { onclick }, line && el("b", {}, `Line ${line}`), sentence(text)));
 }
 
-function answer({ choice, isTie, measure, value, options, policy, isPolicyWhole }) {
+function leagueTable([[, cost, effect], ...entries]) {
+  const row = ([option, ownCost, ownEffect, , , icer, verdict]) => [[option, el("small", {}, verdict)], ownCost, ownEffect, icer];
+  return [el("h3", {}, "By cost and effect"), el("div.scroller", {}, table("figures.league", ["", cost, effect, "ICER"], entries.map(row)))];
+}
+
+function answer({ choice, isTie, measure, value, options, policy, isPolicyWhole, league }) {
   const figure = el("div", {}, el("span", {}, sentence(measure)), el("strong", {}, value));
   const best = choice && el("div", {}, el("span", {}, isTie ? "A tie" : "Best choice"), el("strong.is-words", {}, choice));
   const rows = options.map(([label, worth, isBest]) => el(`tr.${isBest ? "is-best" : ""}`, {}, el("td", {}, label), el("td", {}, worth)));
@@ -21,6 +26,7 @@ function answer({ choice, isTie, measure, value, options, policy, isPolicyWhole 
     el("div.headline.is-pair", {}, best, figure),
     rows.length > 0 && table("figures", null, rows),
     rules.length > 1 && el("details.policy", { open }, el("summary", {}, "The best policy"), rules, !isPolicyWhole && hint("And so on.")),
+    league && leagueTable(league),
   ];
 }
 

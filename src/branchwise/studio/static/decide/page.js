@@ -51,6 +51,8 @@ function begin(problem) {
   history.set(problem);
   canvas.reset();
   state.selected = "";
+  showText();
+  byId("yaml").scrollTo(0, 0);
   for (const id of ["decide-canvas", "decide-picture"]) byId(id).hidden = true;
   return true;
 }
@@ -127,7 +129,7 @@ on("solved", () => {
   if (state.solved) showTree();
 });
 on("settled", () => {
-  byId("decide").dataset.state = "ready";
+  byId("decide").dataset.state = state.error ? "failed" : "ready";
   readForm();
 });
 on("select", () => {

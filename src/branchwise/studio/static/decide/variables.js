@@ -31,12 +31,12 @@ function adder() {
   return el("form.new-variable", { onsubmit }, name, value, el("button", {}, "Add"));
 }
 
-/** With no range of its own, a slider spans half to one and a half times the value, or 0 to 1. */
+/** With no range of its own, a slider spans 0 to 1 if that suits, or else half the value either way. */
 function placeSlider(slider, { value, range, isDerived }) {
   slider.disabled = isDerived;
   if (document.activeElement !== slider) {
     const reach = Math.abs(value) / 2 || 1;
-    const [low, high] = range ?? (value > 0 && value < 1 ? [0, 1] : [value - reach, value + reach]);
+    const [low, high] = range ?? (value >= 0.05 && value < 1 ? [0, 1] : [value - reach, value + reach]);
     const step = 10 ** Math.floor(Math.log10((high - low || 1) / 50));
     const [min, max] = [Math.floor(Math.min(low, value) / step + 1e-9), Math.ceil(Math.max(high, value) / step - 1e-9)].map((n) => Number((n * step).toPrecision(12)));
     Object.assign(slider, { min, max, step: Number(step.toPrecision(1)) });
