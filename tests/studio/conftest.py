@@ -1,5 +1,4 @@
 import json
-import os
 from threading import Thread
 
 import httpx
@@ -10,7 +9,7 @@ from branchwise.studio.serving import Studio
 from tests.pictured import program
 
 # A method's first use compiles it.
-PATIENCE = int(os.environ.get("STUDIO_PATIENCE", 300))
+PATIENCE = 300
 
 
 class Client(httpx.Client):
