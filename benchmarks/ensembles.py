@@ -1,8 +1,13 @@
 """Forests and boosting: `python -m benchmarks.ensembles [SECTION…]`, on one thread and on two."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from sklearn import ensemble
+from sklearn.metrics import r2_score
+from sklearn.model_selection import KFold, cross_val_predict
 from threadpoolctl import threadpool_limits
 
 import branchwise as bw
@@ -210,5 +215,48 @@ def flights():
         row(name, duration(seconds), f"{right.mean():.4f}", f"{np.ptp(right):.4f}", f"{loss:.4f}")
 
 
+def shared_tables():
+    """Five shuffled folds, for each of three seeds. For scikit-learn, categories are one-hot."""
+    import lightgbm
+
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    header("Table", "Our forest", "scikit-learn's", "Our boosting", "LightGBM")
+    means = []
+    for name, columns in json.loads((folder / "schema.json").read_text()).items():
+        types = {column["name"]: "category" if "levels" in column else float for column in columns}
+        table = pd.read_csv(
+            folder / f"{name}.csv", dtype=types, keep_default_na=False, na_values=""
+        )
+        if len(table) < 100:
+            continue
+        X, y = table.iloc[:, :-1], np.array(table.iloc[:, -1].tolist())
+        kind = "Regressor" if y.dtype.kind == "f" else "Classifier"
+        learners = (
+            (getattr(bw, f"RandomForest{kind}")(), X),
+            (
+                getattr(ensemble, f"RandomForest{kind}")(),
+                pd.get_dummies(X, dummy_na=True).to_numpy(float),
+            ),
+            (getattr(bw, f"GradientBoosting{kind}")(), X),
+            (getattr(lightgbm, f"LGBM{kind}")(verbose=-1), X),
+        )
+        scores = np.array(
+            [[_cross_validated(*each, y, seed) for seed in range(3)] for each in learners]
+        )
+        means.append(scores)
+        row(name, *map(_with_spread, scores))
+    row("mean", *map(_with_spread, np.mean(means, axis=0)))
+
+
+def _cross_validated(learner, X, y, seed):
+    learner.set_params(n_jobs=1, random_state=seed)
+    said = cross_val_predict(learner, X, y, cv=KFold(5, shuffle=True, random_state=seed))
+    return r2_score(y, said) if y.dtype.kind == "f" else (said == y).mean()
+
+
+def _with_spread(scores):
+    return f"{scores.mean():.3f} ± {np.ptp(scores) / 2:.3f}"
+
+
 if __name__ == "__main__":
-    main(forest, boosting, forest_variety, boosting_variety, flights)
+    main(forest, boosting, forest_variety, boosting_variety, flights, shared_tables)

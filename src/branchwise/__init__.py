@@ -8,6 +8,7 @@ from branchwise.errors import BranchwiseWarning as BranchwiseWarning
 
 if TYPE_CHECKING:
     from branchwise import decide as decide
+    from branchwise import logic as logic
     from branchwise import policies as policies
     from branchwise.data.reading import read as read
     from branchwise.drawing import charts as charts
@@ -23,6 +24,10 @@ if TYPE_CHECKING:
     from branchwise.explanation.tables import gains as gains
     from branchwise.explanation.text import text as text
     from branchwise.exporters.exporting import export as export
+    from branchwise.learners.boosting import (
+        GradientBoostingClassifier as GradientBoostingClassifier,
+    )
+    from branchwise.learners.boosting import GradientBoostingRegressor as GradientBoostingRegressor
     from branchwise.learners.c45 import C45Classifier as C45Classifier
     from branchwise.learners.c50 import C50Classifier as C50Classifier
     from branchwise.learners.cart import CARTClassifier as CARTClassifier
@@ -32,10 +37,20 @@ if TYPE_CHECKING:
     from branchwise.learners.comparison import compare as compare
     from branchwise.learners.comparison import score_by_size as score_by_size
     from branchwise.learners.converting import from_sklearn as from_sklearn
+    from branchwise.learners.density import DensityTree as DensityTree
     from branchwise.learners.evaluation import evaluate as evaluate
+    from branchwise.learners.forest import ExtraTreesClassifier as ExtraTreesClassifier
+    from branchwise.learners.forest import ExtraTreesRegressor as ExtraTreesRegressor
+    from branchwise.learners.forest import RandomForestClassifier as RandomForestClassifier
+    from branchwise.learners.forest import RandomForestRegressor as RandomForestRegressor
     from branchwise.learners.id3 import ID3Classifier as ID3Classifier
+    from branchwise.learners.kernel import KernelTreeClassifier as KernelTreeClassifier
+    from branchwise.learners.kernel import KernelTreeRegressor as KernelTreeRegressor
     from branchwise.learners.m5 import M5Regressor as M5Regressor
+    from branchwise.learners.maple import MAPLERegressor as MAPLERegressor
     from branchwise.learners.oner import OneRClassifier as OneRClassifier
+    from branchwise.learners.optimal import OptimalTreeClassifier as OptimalTreeClassifier
+    from branchwise.learners.optimal import OptimalTreeRegressor as OptimalTreeRegressor
     from branchwise.learners.trimming import prune as prune
     from branchwise.model.model import Model as Model
     from branchwise.model.saving import load as load

@@ -58,7 +58,7 @@ def test_splits_categories_as_lightgbm_does_without_its_smoothing():
     X = rng.integers(0, 12, (4000, 2))
     y = rng.normal(size=(12, 12))[X[:, 0], X[:, 1]] + rng.normal(size=4000)
     ours = bw.GradientBoostingRegressor(
-        n_estimators=5, max_leaf_nodes=6, categorical_features=[0, 1]
+        n_estimators=5, max_leaf_nodes=6, categorical_features=[0, 1], many_levels=None
     )
     plain = {"cat_smooth": 1e-9, "cat_l2": 0, "min_data_per_group": 1, "max_cat_to_onehot": 1}
     theirs = lightgbm.LGBMRegressor(n_estimators=5, num_leaves=6, verbose=-1, n_jobs=1, **plain)

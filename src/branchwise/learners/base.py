@@ -27,7 +27,7 @@ from branchwise.learners.folds import Sampling, is_time, read_groups
 from branchwise.learners.scores import score_model
 from branchwise.model.model import Model, Parameter, Training
 from branchwise.model.tree import Tree
-from branchwise.runtime.arrays import Array, Floats, Ints
+from branchwise.runtime.arrays import Floats, Ints
 from branchwise.runtime.threads import Team, count_threads
 
 if TYPE_CHECKING:
@@ -206,14 +206,14 @@ class Learner(BaseEstimator):  # type: ignore[misc]
 
 
 class Classifier(ClassifierMixin, Learner):  # type: ignore[misc]
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any) -> Any:
         """Return each row's class: the likeliest, or with `costs` the cheapest."""
         model = self._fitted
         if is_spread(X):
             return model.predict(X)
         return model.answers(model.encode(X), self.n_jobs, self.classes_)
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any) -> Any:
         """Return each row's probability of each of `classes_`."""
         return self._fitted.predict_proba(X, self.n_jobs)
 
@@ -221,13 +221,13 @@ class Classifier(ClassifierMixin, Learner):  # type: ignore[misc]
         """Return the accuracy on the rows that have a target."""
         return score_model(self._fitted, X, y, sample_weight, "").scores["accuracy"]
 
-    def predict_log_proba(self, X: Any) -> Floats:
+    def predict_log_proba(self, X: Any) -> Any:
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
 
 class Regressor(RegressorMixin, Learner):  # type: ignore[misc]
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Any) -> Any:
         """Return each row's number."""
         return self._fitted.predict(X, self.n_jobs)
 

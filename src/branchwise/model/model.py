@@ -201,7 +201,7 @@ class Model:
     def score_samples(self, X: Any, n_jobs: int | None = None) -> Floats:
         """Return the logarithm of each row's density; with gaps, that of its other columns."""
         self._require_density()
-        return self.predict(X, n_jobs)
+        return self.values(self.encode(X), n_jobs)[:, 0]
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:
         """Return rows drawn from a density: a polars frame, or an array if it learned from one."""

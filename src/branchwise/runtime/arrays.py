@@ -18,7 +18,7 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
     """Return an empty array that starts on a cache line, so that no vector of it straddles two."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.empty(n_bytes + 64, np.uint8)
-    return room[-room.ctypes.data % 64 :][:n_bytes].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % 64)
 
 
 def frozen(array: Array) -> Array:
