@@ -60,6 +60,10 @@ def prune(
     A classifier's `loss` is "brier" or "error"; by default, the `prune_loss` it was fitted with.
     """
     model, reasons = as_model(model), []
+    if model.is_written:
+        raise BranchwiseError(
+            "Pruning a tree made from rules would make up answers. Edit the rules."
+        )
     if (X is None) != (y is None):
         raise BranchwiseError("Pruning on held-out rows needs both X and y.")
     if model.stakes is not None:
