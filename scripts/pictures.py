@@ -26,6 +26,7 @@ tree = bw.CARTClassifier(prune="1se").fit(X, y)
 bw.plot(tree).save(folder / "learned.svg")
 bw.plot(oil).save(folder / "decision.svg")
 bw.plot(bw.decide.load("example:clinic")).save(folder / "causes.svg")
+bw.plot(bw.logic.diagram("ssvc:deployer")).save(folder / "diagram.svg")
 
 charts = [
     bw.charts.score_by_size(tree, X, y),
