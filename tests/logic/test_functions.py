@@ -151,6 +151,6 @@ def test_a_truth_table_is_its_expression():
 
 def test_as_many_inputs_as_the_limit_fit_on_the_stack():
     table = bw.logic.expression(" & ".join(f"x{n}" for n in range(500)))
-    assert bw.logic.diagram(table, max_steps=10**7, order="declared").n_nodes == 500
+    assert bw.logic.diagram(table, order="declared").n_nodes == 500
     with pytest.raises(bw.BranchwiseError, match="more than the limit, 500"):
         bw.logic.expression(" & ".join(f"x{n}" for n in range(501)))

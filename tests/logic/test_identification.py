@@ -119,8 +119,10 @@ def test_a_large_problem_comes_near_its_bound():
 
 def test_priors_and_costs_in_the_file(tmp_path):
     path = tmp_path / "causes.csv"
-    path.write_text("Cause,Prior,A,B\nCost,,2,1/2\nx,50%,Yes,no\ny,25%,no,NO\nz,25%,no,yes\n")
-    with pytest.warns(bw.BranchwiseWarning, match="read '50%' as 0.5"):
+    path.write_text(
+        "Cause,Prior,A,B\nCost,,2,1/2\nx,.5,Yes,no\ny,1/4,no,no\nz,.25,no,yes\nTotal,1,,\n"
+    )
+    with pytest.warns(bw.BranchwiseWarning, match="left out line 6, as notes, totals"):
         assert bw.logic.identify(path).expected_cost == pytest.approx(0.5 + 0.75 * 2)
 
 

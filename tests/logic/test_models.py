@@ -76,6 +76,11 @@ def test_no_view_speaks_of_training(fares):
         assert not re.search(r"(?i)train|\brows\b|unseen", view)
 
 
+def test_it_cannot_be_pruned_into_guesses(fares):
+    with pytest.raises(bw.BranchwiseError, match="would make up answers"):
+        bw.prune(fares, max_depth=1)
+
+
 def test_odds_decide_what_is_asked_first():
     table = bw.logic.load_table(
         {"x": ["<5", ">=5", ">=5"], "b": ["-", "no", "yes"], "y": list("pqp")}

@@ -49,6 +49,7 @@ OFFICIAL = {
     "utility": ("utility_1_0_0", [1, 2, 1], 4, (4, 2, 2), (3, 3)),
     "public-safety-impact": ("public_safety_impact_1_0_0", [1, 3], 3, (4, 1, 1), (1, 1)),
 }
+pytestmark = pytest.mark.filterwarnings("ignore:.*in branchwise's own words")
 every_table = pytest.mark.parametrize("name", OFFICIAL)
 
 

@@ -1,6 +1,7 @@
 """`check`: the faults of a table, each with an example row."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, islice
@@ -20,6 +21,7 @@ from branchwise.runtime.wording import quoted
 
 MOST_FINDINGS = 1000  # Of each kind.
 _MOST_PRINTED, _MOST_PARTNERS, _MOST_NAMED = 10, 50, 4
+_FEW_OVERLAPS = 3
 _NOUNS = {
     "conflict": ("conflict", "conflicts"),
     "gap": ("gap", "gaps"),
@@ -175,9 +177,10 @@ class _Checker:
         try:
             for place in reversed(range(len(rules)) if self.table.has_own_rules else ()):
                 others = self.table.overlaps.meeting(rules[place].box, kept & ~(1 << place))
-                if finding := self._redundancy(
-                    rules[place], [rules[i] for i in members(others)], budget
-                ):
+                if others.bit_count() > _FEW_OVERLAPS and place in self._surely_needed:
+                    continue
+                overlapping = [rules[other] for other in members(others)]
+                if finding := self._redundancy(rules[place], overlapping, budget):
                     found.append(finding)
                     kept &= ~(1 << place)
         except TooMuchWork as error:
@@ -185,6 +188,18 @@ class _Checker:
         yield from reversed(found)
         if stop:
             raise stop
+
+    @cached_property
+    def _surely_needed(self) -> set[int]:
+        """The rules that decide a corner of some region, where the next in line would differ."""
+        rules, needed = self.table.rules, set()
+        with suppress(TooMuchWork):
+            for box, _ in self._found:
+                holding = self.table.overlaps.meeting(tuple(mask & -mask for mask in box))
+                line = list(islice(members(holding), 2))
+                if line and len({rules[place].outcome for place in line}) == len(line):
+                    needed.add(line[0])
+        return needed
 
     def _redundancy(self, rule: Rule, others: list[Rule], budget: Budget) -> Finding | None:
         earlier = [other for other in others if other.rank < rule.rank]

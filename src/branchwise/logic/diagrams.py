@@ -100,10 +100,11 @@ def diagram(
     refuse_conflicts(table)
     declared = list(range(len(table.inputs)))
     if order == "search":
+        natural = table.natural_order()
         try:
-            store, root = _built(table, table.natural_order(), max_steps)
+            store, root = _built(table, natural, max_steps // (1 + (natural != declared)))
         except TooMuchWork:
-            if table.natural_order() == declared:
+            if natural == declared:
                 raise
             store, root = _built(table, declared, max_steps)
         return Diagram(table, *_improved(store, root, max_steps // _SHARE_FOR_ORDER))

@@ -21,7 +21,7 @@ Box = tuple[int, ...]  # For each input, a mask of its values.
 Row = dict[str, Label | None]
 
 EVERY_NUMBER: Span = (Bound(-math.inf, False), Bound(math.inf, True))
-VERSION_IN_NAME = re.compile(r" v(\d+\.\d+\.\d+\S*)(?: \((\S+)\))?$")  # As SSVC heads a column.
+VERSION_IN_NAME = re.compile(r" [vV](\d+\.\d+\.\d+\S*)(?: \((\S+)\))?$")  # As SSVC heads a column.
 _MOST_LABELS = 12
 
 

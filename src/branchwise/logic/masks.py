@@ -1,6 +1,6 @@
 """Sets of small numbers, as the bits of one integer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -14,6 +14,15 @@ def mask_of(members: Sequence[int]) -> int:
     flags = np.zeros(max(members) + 1, bool)
     flags[list(members)] = True
     return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+
+
+def places_by_mask(masks: Iterable[int]) -> list[tuple[int, list[int]]]:
+    """Return each different mask, with the places that have it."""
+    places: dict[tuple[int, int], list[int]] = {}
+    for place, mask in enumerate(masks):
+        # Python's hashes of single bits repeat every 61, so alone they would nearly all collide.
+        places.setdefault((mask.bit_length(), mask), []).append(place)
+    return [(mask, own) for (_, mask), own in places.items()]
 
 
 def between(start: int, stop: int) -> int:

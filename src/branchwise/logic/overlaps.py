@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from branchwise.logic.inputs import Box, Input
 from branchwise.logic.limits import TooMuchWork
-from branchwise.logic.masks import between, mask_of, runs
+from branchwise.logic.masks import between, mask_of, places_by_mask, runs
 
 _MOST_BITS = 2**32
 
@@ -22,11 +22,11 @@ class Overlaps:
             _unions([box[index] for box in boxes], each.n_values)
             for index, each in enumerate(inputs)
         ]
-        self._known = [{each.every: self._all} for each in inputs]
+        self._known = [{(each.n_values, each.every): self._all} for each in inputs]
 
     def along(self, index: int, mask: int) -> int:
         """Return the boxes that have any of some values of one input."""
-        if (found := self._known[index].get(mask)) is None:
+        if (found := self._known[index].get(key := (mask.bit_length(), mask))) is None:
             unions, found = self._unions[index], 0
             for start, stop in runs(mask):
                 low, high = start + len(unions) // 2, stop + len(unions) // 2
@@ -36,7 +36,7 @@ class Overlaps:
                     if high & 1:
                         found |= unions[high - 1]
                     low, high = (low + 1) // 2, high // 2
-            self._known[index][mask] = found
+            self._known[index][key] = found
         return found
 
     def meeting(self, box: Box, among: int = -1) -> int:
@@ -50,16 +50,14 @@ class Overlaps:
 
 def by_key(keys: Sequence[int]) -> dict[int, int]:
     """Return the places of each different key, as a mask."""
-    places: dict[int, list[int]] = {}
-    for place, key in enumerate(keys):
-        places.setdefault(key, []).append(place)
-    return {key: mask_of(own) for key, own in places.items()}
+    return {key: mask_of(own) for key, own in places_by_mask(keys)}
 
 
 def _unions(cells: list[int], n_values: int) -> list[int]:
     """Return a segment tree whose second half is the boxes that have each value."""
     changes = [0] * (n_values + 1)
-    for cell, boxes in by_key(cells).items():
+    for cell, places in places_by_mask(cells):
+        boxes = mask_of(places)
         for start, stop in runs(cell):
             changes[start] ^= boxes
             changes[stop] ^= boxes

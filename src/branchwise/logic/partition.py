@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from branchwise.logic.inputs import Box, Input
 from branchwise.logic.limits import MOST_RULES, Budget, TooMuchWork
-from branchwise.logic.masks import between, lowest, members, runs
+from branchwise.logic.masks import between, lowest, members, places_by_mask, runs
 from branchwise.logic.store import GAP
 from branchwise.logic.tables import Rule, Table
 
@@ -19,7 +19,7 @@ Region = tuple[Box, int]  # With its outcome.
 _Live = list[tuple[Rule, int]]
 _Parts = list[tuple[int, _Live]]
 _STEPS_PER_CUT = 20
-_MOST_RULES_STUDIED = 64
+_MOST_RULES_STUDIED, _MOST_PEELED = 64, 16
 
 
 class Piece(NamedTuple):
@@ -141,14 +141,11 @@ def _cut(
 
 def _clean_parts(live: _Live, covering: _Live, index: int, whole: int) -> _Parts | None:
     """Return the most parts into which an input's values fall with no rule in two of them."""
-    by_cell: dict[int, list[int]] = {}
-    for place, (rule, _) in enumerate(live):
-        by_cell.setdefault(rule.box[index] & whole, []).append(place)
+    by_cell = places_by_mask([rule.box[index] & whole for rule, _ in live])
     groups: list[tuple[int, list[int]]] = []
     taken = 0
-    for cell in sorted(by_cell, key=lowest):
-        mask, places = cell, by_cell[cell]
-        shared, at = cell & taken, len(groups)
+    for cell, places in sorted(by_cell, key=lambda group: lowest(group[0])):
+        mask, shared, at = cell, cell & taken, len(groups)
         while shared:  # In this order, the group that a range meets is the last.
             at -= 1
             if groups[at][0] & shared:
@@ -157,6 +154,9 @@ def _clean_parts(live: _Live, covering: _Live, index: int, whole: int) -> _Parts
                 mask, places, shared = mask | other, others, shared & ~other
         groups.append((mask, places))
         taken |= cell
+    # Nested ranges would be peeled one at a time, where halving them is far quicker.
+    if len(groups) == 1 and len(by_cell) > _MOST_PEELED:
+        return None
     if taken != whole:
         groups.append((whole ^ taken, []))
     if len(groups) == 1:

@@ -91,7 +91,7 @@ def _take_margins(columns: dict[str, Texts], target: str | None, sheet: Sheet) -
     is_named = _NUMBERING.fullmatch(first) or first == "column_1"
     if is_named and len(columns) > 2 and first != target and len(set(texts)) == len(texts):
         del columns[first]
-        if first != "row":
+        if first.lower() != "row":
             sheet.source.notice(f"took {first!r} for the rules' names, not for an input.")
             return [f"rule {text}" for text in texts]
     return [f"{sheet.source.line_word} {line}" for line in sheet.lines]

@@ -1,6 +1,7 @@
 """The cells of a file or a frame, as text."""
 
 import os
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,12 +11,14 @@ from branchwise.data.read_options import ReadOptions
 from branchwise.data.reading import TableFile
 from branchwise.data.reading.columns import Typist
 from branchwise.data.reading.grid import Grid, trimmed
+from branchwise.data.reading.shapes import is_marked_as_note
 from branchwise.data.reading.source import Source
 from branchwise.data.series import Labels, Numbers, as_labels
 from branchwise.data.tables import as_table
 from branchwise.errors import repeating
 from branchwise.runtime.wording import label_text
 
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 Texts = list[str | None]
 
 
@@ -54,26 +57,29 @@ def open_sheet(given: Any, options: ReadOptions) -> Sheet:
         options = replace(options, header=file.table.lines[0] if is_first_row_data else None)
     file = TableFile(given, options)
     cells = trimmed(file.table.cells.cast(pl.String))
+    cells = cells.select(pl.all().str.normalize("NFC").str.replace_all("\xa0", " "))
     kept = _without_margins(cells, file)
     columns = {column.name: column.filter(kept).to_list() for column in cells}
     lines = file.table.lines.filter(kept).to_list()
     return Sheet(columns, lines, file.source, file.delimiter or ",")
 
 
-def _without_margins(cells: pl.DataFrame, file: TableFile) -> pl.Series:
-    """Return which rows are neither the header again nor closing notes, with one cell filled."""
-    is_note = pl.DataFrame([c.is_null() for c in cells[:, 1:]]).select(pl.all_horizontal(True, "*"))
-    is_header = pl.DataFrame([c.eq_missing(c.name) for c in cells]).select(pl.all_horizontal("*"))
-    if cells.width == 1:
-        return ~is_header.to_series()
-    has_phrase = cells.to_series().str.contains(r"\p{L}.* .*\p{L}|^#").fill_null(False)
-    is_left_out = (is_note.to_series() & has_phrase).cum_min(reverse=True) | is_header.to_series()
-    if is_left_out.all():
-        return is_left_out
-    if is_left_out.any():
-        lines = file.source.lines(file.table.lines.filter(is_left_out).to_list())
-        file.source.notice(f"left out {lines}, as notes or the header again.")
-    return ~is_left_out
+def _without_margins(cells: pl.DataFrame, file: TableFile) -> list[bool]:
+    """Return which rows are not the header again, nor the totals and notes that close a table."""
+    is_header = pl.select(pl.all_horizontal(c.eq_missing(c.name) for c in cells)).to_series()
+    kept: list[bool] = (~is_header).to_list()
+    for place in range(cells.height - 1, 0, -1):
+        first, *others = row = cells.row(place)
+        is_note = first and others and not any(others) and (" " in first or is_marked_as_note(row))
+        # 'Total' is also a label, as in SSVC, but then it comes again or its row is full.
+        is_total = first and _TOTAL.fullmatch(first) and (cells.to_series() == first).sum() == 1
+        if not (is_note or (is_total and None in others)):
+            break
+        kept[place] = False
+    if not all(kept) and any(kept):
+        lines = file.source.lines(file.table.lines.filter(~pl.Series(kept)).to_list())
+        file.source.notice(f"left out {lines}, as notes, totals or the header again.")
+    return kept if any(kept) else [True] * len(kept)
 
 
 def _of_frame(frame: Any, options: ReadOptions) -> Sheet:

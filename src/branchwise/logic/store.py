@@ -76,7 +76,7 @@ class Store:
                 return result
             level = min(a.level, b.level)
             starts, columns = _aligned([_runs_at(a, level), _runs_at(b, level)])
-            self.budget.spend(_STEPS_PER_NODE + len(starts))
+            self.budget.spend(2 * (_STEPS_PER_NODE + len(starts)))
             children = []
             for left, right in columns:  # A comprehension would double the depth of the stack.
                 children.append(combine(left, right))

@@ -2,11 +2,13 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from branchwise.data.reading.source import Source
 from branchwise.data.schema import Column, Label
 from branchwise.errors import BranchwiseError, listed
 from branchwise.logic.inputs import label_key, place_of
@@ -76,8 +78,8 @@ def read_problem(sheet: Sheet, priors: Priors | None, costs: Mapping[str, float]
     place = {name: code for code, name in enumerate(dict.fromkeys(names))}
     if NO_ANSWER in place:
         raise source.error(f"a hypothesis cannot be named {NO_ANSWER!r}.")
-    marks = {mark.lower() for mark in source.options.missing or _UNKNOWN_MARKS}
-    tests, codes = zip(*(_test(name, own, marks) for name, own in columns.items()), strict=True)
+    tests, codes = zip(*(_test(name, own, source) for name, own in columns.items()), strict=True)
+    source.report_guesses()
     answer, outcomes = np.array([place[name] for name in names]), np.array(codes, np.int64).T.copy()
     if measures := [test.name for test in tests if any(type(v) is float for v in test.labels)]:
         source.notice(f"{listed(measures)} is taken for a test, with each number as one outcome.")
@@ -92,11 +94,14 @@ def _is_prior(name: str, texts: Texts) -> bool:
 
 def _amounts(sheet: Sheet, noun: str, cells: list[tuple[str, str | None, int]]) -> Floats:
     """Read numbers, which may be fractions. Each cell comes with its column and line."""
-    parts = {part.strip(): line for _, text, line in cells if text for part in text.split("/", 1)}
-    numbers = sheet.numbers(noun, parts)[0] if parts else {}
+    terms = {
+        text: re.split(r"(?<=\d) ?/ ?(?=\d)", text, maxsplit=1) for _, text, _ in cells if text
+    }
+    lines = {term: line for _, text, line in cells if text for term in terms[text]}
+    numbers = sheet.numbers(noun, lines)[0] if lines else {}
     amounts = []
     for column, text, line in cells:
-        top, *bottom = (numbers.get(part.strip(), 0) for part in (text or "").split("/", 1))
+        top, *bottom = [numbers[term] for term in terms[text]] if text else [0]
         amounts.append(top / (math.prod(bottom) or math.inf))
         try:
             positive(amounts[-1], f"the {noun}")
@@ -121,19 +126,25 @@ def _given_priors(priors: Priors, names: list[str]) -> Floats:
     )
 
 
-def _test(name: str, texts: Texts, marks: set[str]) -> tuple[Column, list[int]]:
-    known = [text for text in dict.fromkeys(texts) if text and text.lower() not in marks]
+def _test(name: str, texts: Texts, source: Source) -> tuple[Column, list[int]]:
+    marks = {mark.lower() for mark in source.options.missing or _UNKNOWN_MARKS}
+    known = [text for text, _ in Counter(texts).most_common() if text and text.lower() not in marks]
+    is_as_typed = source.options.types.get(name) == "text"
+    key_of = {text: text if is_as_typed else label_key(text) for text in known}
     spelling: dict[str, str] = {}
     for text in known:
-        spelling.setdefault(label_key(text), text)
+        if (usual := spelling.setdefault(key_of[text], text)) != text:
+            source.guess(name, f"read {text!r} as {usual!r}.")
     keys = sorted(spelling)
     labels: list[Label] = [spelling[key] for key in keys]
-    if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d{1,15})?", text) for text in known):
+    if not is_as_typed and all(
+        re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d{1,15})?", text) for text in known
+    ):
         is_whole = all("." not in key for key in keys)
         by_number = {float(key): key for key in keys}
         if len(by_number) == len(keys):
             keys = [by_number[number] for number in sorted(by_number)]
             labels = [int(key) if is_whole else float(key) for key in keys]
     place = {key: code for code, key in enumerate(keys)}
-    code_of: dict[str | None, int] = {text: place[label_key(text)] for text in known}
+    code_of: dict[str | None, int] = {text: place[key_of[text]] for text in known}
     return Column(name, "categorical", tuple(labels)), [code_of.get(t, UNKNOWN) for t in texts]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from branchwise.data.reading.labels import loose_key
 from branchwise.errors import BranchwiseError, notice, suggestion
 from branchwise.logic.sheets import is_path
 from branchwise.logic.ssvc.built_in import COMPUTING_INPUTS, POINTS, built_in
@@ -94,7 +95,7 @@ class Vocabulary:
 
     def _selected(self, selection: Selection) -> Iterator[Fact]:
         """A key can change its meaning with the major version, so then only names will do."""
-        wanted = (selection.namespace.partition("/")[0], selection.key)
+        wanted = (loose_key(selection.namespace).partition("/")[0], selection.key.strip())
         for place, point in enumerate(self.points):
             if (point.namespace.partition("/")[0], point.key) == wanted:
                 names = [value.name for value in selection.values]

@@ -73,6 +73,11 @@ def save(policy: Any, path: FilePath) -> None:
         )
     if str(path).lower().endswith(".json"):
         write_bytes(path, json_bytes(policy_document(policy)))
+        if not set(POINTS.values()).isdisjoint((*policy.inputs, policy.outcome)):
+            notice(
+                f"{path} defines the official decision points in branchwise's own words. The"
+                " CERT/CC's Python package accepts only its own: for that, start from its JSON."
+            )
         return
     places = [*np.indices(policy.mapping.shape), policy.mapping]
     columns = [
