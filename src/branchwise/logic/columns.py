@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from branchwise.data.reading.labels import loose_key
@@ -24,7 +25,7 @@ from branchwise.logic.cells import (
 )
 from branchwise.logic.inputs import EVERY_NUMBER, Input, Span, spans_of
 from branchwise.logic.limits import MOST_VALUES
-from branchwise.logic.masks import between
+from branchwise.logic.masks import between, mask_of
 from branchwise.logic.sheets import Sheet, Texts
 from branchwise.runtime.wording import label_text
 
@@ -60,13 +61,7 @@ def parse_declaration(text: str) -> Declaration:
 
 class ColumnReader:
     def __init__(
-        self,
-        sheet: Sheet,
-        name: str,
-        texts: Texts,
-        declared: Declaration,
-        kind: str | None,
-        ranks: Sequence[int],
+        self, sheet: Sheet, name: str, texts: Texts, declared: Declaration, kind: str | None
     ) -> None:
         """A `kind` of "text" keeps each cell whole, as one label, unless it means any."""
         self._sheet, self._name, self._declared, self._kind = sheet, name, declared, kind
@@ -79,21 +74,30 @@ class ColumnReader:
         for text, cell in self._cells.items():
             for item in cell.items:
                 self._items.setdefault(item, self._lines[text])
-        named, unnamed = [], []
-        for text, rank in zip(texts, ranks, strict=True):
-            (named if self._cells[text or "-"].items else unnamed).append(rank)
-        # 'Any' in a rule that yields to those with labels is there to catch the other labels.
-        self._catches_others = max(unnamed, default=0) > max(min(named, default=0), 1)
+        self._may_open = False
         self.input, by_item = self._numbers() if self._is_numeric() else self._labels()
         if self.input.n_values > MOST_VALUES:
             raise self._error(f"there are more than the limit of {MOST_VALUES:,} values.")
-        self._masks = {text: self._mask(text, by_item) for text in self._cells}
-        self.masks = [self._masks[text or "-"] for text in texts]
+        masks = {text: self._mask(text, by_item) for text in self._cells}
+        self.masks = [masks[text or "-"] for text in texts]
+        self._says_any = [not self._cells[text or "-"].items for text in texts]
+
+    def open_if_caught(self, overruling: Sequence[int]) -> None:
+        """Allow other labels if 'any' is in a rule that yields to one that names a label.
+
+        `overruling` has, for each rule, those that overlap it and come before it.
+        """
+        naming = mask_of([place for place, is_any in enumerate(self._says_any) if not is_any])
+        pairs = zip(self._says_any, overruling, strict=True)
+        if self._may_open and any(is_any and others & naming for is_any, others in pairs):
+            self.input = replace(self.input, is_open=True)
+            pairs = zip(self._says_any, self.masks, strict=True)
+            self.masks = [self.input.every if is_any else mask for is_any, mask in pairs]
 
     @property
     def has_lists(self) -> bool:
         each = self.input
-        sizes = (mask.bit_count() for mask in self._masks.values())
+        sizes = (mask.bit_count() for mask in self.masks)
         return each.has_labels and any(1 < size < each.n_values for size in sizes)
 
     def _error(self, problem: str, line: int | None = None) -> BranchwiseError:
@@ -174,12 +178,13 @@ class ColumnReader:
             raise self._error("labels need an order to rise in, as in 'risk {low < high}'.")
         self._tell_of_bare_negations(labels)
         is_negated = any(cell.is_negated and cell.items for cell in self._cells.values())
+        is_undeclared = not (is_closed or declared.direction)
         each = Input(
             Column(self._name, "categorical", tuple(labels)),
-            is_open=not (is_closed or declared.direction)
-            and (is_negated or self._catches_others or len(labels) < 2),
+            is_open=is_undeclared and (is_negated or len(labels) < 2),
             direction=declared.direction,
         )
+        self._may_open = is_undeclared and not each.is_open
         code_of = {label: code for code, label in enumerate(labels)}
         codes = {self._key(text): code_of[label] for text, label in label_of.items()}
         return each, {item: self._codes(item, each, codes) for item in self._items}

@@ -8,6 +8,8 @@ from branchwise.logic.cells import ANY, OTHERWISE, unquoted
 from branchwise.logic.columns import ColumnReader, Declaration, parse_declaration
 from branchwise.logic.inputs import label_key, place_of
 from branchwise.logic.limits import MOST_INPUTS, MOST_RULES
+from branchwise.logic.masks import mask_of, places_by_mask
+from branchwise.logic.overlaps import Overlaps
 from branchwise.logic.sheets import Sheet, Texts
 from branchwise.logic.store import GAP, IMPOSSIBLE
 from branchwise.logic.tables import NO_ANSWER, Rule, Table
@@ -44,10 +46,14 @@ def read_rules(
     ranks = _ranks(sheet, columns, codes)
     ranks = list(range(1, len(codes) + 1)) if hit == "first" else ranks
     readers = [
-        ColumnReader(sheet, name, texts, declared[name], kinds.get(name), ranks)
+        ColumnReader(sheet, name, texts, declared[name], kinds.get(name))
         for name, texts in columns.items()
     ]
     sheet.source.report_guesses()
+    if max(ranks) > 1 and any(reader.input.has_labels for reader in readers):
+        overruling = _overruling(readers, ranks)
+        for reader in readers:
+            reader.open_if_caught(overruling)
     boxes = zip(*(reader.masks for reader in readers), strict=True)
     return Table(
         [reader.input for reader in readers],
@@ -58,6 +64,18 @@ def read_rules(
         has_lists=any(reader.has_lists for reader in readers),
         has_own_rules=True,
     )
+
+
+def _overruling(readers: list[ColumnReader], ranks: list[int]) -> list[int]:
+    """Return, for each rule that is not a plain one, the rules of lower rank that overlap it."""
+    boxes = list(zip(*(reader.masks for reader in readers), strict=True))
+    overlaps = Overlaps([reader.input for reader in readers], boxes)
+    overruling, lower = [0] * len(ranks), 0
+    for rank, places in sorted(places_by_mask(ranks)):
+        for place in places if rank > 1 else ():
+            overruling[place] = overlaps.meeting(boxes[place], lower)
+        lower |= mask_of(places)
+    return overruling
 
 
 def _declarations(
@@ -75,7 +93,9 @@ def _declarations(
             declared[name] = Declaration(known[header], direction=1)
     for name, said in declare.items():
         own = list(columns)[place_of(name, list(columns), "column")]
-        declared[own] = parse_declaration(said.strip().removeprefix("{").removesuffix("}"))
+        added = parse_declaration(said.strip().removeprefix("{").removesuffix("}"))
+        pairs = zip(added, declared[own], strict=True)
+        declared[own] = added if added.labels else Declaration._make(a or b for a, b in pairs)
     return columns, declared
 
 
