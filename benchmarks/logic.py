@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 import branchwise as bw
-from benchmarks.harness import duration, header, main, race, ratio, row
+from benchmarks.harness import duration, header, main, race, row
 from branchwise.logic.ssvc import deciding
 
 
@@ -52,14 +52,12 @@ def ssvc():
         bw.logic.ssvc.save(policy, path)
         official = pl.read_csv(path).drop("row").to_pandas()
     official.columns, rows = [*known.columns, "outcome"], known.to_pandas()
-    times, results = race(
-        {"own": lambda: decided(rows), "join": lambda: rows.merge(official, "left")}, 2
-    )
-    assert results["own"]["outcome"].to_list() == results["join"]["outcome"].tolist()
+    took, merged = timed(lambda: rows.merge(official, "left"))
+    assert decided(rows)["outcome"].to_list() == merged["outcome"].tolist()
     row(
         "pandas merge, all known",
-        duration(times["join"]),
-        f"({ratio(times['join'], times['own'])})",
+        duration(took),
+        merged["outcome"].isna().sum(),
     )
 
 

@@ -26,7 +26,7 @@ Costs = Annotated[
 ]
 MaxSteps = Annotated[
     int | None,
-    Option(metavar="N", min=0, help="The limit on each search. A million take a second."),
+    Option(metavar="N", min=0, help="The limit on each search."),
 ]
 TreeOut = Annotated[
     str | None,
