@@ -137,8 +137,14 @@ def binary():
 def large():
     header("Table", "Depth", "Greedy: training, held out", "After 3 s", "Lower bound", "Fit")
     for name, table, greedy, optimal in (
-        ("Classes: error", tables.classes(), bw.CARTClassifier, bw.OptimalTreeClassifier),
-        ("Numbers: 1 − R²", tables.numbers(), bw.CARTRegressor, bw.OptimalTreeRegressor),
+        ("Standard: error", tables.classes(), bw.CARTClassifier, bw.OptimalTreeClassifier),
+        (
+            "Its class as 0 or 1: 1 − R²",
+            tables.classes(),
+            bw.CARTRegressor,
+            bw.OptimalTreeRegressor,
+        ),
+        ("Linear: 1 − R²", tables.numbers(), bw.CARTRegressor, bw.OptimalTreeRegressor),
     ):
         optimal(time_limit=0).fit(table.X[:40_000], table.y[:40_000])  # To compile.
         for depth in (3, 5):
