@@ -205,6 +205,8 @@ def models():
         "small c45": learned(bw.C45Classifier(min_cases=90)),
         "small m5": learned(bw.M5Regressor(), False, ["colour", "grade", "day"]),
         "kernel": with_tree(cart, kernel=cloud),
+        "learned kernel": learned(bw.KernelTreeClassifier(max_depth=4)),
+        "learned density": quietly(bw.DensityTree(max_depth=4).fit, mixed_table()[0]).model_,
         "forest": learned(bw.RandomForestClassifier(n_estimators=9, max_depth=3)),
         "forest of numbers": learned(bw.RandomForestRegressor(n_estimators=3, max_depth=3), False),
         "boosting": learned(bw.GradientBoostingClassifier(n_estimators=3, max_leaf_nodes=4)),

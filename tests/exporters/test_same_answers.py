@@ -76,7 +76,7 @@ def test_c(style, input_type, tmp_path):
     check(export, runner, tmp_path, refused, rows_of)
 
 
-KERNELS = ["kernel", "small kernel"]
+KERNELS = ["kernel", "learned kernel", "small kernel"]
 
 
 def test_sqlite(tmp_path):
@@ -119,13 +119,20 @@ def test_postgresql(postgresql, tmp_path):
 
 def test_excel(tmp_path):
     too_large = ["c45", "rules", "boosted", "kernel", "forest", "long forest", "shared votes"]
-    too_large += ["deep", "deep and shared", "bushy", "boosting", "hostile and shared"]
+    too_large += [
+        "deep",
+        "deep and shared",
+        "bushy",
+        "learned kernel",
+        "boosting",
+        "hostile and shared",
+    ]
     rows_of = partial(probes, finest=10**6, is_finite=True)
     check(
         running.formulas,
         running.in_libreoffice,
         tmp_path,
-        ["zoned", "large", "density", *too_large],
+        ["zoned", "large", "density", "learned density", *too_large],
         rows_of,
     )
 

@@ -79,7 +79,8 @@ class C(Program):
     def largest(self, values: Sequence[str]) -> str:
         if len(values) == 1:
             return values[0]
-        return f"{self.name}_largest((const double[]){{{', '.join(values)}}}, {len(values)})"
+        halves = values[: len(values) // 2], values[len(values) // 2 :]
+        return f"{self.name}_larger({', '.join(map(self.largest, halves))})"
 
     def clamp(self, value: str) -> str:
         return f"{self.name}_clamp({value})"

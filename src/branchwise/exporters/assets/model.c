@@ -60,12 +60,10 @@ static double {{ name }}_clamp(double share) {
     return share < 0.0 ? 0.0 : share > 1.0 ? 1.0 : share;
 }
 {% endif %}
-{% if "_largest(" in answer ~ probabilities ~ (trees[0] if plan.model.is_soft else "") %}
+{% if "_larger(" in answer ~ probabilities ~ (trees[0] if plan.model.is_soft else "") %}
 
-static double {{ name }}_largest(const double *values, int n) {
-    double largest = values[0];
-    while (--n > 0) largest = values[n] > largest ? values[n] : largest;
-    return largest;
+static double {{ name }}_larger(double first, double second) {
+    return first > second ? first : second;
 }
 {% endif %}
 {% block trees %}{% endblock %}
