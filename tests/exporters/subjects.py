@@ -40,10 +40,10 @@ LARGE = (
     Column("pulse", "datetime", unit="ns", zone="Europe/Paris", origin=19_000 * 86_400 * 10**9),
     Column("account", "categorical", (2**60, 2**60 + 1, 2**60 + 2)),
 )
-# SQLite misreads the shortest digits of the first two.
+# SQLite 3.40 misreads the shortest digits of the first two.
 CUTS = (
-    0.0443181,
-    7.17381e-23,
+    0.549012,
+    6.4026e-250,
     0.0,
     -2.45,
     2.45,
@@ -162,6 +162,13 @@ def chain(depth, missing):
     return build_model(node, Schema(PLAIN[:1], CLASSES), "by hand")
 
 
+def every_cut():
+    places = range(len(CUTS))
+    leaves = [Leaf(float(place)) for place in range(len(CUTS) + 1)]
+    root = Fork(Split(0, sorted(CUTS), places, len(CUTS), 0), leaves)
+    return build_model(root, Schema(PLAIN[:1], NUMBER), "by hand")
+
+
 def bushy(depth):
     nodes = [Leaf(float(index)) for index in range(2**depth)]
     for level in range(depth):
@@ -224,11 +231,15 @@ def models():
             for s in range(7, 10)
         },
         "numbers": random_model(10, PLAIN[:1], NUMBER, 12, depth=1),
+        "every cut": every_cut(),
         "times": random_model(11, TIMES, NUMBER, 12, depth=1),
         "zoned": random_model(12, ZONED, NUMBER, 3, depth=1),
         "large": random_model(13, LARGE, NUMBER, 12, depth=1),
         "tied forest": random_model(14, n_trees=3, depth=1),
         "costly forest": random_model(15, n_trees=2, fields={"costs": costs}, depth=1),
+        "costly pair": random_model(
+            30, PLAIN, TWO_CLASSES, 2, {"costs": costs[:2, :2]}, depth=2, may_share=True
+        ),
         "long forest": random_model(16, PLAIN[:2], TWO_CLASSES, 130, depth=1),
         "votes": random_model(17, n_trees=2, fields=votes, depth=1),
         "shared votes": random_model(18, n_trees=3, fields=votes, depth=2, may_share=True),

@@ -171,6 +171,21 @@ def test_eight_times_the_nodes_give_about_eight_times_the_text(format, shapes):
     assert large < 11 * small
 
 
+def test_only_one_tree_with_float_inputs_compiles_without_a_64_bit_double():
+    narrow = [
+        program("gcc"),
+        "-U__DBL_MANT_DIG__",
+        "-D__DBL_MANT_DIG__=24",
+        "-fsyntax-only",
+        "-xc",
+        "-",
+    ]
+    run(*narrow, input=bw.export(models()["cart"], "c", input_type="float"))
+    for name, input_type in (("cart", "double"), ("forest", "float")):
+        with pytest.raises(AssertionError, match="needs a 64-bit double"):
+            run(*narrow, input=bw.export(models()[name], "c", input_type=input_type))
+
+
 def test_the_command(cli, tmp_path):
     model = models()["cart"]
     bw.save(model, "m.json")

@@ -12,7 +12,7 @@ from branchwise.model.model import Model
 from branchwise.model.tree import Equations
 from branchwise.runtime.arrays import Floats
 
-_TIE = 1e-13  # As in `choose_classes`.
+TIE = 1e-13  # As in `choose_classes`.
 _MOST_RIVALS = 3  # Up to here, it is shorter to compare classes with each other than with the best.
 
 
@@ -93,6 +93,12 @@ class Plan:
         values = model._votes(tree.value) if self._has_votes else tree.value
         return Addend(forks, weight * values, weight, index % max(len(model.offset), 1))
 
+    @property
+    def gains(self) -> Floats:
+        """What turns a row of probabilities into the merit of each class."""
+        costs = self.model.costs
+        return np.eye(self.n_classes) if costs is None else -costs / (abs(costs).max() or 1)
+
     def leaf_answers(self, syntax: Syntax) -> list[str | None]:
         """Return the answer of each leaf of a direct model."""
         if not self.n_classes:
@@ -139,7 +145,7 @@ class Plan:
         if model.costs is not None:
             if (values := self.values(syntax, totals)) is not totals:
                 values = bind_each(syntax, "probability", values)
-            gains = (-model.costs / (abs(model.costs).max() or 1)).T.tolist()
+            gains = self.gains.T.tolist()
             merits = bind_each(syntax, "merit", [_weighed(syntax, row, values) for row in gains])
         elif model.link != "identity":
             # Near a tie, probabilities differ by half as much as their scores do.
@@ -165,7 +171,7 @@ class Plan:
         order, options = self.model.schema.target.tie_order, []
         for place, index in enumerate(order[:-1]):
             rival = top or syntax.largest([merits[later] for later in order[place + 1 :]])
-            enough = syntax.operation(rival, "-", syntax.number(_TIE))
+            enough = syntax.operation(rival, "-", syntax.number(TIE))
             options.append((syntax.comparison(merits[index], ">=", enough), result(index)))
         return options, result(order[-1])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from branchwise.exporters.combining import Addend, Plan, bind_each
+from branchwise.exporters.combining import TIE, Addend, Plan, bind_each
 from branchwise.exporters.syntax import Syntax
 from branchwise.exporters.walking import Case, cases, portions
 
@@ -33,10 +33,20 @@ class Expression(Syntax):
             return self.blocks(cases(self, plan.addends[0].forks, plan.leaf_answers(self)))
         if plan.is_direct and of_class is not None:
             return self.amount(plan.addends[0], of_class)
-        totals = self.totals(plan)
-        if of_class is None:
-            return plan.answer(self, totals)
-        return plan.values(self, totals)[of_class]
+        if of_class is not None:
+            return plan.values(self, self.totals(plan))[of_class]
+        if plan.n_classes == 2 and self.model.combination == "sum":
+            return self._by_lead(plan)
+        return plan.answer(self, self.totals(plan))
+
+    def _by_lead(self, plan: Plan) -> str:
+        """Choose between two classes by one sum, how far the first leads, for half the text."""
+        first, second = self.model.schema.target.tie_order
+        lead = plan.gains[:, [first]] - plan.gains[:, [second]]
+        addends = [addend._replace(values=addend.values @ lead) for addend in plan.addends]
+        total = self.joined(self.SUM, self.amounts(addends, 0) or [self.number(0.0)])
+        is_ahead = self.comparison(total, ">=", self.number(-TIE))
+        return self.choice([(is_ahead, self.answer(first))], self.answer(second))
 
     def totals(self, plan: Plan) -> list[str]:
         zero, totals = self.number(0.0), []
