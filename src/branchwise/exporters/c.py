@@ -46,9 +46,9 @@ class C(Program):
         self._places = [constant(column.name, "column") for column in self.columns]
         self._classes = [constant(label_text(v), "class") for v in plan.model.schema.target.labels]
         self._codes = {
-            i: [constant(f"{self.columns[i].name[:20]} {label_text(v)}", "label") for v in labels]
-            for i in used
-            if (labels := self.columns[i].labels)
+            i: [constant(f"{column.name[:20]} {label_text(v)}", "label") for v in labels]
+            for i, column in enumerate(self.columns)
+            if (labels := column.labels)
         }
         self.inputs = {column: f"x[{self._places[column]}]" for column in used}
         for column in (self.columns[index] for index in used):
