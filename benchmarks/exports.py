@@ -84,7 +84,7 @@ def c():
         "Regression forest, 32 of depth 6": RandomForestRegressor(32, max_depth=6, max_features=4),
     }
     names = ("branches", "tables", "tables, in a batch", "m2cgen", "emlearn")
-    header("Model", "Leaves", *names, "Best against best", "Rows that differ")
+    header("Model", "Leaves", *names, "Best against best", "Rows off by over 1e-9")
     for title, peer in peers.items():
         peer.set_params(random_state=0).fit(X[TRAINING], y[TRAINING])
         with tempfile.TemporaryDirectory() as folder:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from branchwise.exporters.combining import Addend
 from branchwise.exporters.questions import Forks, Question
 from branchwise.model.tree import AS_MISSING, SHARED
@@ -34,11 +36,11 @@ class Jumps:
         places = [[0] * len(addend.values) for addend in addends]
         for index, addend in enumerate(addends):
             has_equations = addend.forks.tree.equations is not None
-            for node, row in enumerate(addend.values.tolist()):
-                if not addend.forks.n_children[node]:
-                    key = (index, node, None) if has_equations else tuple(row)
-                    places[index][node] = place_of.setdefault(key, len(place_of))
-                    self.leaves += [(addend, node)] * (len(place_of) - len(self.leaves))
+            for node in np.flatnonzero(addend.forks.tree.is_leaf).tolist():
+                key = (index, node) if has_equations else addend.values[node].tobytes()
+                places[index][node] = place_of.setdefault(key, len(place_of))
+                if len(place_of) > len(self.leaves):
+                    self.leaves.append((addend, node))
         self.steps = [Jump(0.0, 0, leaf, leaf, leaf) for leaf in range(len(self.leaves))]
         for addend, place in zip(addends, places, strict=True):
             for node in reversed(addend.forks.inner):

@@ -50,11 +50,11 @@ class Program(Syntax):
         if not self.plan.is_direct:
             return self.giving_totals()
         addend = self.plan.addends[0]
-        values = addend.values.tolist()
-        return self._branches(
-            addend.forks,
-            addend.by_leaf(lambda leaf: "\n".join(self.give(list(map(self.number, values[leaf]))))),
-        )
+
+        def statements(leaf: int) -> str:
+            return "\n".join(self.give(list(map(self.number, addend.values[leaf].tolist()))))
+
+        return self._branches(addend.forks, addend.by_leaf(statements))
 
     def giving_totals(self) -> Iterable[str]:
         """Return the statements that turn `totals` into probabilities."""

@@ -1,12 +1,14 @@
 """What a tree asks at each node, in plain Python values, and as conditions in any syntax."""
 
-from typing import NamedTuple
+from bisect import bisect_left, bisect_right
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from branchwise.data.schema import Column
 from branchwise.exporters.syntax import Syntax
-from branchwise.model.tree import AS_MISSING, SHARED, Splits, Tree
+from branchwise.model.routing import Questions
+from branchwise.model.tree import AS_MISSING, LEAF, SHARED, Splits, Tree
 
 
 class Question(NamedTuple):
@@ -20,61 +22,51 @@ class Question(NamedTuple):
     other_branch: int
 
 
-def _questions(splits: Splits, columns: tuple[Column, ...]) -> list[Question | None]:
-    start, all_points, all_branches = (
-        array.tolist() for array in (splits.start, splits.points, splits.point_branch)
-    )
-    by_split = zip(
-        *(array.tolist() for array in (splits.column, splits.is_strict, splits.other_branch)),
-        strict=True,
-    )
-    questions: list[Question | None] = [None] * len(splits.column)
-    for index, (column, is_strict, other) in enumerate(by_split):
-        if column < 0:
-            continue
-        span = slice(start[index], start[index + 1])
-        points, branches = all_points[span], all_branches[span]
-        if columns[column].is_ordered:
-            codes = np.arange(len(columns[column].labels))
-            places = np.searchsorted(points, codes, "right" if is_strict else "left")
-            points, branches = codes.tolist(), np.take([*branches, other], places).tolist()
-            other = AS_MISSING
-        has_labels = columns[column].kind == "categorical"
-        questions[index] = Question(column, has_labels, is_strict, points, branches, other)
-    return questions
-
-
 class Forks:
-    """A tree as lists, which Python reads far faster than arrays."""
+    """A tree as flat lists, which Python reads far faster than arrays.
+
+    No object is kept for each node, since the garbage collector would go over them again and again.
+    """
 
     def __init__(self, tree: Tree, columns: tuple[Column, ...]) -> None:
-        self.tree = tree
+        self.tree, self._columns = tree, columns
         self.first_child: list[int] = tree.first_child.tolist()
         self.n_children: list[int] = tree.n_children.tolist()
         self.missing_branch: list[int] = tree.splits.missing_branch.tolist()
         self.inner: list[int] = np.flatnonzero(tree.n_children).tolist()
-        self._asked = [
-            [question] if question else [] for question in _questions(tree.splits, columns)
-        ]
-        if tree.surrogates is not None:
-            start, spare = tree.surrogates.start, _questions(tree.surrogates.splits, columns)
-            for node in self.inner:
-                self._asked[node] += filter(None, spare[start[node] : start[node + 1]])
+        splits, first_surrogate = Questions.of(tree)
+        self._splits: Any = Splits._make(array.tolist() for array in splits)
+        self._first_surrogate: list[int] = first_surrogate.tolist()
 
     @property
     def columns(self) -> list[int]:
         """The columns that it reads."""
-        asked = {question.column for questions in self._asked for question in questions}
-        return sorted(
-            asked.union(self.tree.equations.column.tolist() if self.tree.equations else ())
-        )
+        in_terms = self.tree.equations.column.tolist() if self.tree.equations else ()
+        return sorted({*self._splits.column, *in_terms} - {LEAF})
 
     def children(self, node: int) -> range:
         return range(self.first_child[node], self.first_child[node] + self.n_children[node])
 
     def questions(self, node: int) -> list[Question]:
         """Return a node's split, and then its surrogates."""
-        return self._asked[node]
+        spare = range(self._first_surrogate[node], self._first_surrogate[node + 1])
+        return [self._question(index) for index in (node, *spare)]
+
+    def _question(self, index: int) -> Question:
+        splits = self._splits
+        column, span = splits.column[index], slice(splits.start[index], splits.start[index + 1])
+        points, branches = splits.points[span], splits.point_branch[span]
+        is_strict, other = splits.is_strict[index], splits.other_branch[index]
+        if self._columns[column].is_ordered:
+            codes, find = (
+                range(len(self._columns[column].labels)),
+                bisect_right if is_strict else bisect_left,
+            )
+            by_interval = [*branches, other]
+            branches = [by_interval[find(points, code)] for code in codes]
+            points, other = list(codes), AS_MISSING
+        has_labels = self._columns[column].kind == "categorical"
+        return Question(column, has_labels, is_strict, points, branches, other)
 
     def shares(self, node: int) -> list[float]:
         """Return the part that each branch takes of a row that no question settles."""

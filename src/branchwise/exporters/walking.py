@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from branchwise.explanation.cuts import cut_text
-from branchwise.exporters.questions import Forks, condition
+from branchwise.exporters.questions import Forks, Question, condition
 from branchwise.exporters.spreading import Spreading
 from branchwise.exporters.syntax import Syntax
 
@@ -69,7 +69,7 @@ def cases(syntax: Syntax, forks: Forks, outcomes: Sequence[str | None]) -> Itera
         if nesting + height[node] > _DEEPEST_NESTING:
             last = max(children, key=height.__getitem__)
         waiting.append((last, nesting, guards, remark))
-        remark = _remark(syntax, forks, node)
+        remark = _remark(syntax, questions[0])
         for child in reversed(children):
             if child != last and (
                 text := condition(syntax, questions, child - children[0], child == for_gaps)
@@ -97,8 +97,7 @@ def portions(
                 waiting.append((child, Portion(portion.depth + 1, factor, agreed[child])))
 
 
-def _remark(syntax: Syntax, forks: Forks, node: int) -> str:
-    question = forks.questions(node)[0]
+def _remark(syntax: Syntax, question: Question) -> str:
     column = syntax.columns[question.column]
     if question.has_labels or (column.kind == "numeric" and not column.origin):
         return ""
