@@ -162,10 +162,10 @@ def chain(depth, missing):
     return build_model(node, Schema(PLAIN[:1], CLASSES), "by hand")
 
 
-def every_cut():
+def every_cut(missing):
     places = range(len(CUTS))
     leaves = [Leaf(float(place)) for place in range(len(CUTS) + 1)]
-    root = Fork(Split(0, sorted(CUTS), places, len(CUTS), 0), leaves)
+    root = Fork(Split(0, sorted(CUTS), places, len(CUTS), missing), leaves)
     return build_model(root, Schema(PLAIN[:1], NUMBER), "by hand")
 
 
@@ -231,7 +231,8 @@ def models():
             for s in range(7, 10)
         },
         "numbers": random_model(10, PLAIN[:1], NUMBER, 12, depth=1),
-        "every cut": every_cut(),
+        "every cut, shared": every_cut(SHARED),
+        "every cut": every_cut(0),
         "times": random_model(11, TIMES, NUMBER, 12, depth=1),
         "zoned": random_model(12, ZONED, NUMBER, 3, depth=1),
         "large": random_model(13, LARGE, NUMBER, 12, depth=1),
@@ -261,7 +262,7 @@ def models():
         "deep and shared": chain(36, SHARED),
         "bushy": bushy(10),
         "hostile": hostile(NAMES, 1),
-        "hostile and shared": hostile(NAMES[:5], SHARED),
+        "hostile and shared": hostile(NAMES[:10], SHARED),
         "long label": hostile(["😀" * 300, "tab\t", "?" * 300], 0),
     }
 

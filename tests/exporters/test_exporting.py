@@ -15,7 +15,7 @@ import branchwise as bw
 from branchwise.data.schema import Column, Schema
 from branchwise.exporters.exporting import FORMATS
 from branchwise.model.building import Fork, Leaf, Split, build_model
-from branchwise.model.tree import SHARED
+from branchwise.model.tree import AS_MISSING, SHARED
 from tests.exporters.running import STRICT_C, run
 from tests.exporters.subjects import CLASSES, NUMBER, bushy, chain, models, probes
 from tests.pictured import program, quietly
@@ -25,6 +25,14 @@ def stump(*columns, target=NUMBER, cut=0.0):
     """Return a tree that asks about the first column."""
     root = Fork(Split(0, [cut], [0], 1, 0), [Leaf(0), Leaf(1)])
     return build_model(root, Schema(columns, target), "by hand")
+
+
+def wide(n_labels):
+    """Return a split with a branch for each label, which shares any other row among them all."""
+    codes = range(n_labels)
+    root = Fork(Split(0, codes, codes, AS_MISSING, SHARED), [Leaf(code) for code in codes])
+    column = Column("town", "categorical", tuple(f"town {code:04}" for code in codes))
+    return build_model(root, Schema((column,), NUMBER), "by hand")
 
 
 def in_python(model):
@@ -164,7 +172,9 @@ def test_c_is_also_cpp_and_will_not_compile_with_fast_math(tmp_path):
 
 
 @pytest.mark.parametrize("format", sorted(set(FORMATS) - {"excel"}))
-@pytest.mark.parametrize("shapes", [(bushy, 7, 10), (lambda n: chain(n, 0), 200, 1600)])
+@pytest.mark.parametrize(
+    "shapes", [(bushy, 7, 10), (lambda n: chain(n, 0), 200, 1600), (wide, 50, 400)]
+)
 def test_eight_times_the_nodes_give_about_eight_times_the_text(format, shapes):
     build, *sizes = shapes
     small, large = (len(bw.export(build(size), format)) for size in sizes)

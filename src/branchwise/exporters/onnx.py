@@ -119,6 +119,8 @@ class Onnx(Syntax):
         return self.op("Less", self.op("Abs", self.inputs[column]), self.number(np.inf))
 
     def among(self, column: int, codes: Sequence[int]) -> str:
+        if len(codes) == 1:
+            return self.comparison(self.inputs[column], "==", self.number(codes[0]))
         # The last place, which a code of -1 reads, is for a missing or unseen label.
         is_listed = np.isin(np.arange(len(self.columns[column].labels) + 1), codes)
         unseen = [(self.missing(column), self.number(UNSEEN_CODE))]

@@ -98,7 +98,9 @@ class Program(Syntax):
 
     def _sharing(self, forks: Forks, outcomes: Sequence[str | None]) -> Iterator[str]:
         """Each level keeps the share of the row that has reached it."""
+        self._bound = []
         steps, nesting = list(portions(self, forks, outcomes, "")), 0
+        yield from self._bound
         yield self.SHARES.format(max(step.depth for step in steps) + 1)
         for step, following in zip(steps, [*steps[1:], None], strict=True):
             share = f"shares[{step.depth}]"

@@ -20,6 +20,7 @@ class Question(NamedTuple):
     points: list[float]
     branches: list[int]
     other_branch: int
+    codes: dict[int, list[int]]  # By branch.
 
 
 class Forks:
@@ -58,15 +59,18 @@ class Forks:
         points, branches = splits.points[span], splits.point_branch[span]
         is_strict, other = splits.is_strict[index], splits.other_branch[index]
         if self._columns[column].is_ordered:
-            codes, find = (
+            every, find = (
                 range(len(self._columns[column].labels)),
                 bisect_right if is_strict else bisect_left,
             )
             by_interval = [*branches, other]
-            branches = [by_interval[find(points, code)] for code in codes]
-            points, other = list(codes), AS_MISSING
+            branches = [by_interval[find(points, code)] for code in every]
+            points, other = list(every), AS_MISSING
         has_labels = self._columns[column].kind == "categorical"
-        return Question(column, has_labels, is_strict, points, branches, other)
+        codes: dict[int, list[int]] = {}
+        for code, branch in zip(points, branches, strict=True) if has_labels else ():
+            codes.setdefault(branch, []).append(int(code))
+        return Question(column, has_labels, is_strict, points, branches, other, codes)
 
     def shares(self, node: int) -> list[float]:
         """Return the part that each branch takes of a row that no question settles."""
@@ -86,7 +90,7 @@ def condition(
     last = questions[-1]
     text: str | None
     if takes_rest and last.has_labels and last.other_branch in (branch, AS_MISSING):
-        text = _outside(syntax, last, _codes(last, branch, is_own=False))
+        text = _outside(syntax, last, _codes_of_others(last, branch))
     else:
         text = _any(syntax, _claim(syntax, last, branch), takes_rest and _unsettled(syntax, last))
     for question in reversed(questions[:-1]):
@@ -106,12 +110,11 @@ def _unsettled(syntax: Syntax, question: Question) -> str:
 
 
 def _claim(syntax: Syntax, question: Question, branch: int) -> str | None:
-    column, has_labels, is_strict, points, branches, other = question
+    column, has_labels, is_strict, points, branches, other, own = question
     if has_labels and branch != other:
-        codes = _codes(question, branch, is_own=True)
-        return syntax.among(column, codes) if codes else None
+        return syntax.among(column, own[branch]) if branch in own else None
     if has_labels:
-        codes = _codes(question, branch, is_own=False)
+        codes = _codes_of_others(question, branch)
         bounds = [syntax.present(column), *([syntax.outside(column, codes)] if codes else [])]
         return syntax.joined(syntax.ALL, bounds)
     if branch != other and branch not in branches:
@@ -124,9 +127,9 @@ def _claim(syntax: Syntax, question: Question, branch: int) -> str | None:
     return syntax.joined(syntax.ALL, bounds or [syntax.present(column)])
 
 
-def _codes(question: Question, branch: int, is_own: bool) -> list[int]:
+def _codes_of_others(question: Question, branch: int) -> list[int]:
     pairs = zip(question.points, question.branches, strict=True)
-    return [int(code) for code, taken in pairs if (taken == branch) == is_own]
+    return [int(code) for code, taken in pairs if taken != branch]
 
 
 def _outside(syntax: Syntax, question: Question, codes: list[int]) -> str:

@@ -1,6 +1,7 @@
 """The part of a row that goes down each branch, where gaps or a kernel spread it over several."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from branchwise.model.soft import SoftRouter, share_below
 from branchwise.model.tree import SHARED
 from branchwise.runtime.arrays import Bools, Floats
 
+_MOST_REPEATS = 8  # Of the test for an unlisted label, which names every label that is listed.
 _LEAST_MASS = 1e-300  # Keeps a division safe at a node that no part of the row reaches.
 
 
@@ -19,17 +21,23 @@ class Spreading:
         self._soft = forks.tree.kernel and SoftRouter.of(forks.tree, syntax.model.schema)
         self._labels_at: dict[int, Bools] = {}
 
-    def factor(self, node: int, branch: int) -> str:
-        """Return the part that a branch takes of what reaches its node. Ask of parents first."""
+    def factors(self, node: int, branches: list[int]) -> Iterator[str]:
+        """Yield the part that each branch takes of what reaches a node. Ask of parents first."""
         syntax, forks = self._syntax, self._forks
-        questions, share = forks.questions(node), forks.shares(node)[branch]
+        questions, shares = forks.questions(node), forks.shares(node)
+        zero, one = syntax.number(0.0), syntax.number(1.0)
         is_shared = forks.missing_branch[node] == SHARED
-        options = self._by_kernel(self._soft, node, branch) if self._soft else []
-        if own := condition(syntax, questions, branch, not is_shared and share > 0):
-            options.append((own, syntax.number(1.0)))
-        if is_shared and share:
-            options.append((unsettled(syntax, questions), syntax.number(share)))
-        return syntax.choice(options, syntax.number(0.0))
+        when_shared = unsettled(syntax, questions) if is_shared else ""
+        if is_shared and sum(shares[branch] > 0 for branch in branches) > _MOST_REPEATS:
+            [flag] = syntax.bind({f"_shared_at_{node}": syntax.choice([(when_shared, one)], zero)})
+            when_shared = syntax.comparison(flag, ">", zero)
+        for branch in branches:
+            options = self._by_kernel(self._soft, node, branch) if self._soft else []
+            if own := condition(syntax, questions, branch, not is_shared and shares[branch] > 0):
+                options.append((own, one))
+            if is_shared and shares[branch]:
+                options.append((when_shared, syntax.number(shares[branch])))
+            yield syntax.choice(options, zero)
 
     def _by_kernel(self, soft: SoftRouter, node: int, branch: int) -> list[tuple[str, str]]:
         syntax, column = self._syntax, self._forks.questions(node)[0].column

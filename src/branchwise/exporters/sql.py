@@ -44,6 +44,7 @@ class _Sql(Expression):
         super().__init__(plan.model)
         self.plan = plan
         self._bound: list[_Bound] = []
+        self._mention_of: dict[str, str] = {}
         self._first_stage: list[str] = []
         self._in_table = [renamed.get(i, column.name) for i, column in enumerate(self.columns)]
         self._names = Names(self._in_table)
@@ -87,9 +88,14 @@ class _Sql(Expression):
         return "'" + text.replace("'", "''") + "'"
 
     def bind(self, values: Mapping[str, str]) -> list[str]:
-        first = len(self._bound)
-        self._bound += (_Bound(first, self._names.new(n), value) for n, value in values.items())
-        return [f"\0{index}\0" for index in range(first, len(self._bound))]
+        for name, value in values.items():
+            if value not in self._mention_of:
+                earlier = (self._bound[int(index)].stage for index in _MENTION.findall(value))
+                self._mention_of[value] = f"\0{len(self._bound)}\0"
+                self._bound.append(
+                    _Bound(max(earlier, default=-1) + 1, self._names.new(name), value)
+                )
+        return [self._mention_of[value] for value in values.values()]
 
     def choice(self, cases: Sequence[tuple[str, str]], otherwise: str) -> str:
         whens = "".join(f"WHEN {condition} THEN {value} " for condition, value in cases)
@@ -122,7 +128,10 @@ class _Sql(Expression):
         for index, (stage, name, value) in enumerate(self._bound):
             if n_uses[index] > 1:
                 by_stage.setdefault(stage, []).append(f"{_MENTION.sub(resolved, value)} AS {name}")
-        stages, result = list(by_stage.values()), _MENTION.sub(resolved, tight(result))
+        stages, result = (
+            [by_stage[stage] for stage in sorted(by_stage)],
+            _MENTION.sub(resolved, tight(result)),
+        )
         if not stages:
             return result
         if (n_columns := sum(map(len, stages))) > _MOST_COLUMNS:

@@ -90,10 +90,11 @@ def portions(
     while waiting:
         node, portion = waiting.pop()
         yield portion
-        children = forks.children(node) if portion.outcome is None else range(0)
-        for child in sorted(children, key=lambda child: (height[child], -child)):
-            if agreed[child] != nothing:
-                factor = spreading.factor(node, child - children[0])
+        if portion.outcome is None:
+            children = [child for child in forks.children(node) if agreed[child] != nothing]
+            children.sort(key=lambda child: (height[child], -child))
+            factors = spreading.factors(node, [c - forks.first_child[node] for c in children])
+            for child, factor in zip(children, factors, strict=True):
                 waiting.append((child, Portion(portion.depth + 1, factor, agreed[child])))
 
 
