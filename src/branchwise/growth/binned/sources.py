@@ -12,6 +12,7 @@ from branchwise.growth.binned.bins import Bins, sample_for_bins
 from branchwise.growth.binned.passes import Layout
 from branchwise.growth.binned.shards import Part, Shard
 from branchwise.runtime.arrays import Array, Floats, Ints
+from branchwise.runtime.progress import Progress
 from branchwise.runtime.threads import Team
 
 Result = TypeVar("Result")
@@ -42,6 +43,7 @@ class Source:
     ) -> None:
         self.schema, self.bins, self.facts, self.team = schema, bins, facts, team
         self.shards = [Shard(part) for part in parts]
+        self._told: list[list[Callable[[Shard], Any]]] = [[] for _ in parts]
 
     @staticmethod
     def of(
@@ -67,13 +69,24 @@ class Source:
         parts = [Part.joined([shard.part for shard in self.shards])]
         return [Source(self.schema, self.bins, self.facts, parts, Team(1)) for _ in self.shards]
 
+    def ready(self, member: int) -> Shard:
+        """Return a shard, once it has made the changes that it was told of."""
+        while self._told[member]:
+            self._told[member].pop(0)(self.shards[member])
+        return self.shards[member]
+
     def ask(self, task: Callable[..., Result], *arguments: Any) -> list[Result]:
         """Return the result of a task, which changes nothing, for each shard in order."""
-        return self.team.each(lambda member: task(self.shards[member], *arguments))
+        return self.team.each(lambda member: task(self.ready(member), *arguments))
 
     def change(self, task: Callable[..., Result], *arguments: Any) -> list[Result]:
         """As `ask`, for a task that changes the shard."""
         return self.ask(task, *arguments)
+
+    def tell(self, task: Callable[..., Any], *arguments: Any) -> None:
+        """As `change`, but with no result, so that it may wait for the next pass."""
+        for told in self._told:
+            told.append(lambda shard: task(shard, *arguments))
 
     def begin(self, task: Callable[..., Result], *arguments: Any) -> list[Result]:
         """As `change`, for a task that makes all the earlier changes irrelevant."""
@@ -102,19 +115,23 @@ class Source:
         """
         raise NotImplementedError
 
-    def finish(self, nodes: Ints, task: Callable[[int, Part, Team], Result]) -> list[Result]:
-        """Return `task(node, its rows, a team)` for each of the nodes."""
-        results = {}
+    def finish(
+        self, sizes: dict[int, int], task: Callable[[int, Part, Team], Result], progress: Progress
+    ) -> list[Result]:
+        """Return `task(node, its rows, a team)` for each node. `sizes` counts their rows."""
+        results: dict[int, Result] = {}
 
-        def run(_: int, node: int) -> None:
+        def run(member: int, node: int) -> None:
             part = Part.joined([shard.gathered(node) for shard in self.shards])
-            results[node] = task(node, part, self.team if len(nodes) == 1 else Team(1))
+            results[node] = task(node, part, self.team if len(sizes) == 1 else Team(1))
+            if member == 0:
+                progress.report(len(results) / len(sizes))
 
-        if len(nodes) == 1:
-            run(0, int(nodes[0]))
+        if len(sizes) == 1:
+            run(0, *sizes)
         else:
-            self.team.share(run, nodes.tolist())
-        return [results[node] for node in nodes.tolist()]
+            self.team.share(run, sorted(sizes, key=sizes.__getitem__, reverse=True))
+        return [results[node] for node in sizes]
 
 
 def on_grid(slots: Ints, terms: Floats, n_slots: int, grids: Floats | None) -> Floats:

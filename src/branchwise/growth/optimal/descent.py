@@ -20,6 +20,7 @@ from branchwise.growth.optimal.state import (
     LEAF,
     OPEN,
     PICK,
+    RECALLED,
     SCORE,
     STUMP,
     Node,
@@ -64,6 +65,9 @@ def advance(
                 rows = node_at(stack, level - 1).rows if level else table[0]
                 frame["n_rows"] = keep_rows(rows, stack.sides, frame["side"], stack.rows[level])
                 node = node_at(stack, level)
+                if level > 1 and _recall(frame, node, rules, stack.memos):
+                    work += len(rows)
+                    continue
             else:
                 mark_sides(node, rules, picks[: frame["n_picks"]], trials, stack.sides)
             has_stumps = stage == SCORE and frame["n_leaves"] > 2
@@ -93,18 +97,43 @@ def advance(
 
 
 @subroutine
+def _recall(frame: Record, node: Node, rules: Rules, memos: Array) -> bool:
+    """Finish a shallow frame whose rows were met before, by the same splits in another order.
+
+    It ends just as a search would, so what each thread happens to remember changes nothing.
+    """
+    if min(frame["depth"], frame["n_leaves"] - 1) > 2:
+        return False
+    if rules.is_coarse:  # Then the exact cost is no more work, and it serves every later budget.
+        frame["budget"] = np.inf
+    key = frame["n_leaves"] << 1
+    for row in node.rows:
+        key += rules.row_key[row]
+    frame["key"], memo = key | 1, memos[key >> 1 & len(memos) - 1]
+    is_beaten = memo["bound"] < must_beat(frame, rules)
+    if memo["key"] != frame["key"] or (is_beaten and not memo["is_exact"]):
+        return False
+    frame["cost"] = frame["dropped"] = np.inf
+    if is_beaten:
+        frame["cost"] = frame["budget"] = memo["bound"]
+    frame["stage"] = RECALLED
+    return True
+
+
+@subroutine
 def _start(frame: Record, rules: Rules, leaf_loss: float, plan: Ints) -> bool:
     """Take a leaf as the best tree so far. Return whether a split could do better."""
-    frame["depth"] = min(frame["depth"], frame["n_leaves"] - 1)
-    frame["width"] = N_LANES if frame["depth"] <= 2 else 1
     frame["head"] = frame["n_waiting"] = frame["n_picks"] = frame["plan_size"] = 0
     frame["cost"] = frame["dropped"] = np.inf
     if leaf_loss + rules.penalty < must_beat(frame, rules):
         frame["cost"] = frame["budget"] = leaf_loss + rules.penalty
         plan[0, 0], frame["plan_size"] = LEAF, 1
-    may_split = frame["depth"] > 0 and max(frame["floor"], 2 * rules.penalty) < must_beat(
-        frame, rules
-    )
+    depth = min(frame["depth"], frame["n_leaves"] - 1)
+    while depth and (depth + 1) * rules.penalty >= must_beat(frame, rules):
+        depth -= 1  # The budget does not pay for the leaves of so deep a tree.
+    frame["depth"], frame["n_leaves"] = depth, min(frame["n_leaves"], 1 << depth)
+    frame["width"] = N_LANES if depth <= 2 else 1
+    may_split = depth > 0 and frame["floor"] < must_beat(frame, rules)
     frame["stage"] = PICK if may_split else DONE
     return bool(may_split)
 
@@ -165,6 +194,7 @@ def _descend(stack: Stack, rules: Rules) -> None:
             child["side"] = 2 * n_left >= len(node.rows)
         is_left, left_leaves = child["side"] == 1, pick["left_leaves"]
         child["stage"], child["depth"], child["n_batches"] = OPEN, frame["depth"] - 1, NO_LIMIT
+        child["key"] = 0
         child["n_leaves"] = left_leaves if is_left else frame["n_leaves"] - left_leaves
         child["floor"] = trial["left"] if is_left else trial["right"]
         child["budget"] = trial["target"] - (trial["right"] if is_left else trial["left"])
@@ -201,8 +231,15 @@ def _ascend(stack: Stack) -> None:
         trial["right"] = max(trial["right"], bound)
     trial["cost"] += child["cost"]
     trial["n_sides_done"] += 1
-    if child["plan_size"]:
-        _copy_plan(stack.plans[level + 1, 0], stack.plans[level, 1 + child["side"]])
+    plan = stack.plans[level, 1 + child["side"]]
+    if child["key"]:
+        plan[0, 0] = -child["n_leaves"]
+        if child["stage"] == DONE and child["dropped"] == np.inf:
+            memo = stack.memos[child["key"] >> 1 & len(stack.memos) - 1]
+            memo["key"], memo["bound"] = child["key"], bound
+            memo["is_exact"] = child["cost"] < np.inf
+    elif child["plan_size"]:
+        _copy_plan(stack.plans[level + 1, 0], plan)
 
 
 @subroutine
