@@ -50,11 +50,11 @@ class Program(Syntax):
         if not self.plan.is_direct:
             return self.giving_totals()
         addend = self.plan.addends[0]
-        values = addend.values.tolist()
-        return self._branches(
-            addend.forks,
-            addend.by_leaf(lambda leaf: "\n".join(self.give(list(map(self.number, values[leaf]))))),
-        )
+
+        def statements(leaf: int) -> str:
+            return "\n".join(self.give(list(map(self.number, addend.values[leaf].tolist()))))
+
+        return self._branches(addend.forks, addend.by_leaf(statements))
 
     def giving_totals(self) -> Iterable[str]:
         """Return the statements that turn `totals` into probabilities."""
@@ -98,7 +98,9 @@ class Program(Syntax):
 
     def _sharing(self, forks: Forks, outcomes: Sequence[str | None]) -> Iterator[str]:
         """Each level keeps the share of the row that has reached it."""
+        self._bound = []
         steps, nesting = list(portions(self, forks, outcomes, "")), 0
+        yield from self._bound
         yield self.SHARES.format(max(step.depth for step in steps) + 1)
         for step, following in zip(steps, [*steps[1:], None], strict=True):
             share = f"shares[{step.depth}]"

@@ -1,12 +1,14 @@
 """What a tree asks at each node, in plain Python values, and as conditions in any syntax."""
 
-from typing import NamedTuple
+from bisect import bisect_left, bisect_right
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from branchwise.data.schema import Column
 from branchwise.exporters.syntax import Syntax
-from branchwise.model.tree import AS_MISSING, SHARED, Splits, Tree
+from branchwise.model.routing import Questions
+from branchwise.model.tree import AS_MISSING, LEAF, SHARED, Splits, Tree
 
 
 class Question(NamedTuple):
@@ -18,63 +20,57 @@ class Question(NamedTuple):
     points: list[float]
     branches: list[int]
     other_branch: int
-
-
-def _questions(splits: Splits, columns: tuple[Column, ...]) -> list[Question | None]:
-    start, all_points, all_branches = (
-        array.tolist() for array in (splits.start, splits.points, splits.point_branch)
-    )
-    by_split = zip(
-        *(array.tolist() for array in (splits.column, splits.is_strict, splits.other_branch)),
-        strict=True,
-    )
-    questions: list[Question | None] = [None] * len(splits.column)
-    for index, (column, is_strict, other) in enumerate(by_split):
-        if column < 0:
-            continue
-        span = slice(start[index], start[index + 1])
-        points, branches = all_points[span], all_branches[span]
-        if columns[column].is_ordered:
-            codes = np.arange(len(columns[column].labels))
-            places = np.searchsorted(points, codes, "right" if is_strict else "left")
-            points, branches = codes.tolist(), np.take([*branches, other], places).tolist()
-            other = AS_MISSING
-        has_labels = columns[column].kind == "categorical"
-        questions[index] = Question(column, has_labels, is_strict, points, branches, other)
-    return questions
+    codes: dict[int, list[int]]  # By branch.
 
 
 class Forks:
-    """A tree as lists, which Python reads far faster than arrays."""
+    """A tree as flat lists, which Python reads far faster than arrays.
+
+    No object is kept for each node, since the garbage collector would go over them again and again.
+    """
 
     def __init__(self, tree: Tree, columns: tuple[Column, ...]) -> None:
-        self.tree = tree
+        self.tree, self._columns = tree, columns
         self.first_child: list[int] = tree.first_child.tolist()
         self.n_children: list[int] = tree.n_children.tolist()
         self.missing_branch: list[int] = tree.splits.missing_branch.tolist()
         self.inner: list[int] = np.flatnonzero(tree.n_children).tolist()
-        self._asked = [
-            [question] if question else [] for question in _questions(tree.splits, columns)
-        ]
-        if tree.surrogates is not None:
-            start, spare = tree.surrogates.start, _questions(tree.surrogates.splits, columns)
-            for node in self.inner:
-                self._asked[node] += filter(None, spare[start[node] : start[node + 1]])
+        splits, first_surrogate = Questions.of(tree)
+        self._splits: Any = Splits._make(array.tolist() for array in splits)
+        self._first_surrogate: list[int] = first_surrogate.tolist()
 
     @property
     def columns(self) -> list[int]:
         """The columns that it reads."""
-        asked = {question.column for questions in self._asked for question in questions}
-        return sorted(
-            asked.union(self.tree.equations.column.tolist() if self.tree.equations else ())
-        )
+        in_terms = self.tree.equations.column.tolist() if self.tree.equations else ()
+        return sorted({*self._splits.column, *in_terms} - {LEAF})
 
     def children(self, node: int) -> range:
         return range(self.first_child[node], self.first_child[node] + self.n_children[node])
 
     def questions(self, node: int) -> list[Question]:
         """Return a node's split, and then its surrogates."""
-        return self._asked[node]
+        spare = range(self._first_surrogate[node], self._first_surrogate[node + 1])
+        return [self._question(index) for index in (node, *spare)]
+
+    def _question(self, index: int) -> Question:
+        splits = self._splits
+        column, span = splits.column[index], slice(splits.start[index], splits.start[index + 1])
+        points, branches = splits.points[span], splits.point_branch[span]
+        is_strict, other = splits.is_strict[index], splits.other_branch[index]
+        if self._columns[column].is_ordered:
+            every, find = (
+                range(len(self._columns[column].labels)),
+                bisect_right if is_strict else bisect_left,
+            )
+            by_interval = [*branches, other]
+            branches = [by_interval[find(points, code)] for code in every]
+            points, other = list(every), AS_MISSING
+        has_labels = self._columns[column].kind == "categorical"
+        codes: dict[int, list[int]] = {}
+        for code, branch in zip(points, branches, strict=True) if has_labels else ():
+            codes.setdefault(branch, []).append(int(code))
+        return Question(column, has_labels, is_strict, points, branches, other, codes)
 
     def shares(self, node: int) -> list[float]:
         """Return the part that each branch takes of a row that no question settles."""
@@ -94,7 +90,7 @@ def condition(
     last = questions[-1]
     text: str | None
     if takes_rest and last.has_labels and last.other_branch in (branch, AS_MISSING):
-        text = _outside(syntax, last, _codes(last, branch, is_own=False))
+        text = _outside(syntax, last, _codes_of_others(last, branch))
     else:
         text = _any(syntax, _claim(syntax, last, branch), takes_rest and _unsettled(syntax, last))
     for question in reversed(questions[:-1]):
@@ -114,12 +110,11 @@ def _unsettled(syntax: Syntax, question: Question) -> str:
 
 
 def _claim(syntax: Syntax, question: Question, branch: int) -> str | None:
-    column, has_labels, is_strict, points, branches, other = question
+    column, has_labels, is_strict, points, branches, other, own = question
     if has_labels and branch != other:
-        codes = _codes(question, branch, is_own=True)
-        return syntax.among(column, codes) if codes else None
+        return syntax.among(column, own[branch]) if branch in own else None
     if has_labels:
-        codes = _codes(question, branch, is_own=False)
+        codes = _codes_of_others(question, branch)
         bounds = [syntax.present(column), *([syntax.outside(column, codes)] if codes else [])]
         return syntax.joined(syntax.ALL, bounds)
     if branch != other and branch not in branches:
@@ -132,9 +127,9 @@ def _claim(syntax: Syntax, question: Question, branch: int) -> str | None:
     return syntax.joined(syntax.ALL, bounds or [syntax.present(column)])
 
 
-def _codes(question: Question, branch: int, is_own: bool) -> list[int]:
+def _codes_of_others(question: Question, branch: int) -> list[int]:
     pairs = zip(question.points, question.branches, strict=True)
-    return [int(code) for code, taken in pairs if (taken == branch) == is_own]
+    return [int(code) for code, taken in pairs if taken != branch]
 
 
 def _outside(syntax: Syntax, question: Question, codes: list[int]) -> str:
