@@ -2,7 +2,6 @@
 
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -26,8 +25,7 @@ _RULING = ("table", "diff", "ssvc", "identify", "ask")
 _SHOWING = ("plot", "report", "explain", "importance", "shap", "dependence")
 _OTHERS = ("export", "studio", "examples")
 for name in (*_LEARNING, *_DECIDING, *_RULING, *_SHOWING, *_OTHERS):
-    if find_spec(f"{__name__}.{name}"):
-        app.command()(getattr(import_module(f"{__name__}.{name}"), name))
+    app.command()(getattr(import_module(f"{__name__}.{name}"), name))
 
 
 def _print_version(is_asked: bool) -> None:
