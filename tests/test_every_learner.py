@@ -2,6 +2,7 @@
 
 import datetime as dt
 import pickle
+import re
 from functools import cache
 
 import numpy as np
@@ -18,19 +19,24 @@ QUICK = {
     "optimal": {"max_depth": 2},
     "kernel": {"bandwidth": 0.3, "max_leaf_nodes": 6},
     "forest": {"n_estimators": 3, "max_depth": 3},
-    "extra": {"n_estimators": 3, "max_depth": 4},
+    "extra": {"n_estimators": 2, "max_depth": 3},
     "boosting": {"n_estimators": 4, "max_leaf_nodes": 5, "learning_rate": 0.5},
     "maple": {"n_estimators": 10},
 }
 LEARNERS = [(method, task) for method, tasks in METHODS.items() for task in tasks]
 # Each of these refusals is in the docs.
-REFUSED = {}
+REFUSED = {("maple", use): "MAPLE fits an equation" for use in (*FORMATS, "has_shap_values")}
+REFUSED["c45", "excel"] = "8,192 characters"
 
 
 @cache
 def table():
     rng, n_rows = np.random.default_rng(0), 400
-    x, colour, days = rng.normal(size=n_rows), rng.integers(0, 4, n_rows), rng.integers(0, 90, n_rows)
+    x, colour, days = (
+        rng.normal(size=n_rows),
+        rng.integers(0, 4, n_rows),
+        rng.integers(0, 90, n_rows),
+    )
     amount = 2 * x + 3 * (colour == 1) + (days > 40) + rng.normal(size=n_rows) / 3
     X = pl.DataFrame(
         {
@@ -62,9 +68,9 @@ def is_saved(learner, X, y, folder):
 
 
 def is_put_into_words(learner, X, y, folder):
-    assert "x " in bw.text(learner)
-    assert "x " in bw.rules(learner)
-    assert bw.nodes(learner).height > 2
+    assert re.search(r"\bx\b", bw.text(learner))
+    assert re.search(r"\bx\b", bw.rules(learner))
+    assert bw.nodes(learner).height == sum(tree.n_nodes for tree in learner.model_.trees)
 
 
 def is_drawn(learner, X, y, folder):
