@@ -40,10 +40,13 @@ def pigs():
 
 def made_up():
     start("Random, with full recall")
-    for n_nodes, reach in ((30, None), (60, 4), (100, 4)):
+    for n_nodes, reach in ((30, None), (100, 4)):
         for seed in (101, 102):
             diagram = diagrams.random_diagram(seed, n_nodes, reach=reach)
             contest(f"{n_nodes} nodes, seed {seed}", diagram)
+    for n_nodes, n_outcomes, n_causes in ((20, 4, 3), (12, 6, 3), (12, 8, 2)):
+        diagram = diagrams.dense_diagram(101, n_nodes, n_outcomes, n_causes)
+        contest(f"{n_nodes} nodes of {n_outcomes} outcomes and {n_causes} causes", diagram)
 
 
 def markov():

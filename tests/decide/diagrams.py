@@ -11,10 +11,8 @@ def nested(levels, cell):
     return {label: nested(levels[1:], cell) for label in levels[0]} if levels else cell()
 
 
-def random_diagram(
-    seed, n_nodes=7, recall="full", most_seen=2, is_drawn=False, reach=None, least_weight=0
-):
-    """Nodes take causes from the `reach` before them. By default some outcomes are impossible."""
+def random_diagram(seed, n_nodes=7, recall="full", most_seen=2, is_drawn=False, reach=None):
+    """Nodes take causes from the `reach` before them. Some outcomes are impossible."""
     rng = random.Random(seed)
     labels, decisions, events, payoffs = {}, {}, {}, {}
 
@@ -23,7 +21,7 @@ def random_diagram(
         return rng.sample(near, min(rng.randint(least, most), len(near)))
 
     def odds(outcomes):
-        weights = [rng.choice([least_weight, 1, 2, 3, 5, 8]) for _ in outcomes[1:]]
+        weights = [rng.choice([0, 1, 2, 3, 5, 8]) for _ in outcomes[1:]]
         total = sum(weights) + rng.randint(1, 6)
         scale = " * q" * (is_drawn and rng.random() < 0.4)
         p = [f"{w / total}{scale}" if scale else w / total for w in weights]
@@ -47,6 +45,27 @@ def random_diagram(
             payoffs[f"U{number}"] = PayoffNode(nested([labels[g] for g in given], amount), given)
     variables = {"q": Variable(0.6, 0, 1, "beta(1, 1)"), "x": Variable(1, -5, 5, "normal(1, 4)")}
     return Diagram(decisions, payoffs, events, variables if is_drawn else {}, recall=recall)
+
+
+def dense_diagram(seed, n_nodes, n_outcomes, n_causes):
+    """Two decisions among events with large tables."""
+    rng, labels = random.Random(seed), [f"s{i}" for i in range(n_outcomes)]
+    names, events, decisions, payoffs = [], {}, {}, {}
+
+    def odds():
+        weights = [rng.random() for _ in labels]
+        return {label: w / sum(weights) for label, w in zip(labels, weights, strict=True)}
+
+    for number in range(n_nodes):
+        given = rng.sample(names[-6:], min(n_causes, number))
+        names.append(f"N{number}")
+        if number in (n_nodes // 3, 2 * n_nodes // 3):
+            decisions[names[-1]] = DecisionNode(labels, given[:2])
+        else:
+            events[names[-1]] = Event(nested([labels] * len(given), odds), given)
+        if number % 4 == 3:
+            payoffs[f"U{number}"] = PayoffNode(nested([labels] * 2, rng.random), names[-2:])
+    return Diagram(decisions, payoffs, events, recall="full")
 
 
 def pigs(n_months, recall="limited", sees="T"):

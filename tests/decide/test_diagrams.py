@@ -123,6 +123,13 @@ def test_full_recall_agrees_with_pyagrum(tmp_path):
     assert n_agreed >= 45
 
 
+def test_large_tables_agree_with_pyagrum():
+    pytest.importorskip("pyagrum")
+    diagram = diagrams.dense_diagram(1, 16, 4, 3)
+    theirs, ours = diagrams.solved_by_pyagrum(diagrams.in_pyagrum(diagram)), decide.solve(diagram)
+    assert ours.value == approx(theirs["mean"], 1e-12)
+
+
 @pytest.mark.parametrize("utility", ["linear", "exponential(15)", "sqrt(x + 200)"])
 @pytest.mark.parametrize("seed", range(20))
 def test_full_recall_agrees_with_the_unfolded_tree(seed, utility):

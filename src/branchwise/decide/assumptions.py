@@ -56,7 +56,7 @@ class Compiler:
         )
         if batch := attempt(self.file, Batch, form):
             for row in form.rows:
-                if not self.faults or all(scope.is_sound(term) for term in row.terms if term):
+                if not row.plain and all(scope.is_sound(term) for term in row.terms if term):
                     attempt(row.place, batch.probabilities, row)
             for term in filter(scope.is_sound, (*payoffs, form.wealth)):
                 attempt(term.place, batch.value, term, LARGEST_PAYOFF)

@@ -16,7 +16,7 @@ from branchwise.decide.network import Evidence
 from branchwise.errors import BranchwiseError
 from branchwise.runtime.wording import amount
 
-SUM_TOLERANCE = 1e-9
+SUM_TOLERANCE, ROUNDING = 1e-9, 1e-15
 LARGEST_PAYOFF = 1e100  # Far enough from the largest float that no sum or square overflows.
 _CACHED_CELLS = 4_000_000
 
@@ -125,6 +125,8 @@ class Batch:
         """Return the probability of each outcome."""
         if odds is None:
             return [1.0]
+        if isinstance(odds, int) and not self._cells and (plain := self.form.rows[odds].plain):
+            return list(plain)
         if isinstance(odds, Question):
             return self._cached(odds, lambda: self._answer(odds))  # type: ignore[no-any-return]
         return self._cached(odds, lambda: self._row(odds))  # type: ignore[no-any-return]
@@ -171,6 +173,8 @@ class Batch:
         return _rescaled(row.place, odds, fixed) if fixed else odds
 
     def probabilities(self, row: Row) -> list[Amount]:
+        if row.plain:
+            return list(row.plain)
         odds: list[Amount] = [term and self._probability(term) for term in row.terms]
         stated = [p for p in odds if p is not None]
         total = sum(stated[1:], stated[0]) if stated else 0.0
@@ -180,16 +184,13 @@ class Batch:
             is_bad = (-rest if has_rest else np.abs(rest)) > SUM_TOLERANCE
             raise self.error(row.place, _bad_sum(first(total, is_bad), has_rest), is_bad, row.names)
         if has_rest:
-            rest = rest * (rest > 1e-15) if least <= 1e-15 else rest
+            rest = rest * (rest > ROUNDING) if least <= ROUNDING else rest
             odds = [rest if p is None else p for p in odds]
-        elif max(-least, most) > 1e-15:
+        elif max(-least, most) > ROUNDING:
             odds = [p / total for p in odds]
         return odds
 
     def _probability(self, term: Term) -> Amount:
-        steps = term.expression.steps
-        if len(steps) == 1 and isinstance(steps[0], float) and 0 <= steps[0] <= 1:
-            return steps[0]
         p = self.value(term)
         least, most = _extremes(p)
         if least < -SUM_TOLERANCE or most > 1 + SUM_TOLERANCE:

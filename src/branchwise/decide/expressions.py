@@ -202,25 +202,11 @@ def _degree(name: str, terms: list[_Term]) -> _Term:
 
 def parse(written: object) -> Expression:
     """Return the expression for a number or a text, or say what is wrong with it."""
+    if isinstance(written, float | int) and not isinstance(written, bool) and abs(written) < 1e300:
+        return Expression((float(written) + 0.0,))
     if isinstance(written, str | Number) and not isinstance(written, bool | complex):
         return _parse_text(str(written))
     raise BranchwiseError(f"expected a number or an expression, not a {type(written).__name__}.")
-
-
-def plain_number(written: object) -> Expression | None:
-    """Return the expression for what is just one finite number, which can have no fault."""
-    return _plain_number(written) if isinstance(written, str | float | int) else None
-
-
-@lru_cache(maxsize=4096, typed=True)
-def _plain_number(written: str | float) -> Expression | None:
-    try:
-        expression = parse(written)
-    except BranchwiseError:
-        return None
-    if expression.names or not math.isfinite(value := float(expression({}))):
-        return None
-    return Expression((value,))
 
 
 def as_operand(written: object) -> str:

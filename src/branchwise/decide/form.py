@@ -37,6 +37,7 @@ class Row(NamedTuple):
     outcomes: tuple[str, ...]
     terms: tuple[Term | None, ...]  # None is the rest.
     place: Place
+    plain: Sequence[float] = ()  # In place of the terms, if they are just sound numbers.
 
     @property
     def names(self) -> frozenset[str]:

@@ -126,7 +126,7 @@ class MarkovBook:
 
     def _start(self, model: Markov, numbers: Mapping[str, int], place: Place) -> Moves:
         start: Any = model.start
-        if not isinstance(start, Mapping):
+        if not isinstance(start, Mapping) and str(start) not in numbers:
             start = {} if start is REPORTED else self._odds.spread(start)
         shares = labelled(start if isinstance(start, Mapping) else {start: 1})
         row = self._odds.parsed(model.name, (), shares, place, False)

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from branchwise.decide.expressions import Expression, plain_number
+from branchwise.decide.batch import ROUNDING, SUM_TOLERANCE
+from branchwise.decide.expressions import Expression
 from branchwise.decide.faults import REPORTED, Place
 from branchwise.decide.form import Row, Term, probability_name
 from branchwise.decide.network import Table
@@ -129,20 +130,22 @@ class OddsBook:
         place: Place,
         is_counted: bool,
     ) -> Row:
+        if not is_counted and (plain := _plain_odds(p.values())):
+            return Row(name, given, tuple(p), (), place, plain)
         terms: list[Term | None]
         if is_counted:
             names = [probability_name(name, outcome, *given) for outcome in p]
             terms = [*self._scope.shares(name, names, p, place)]
         else:
-            terms = [self._probability(written, label, place) for label, written in p.items()]
+            terms = [
+                self._probability(written, place.at(label, f"probability of {label!r}"))
+                for label, written in p.items()
+            ]
         if terms.count(None) > 1:
             self.faults.add(place, "only one probability can be the rest.")
         return Row(name, given, tuple(p), tuple(terms), place)
 
-    def _probability(self, written: object, label: str, row: Place) -> Term | None:
-        if (number := plain_number(written)) and 0 <= number({}) <= 1:
-            return Term(number, row)  # Most are, and a place of its own would take longer.
-        place = row.at(label, f"probability of {label!r}")
+    def _probability(self, written: object, place: Place) -> Term | None:
         if isinstance(written, _Part):
             return Term(Expression.of(str(written)), place)
         is_rest = isinstance(written, str) and written.strip().lower() == REST
@@ -151,6 +154,19 @@ class OddsBook:
 
 class _Part(str):
     """The name of a Dirichlet variable's part, whose label may be any text."""
+
+
+def _plain_odds(written: Collection[Any]) -> list[float]:
+    """Return a row of Python's numbers that has no fault. Large tables have many, so be quick."""
+    if not written or not set(map(type, written)) <= {float, int}:
+        return []
+    if (
+        min(written) < 0
+        or max(written) > 1
+        or not abs((total := sum(written)) - 1) <= SUM_TOLERANCE
+    ):
+        return []
+    return [p / total for p in written] if abs(total - 1) > ROUNDING else list(map(float, written))
 
 
 def within(place: Place, labels: tuple[str, ...]) -> Place:

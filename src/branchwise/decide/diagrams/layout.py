@@ -18,7 +18,7 @@ from branchwise.decide.graph import TooLargeError
 from branchwise.decide.utility import Exponential, Linear
 from branchwise.decide.walking import post_order
 
-MOST_CELLS, MOST_AXES = 50_000_000, 50
+MOST_CELLS, MOST_AXES = 50_000_000, 48
 
 # An axis for each of some nodes, then one for candidate policies, then one for the batch. An axis
 # along which nothing changes may have length 1.

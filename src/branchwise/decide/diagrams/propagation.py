@@ -14,7 +14,7 @@ from branchwise.decide.diagrams.layout import Cells, Layout
 from branchwise.decide.scales import Scale, UtilityScale
 
 Picks = NDArray[np.intp]  # An option for each combination of what a decision sees, as in `Cells`.
-_LEAST = 5e-324
+_LEAST, _FEW_CELLS = 5e-324, 2_000
 
 
 class Potential(NamedTuple):
@@ -38,6 +38,12 @@ def eliminated(potential: Potential, axes: tuple[int, ...], scale: Scale) -> Pot
     total = np.add.reduce(p, axes, keepdims=True)
     if v is None:
         return Potential(total.squeeze(axes))
+    if p.size > _FEW_CELLS and type(scale) is Scale:
+        total = total.squeeze(axes)
+        every = range(1, p.ndim + 1)  # This makes no table of the products.
+        kept = [axis for axis in every if axis - p.ndim - 1 not in axes]
+        sums = np.einsum(p, [*every], v, [0, *every], [0, *kept])
+        return Potential(total, sums / np.maximum(total, _LEAST))
     odds = p / np.maximum(total, _LEAST)
     mean = np.add.reduce(odds * v, axes)
     if type(scale) is not Scale:
