@@ -233,6 +233,8 @@ def test_case_9_as_a_diagram():
     assert decide.evpi(diagram, "Site", utility="exponential(100)") == approx(34.386272)
     with pytest.raises(decide.ProblemError, match="depends on the decision 'Survey"):
         decide.evpi(diagram, "Reading")
+    with pytest.raises(decide.ProblemError, match="'T2' tests depends on the decision 'D1'"):
+        decide.evsi(pigs(4), "T2")
     with pytest.raises(decide.ProblemError, match="undefined there"):
         decide.solve(diagram, utility="log", wealth=75)
 

@@ -6,8 +6,7 @@ from branchwise.decide.assumptions import Compiler, overruled
 from branchwise.decide.causes import NOTHING_TO_SOLVE, ProblemTree
 from branchwise.decide.diagrams.written import Diagram, needs_a_tree
 from branchwise.decide.expressions import ZERO
-from branchwise.decide.faults import REPORTED as REPORTED
-from branchwise.decide.faults import Faults, Place
+from branchwise.decide.faults import REPORTED, Faults, Place
 from branchwise.decide.form import END, Arc, Site, Term, TreeForm
 from branchwise.decide.payoffs import is_zero, total
 from branchwise.decide.problem import Branch, Cohort, Markov, Node, Problem

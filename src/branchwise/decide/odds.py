@@ -53,6 +53,12 @@ class OddsBook:
         parts, is_whole = self.nested(written, given, place, _table_shape(given, is_counted))
         rows, outcomes = {}, tuple[str, ...]()
         for labels, part in parts:
+            is_in_order = type(part) is dict and tuple(part) == (outcomes or tuple(labelled(part)))
+            if is_in_order and not is_counted and (plain := _plain_odds(part.values())):
+                outcomes = tuple(part)
+                rows[labels] = len(self.rows)
+                self.rows.append(Row(name, labels, outcomes, (), place, plain))
+                continue
             here, part = within(place, labels), part if is_counted else self.spread(part)
             if not _is_row(part):
                 if part is not REPORTED:
@@ -130,8 +136,6 @@ class OddsBook:
         place: Place,
         is_counted: bool,
     ) -> Row:
-        if not is_counted and (plain := _plain_odds(p.values())):
-            return Row(name, given, tuple(p), (), place, plain)
         terms: list[Term | None]
         if is_counted:
             names = [probability_name(name, outcome, *given) for outcome in p]

@@ -47,6 +47,13 @@ def _as_if_bought(
     """A test may be given the decision to buy it. Yield a free copy for each way to decide that."""
     tables = form.network.tables
     buyers = list(dict.fromkeys(g for name in tests for g in tables[name].given if g in form.sees))
+    for name in tests:
+        causes = (g for g in tables[name].given if g not in buyers and g not in tests)
+        if deciders := [each for cause in causes for each in form.network.deciders(cause)]:
+            raise form.place.error(
+                f"what {name!r} tests depends on the decision {listed(deciders)}, so it cannot be"
+                " tested beforehand."
+            )
     copies = {name: f"{name} (free)" for name in tests if form.network.deciders(name)}
     for choices in product(*(tables[name].outcomes for name in buyers)):
         chosen, added = dict(zip(buyers, choices, strict=True)), {}
