@@ -135,6 +135,8 @@ def test_bad_input(cli, command, message):
         ("--help", {"numpy", "ruamel"}),
         ("solve example:oil --evpi Site --steps", set()),
         ("simulate example:oil", set()),
+        ("solve example:pigs", set()),
+        ("solve example:sicksicker", set()),
     ],
 )
 def test_nothing_heavy_is_loaded(command, unwanted):
