@@ -123,6 +123,13 @@ def test_full_recall_agrees_with_pyagrum(tmp_path):
     assert n_agreed >= 45
 
 
+def test_large_tables_agree_with_pyagrum():
+    pytest.importorskip("pyagrum")
+    diagram = diagrams.dense_diagram(1, 16, 4, 3)
+    theirs, ours = diagrams.solved_by_pyagrum(diagrams.in_pyagrum(diagram)), decide.solve(diagram)
+    assert ours.value == approx(theirs["mean"], 1e-12)
+
+
 @pytest.mark.parametrize("utility", ["linear", "exponential(15)", "sqrt(x + 200)"])
 @pytest.mark.parametrize("seed", range(20))
 def test_full_recall_agrees_with_the_unfolded_tree(seed, utility):
@@ -226,6 +233,8 @@ def test_case_9_as_a_diagram():
     assert decide.evpi(diagram, "Site", utility="exponential(100)") == approx(34.386272)
     with pytest.raises(decide.ProblemError, match="depends on the decision 'Survey"):
         decide.evpi(diagram, "Reading")
+    with pytest.raises(decide.ProblemError, match="'T2' tests depends on the decision 'D1'"):
+        decide.evsi(pigs(4), "T2")
     with pytest.raises(decide.ProblemError, match="undefined there"):
         decide.solve(diagram, utility="log", wealth=75)
 
