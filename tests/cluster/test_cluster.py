@@ -293,6 +293,50 @@ def test_the_command_line_names_the_file_at_fault(client, cli):
         assert "part-3.parquet" in error
 
 
+def test_text_files_are_typed_together(client, cli):
+    header = "colour,code,day,size,liked\n"
+    parts = ["Red,01234,25/03/2024,1.5,Yes\nBlue,77000,26/03/2024,2.5,No\n" * 40, "", ""]
+    parts += ["red,55000,01/04/2024,NA,yes\nblue,77000,02/04/2024,NA,no\n" * 30]
+    for index, rows in enumerate(parts):
+        Path(f"parts/{index % 3}").mkdir(parents=True, exist_ok=True)
+        Path(f"parts/{index % 3}/{index}.csv").write_text(header * (index != 1) + rows)
+    Path("whole.csv").write_text(header + "".join(parts))
+    options = ("--target", "liked", "--set", "max_bins=9", "--prune", "none", "--out")
+    many = cli("fit", "parts", *options, "many.json", "--cluster", client.scheduler.address)
+    assert many.status == cli("fit", "whole.csv", *options, "one.json").status == 0, many.err
+    assert Path("many.json").read_bytes() == Path("one.json").read_bytes()
+    assert bw.load("many.json").classes_.tolist() == ["No", "Yes"]
+
+
+@pytest.mark.filterwarnings("ignore:The partitions declare different levels")
+@pytest.mark.parametrize("kinds", [(False, False), (True, True), (False, None)])
+def test_partitions_may_declare_different_categories(client, kinds):
+    parts = [
+        pd.DataFrame({"letter": list(letters * 50), "y": list(map(ord, letters * 50))}).astype(
+            {"letter": object if ordered is None else pd.CategoricalDtype(list(letters), ordered)}
+        )
+        for letters, ordered in zip(("abc", "cde"), kinds, strict=True)
+    ]
+    frame = dd.from_delayed(list(map(delayed, parts)), meta=parts[0].iloc[:0], verify_meta=False)
+    tree = bw.CARTRegressor(max_bins=9, prune=None).fit(frame[["letter"]], frame["y"])
+    assert tree.predict({"letter": list("abcde")}).tolist() == [97, 98, 99, 100, 101]
+
+
+def test_a_scheduler_that_stops_is_named(monkeypatch):
+    visit = source.ClusterSource._visit
+    with connecting.connected("local") as own:
+        address = own.scheduler.address
+
+        def visit_and_stop(self, *arguments, **named):
+            futures = visit(self, *arguments, **named)
+            own.cluster.close()
+            return futures
+
+        monkeypatch.setattr(source.ClusterSource, "_visit", visit_and_stop)
+        with pytest.raises(bw.BranchwiseError, match=f"{address} stopped answering"):
+            fitted(bw.CARTClassifier(max_bins=99), spread(table(), [9]))
+
+
 def test_an_unreachable_scheduler_is_named(cli, monkeypatch):
     monkeypatch.setattr(connecting, "_SECONDS_TO_CONNECT", 0.3)
     with socket.socket() as unanswered:

@@ -148,3 +148,24 @@ def test_nodes_hold_their_rows_weight_and_their_leaves_mean():
         sums = tree.totals_from_leaves(own * tree.value[:, 0])
         np.testing.assert_allclose(tree.value[:, 0], sums / tree.weight, atol=1e-14)
     assert model.feature_importances_.argmin() == 5
+
+
+def test_outliers_do_not_stop_a_robust_loss_early():
+    X, y = table()
+    spoiled = np.where(np.arange(len(y)) % 50, y, 1e9)
+    model = bw.GradientBoostingRegressor(loss="absolute_error", early_stopping=True)
+    assert model.fit(X, spoiled).score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("heaviest", [1e9, 1e12])
+def test_one_vast_weight_leaves_the_rest_their_steps(heaviest):
+    X, y = table()
+    w = np.where(np.arange(len(y)), 1.0, heaviest)
+    assert bw.GradientBoostingRegressor().fit(X, y, w).score(X, y) > 0.9
+
+
+def test_a_table_of_counts_is_learned_case_by_case():
+    X, y, counts = [[0], [0], [1], [1]], [0, 1, 0, 1], [900, 100, 300, 700]
+    with pytest.warns(bw.BranchwiseWarning, match="table of counts"):
+        model = bw.GradientBoostingClassifier().fit(X, y, counts)
+    np.testing.assert_allclose(model.predict_proba([[0], [1]])[:, 1], [0.1, 0.7], atol=1e-3)

@@ -112,3 +112,41 @@ def test_a_saved_ensemble_answers_alike_one_row_or_many_at_a_time(kind, tmp_path
     loaded = bw.load(tmp_path / "model.json")
     singly = np.vstack([loaded.predict_proba(X[row]) for row in range(len(X))])
     assert (singly == fitted.predict_proba(X)).all()
+
+
+def test_random_cuts_are_drawn_between_the_finite_values():
+    x = np.random.default_rng(0).normal(size=(500, 1))
+    y, x[:3, 0], x[3, 0] = x[:, 0].copy(), np.inf, -np.inf
+    y[:3], y[3] = 5, -5
+    forest = bw.ExtraTreesRegressor(5).fit(x, y)
+    assert forest.model_.depth < 40
+    np.testing.assert_allclose(forest.predict(x), y)
+
+
+@pytest.mark.filterwarnings("ignore:Every tree drew")
+@pytest.mark.parametrize("max_bins", [None, 255])
+def test_noise_never_scores_well_out_of_bag(max_bins):
+    X, y = np.random.default_rng(0).normal(size=(2, 400, 1))
+    forest = bw.RandomForestRegressor(20, oob_score=True, max_bins=max_bins, random_state=None)
+    assert forest.set_params(max_samples=2).fit(X, y[:, 0]).oob_score_ < 0.1
+    forest.set_params(max_samples=None).fit(X, y[:, 0])
+    assert forest.set_params(warm_start=True, n_estimators=21).fit(X, y[:, 0]).oob_score_ < 0.1
+
+
+def test_the_out_of_bag_score_counts_frequencies_but_not_class_weights():
+    (X, y), w = make_classification(200, random_state=0), np.arange(200) / 7
+    forest = bw.RandomForestClassifier(40, oob_score=True, class_weight={0: 9}).fit(X, y, w)
+    is_right = forest.oob_decision_function_.argmax(axis=1) == y
+    assert forest.oob_score_ == pytest.approx(np.average(is_right, weights=w))
+
+
+def test_one_vast_target_leaves_the_rest_their_splits():
+    X, y = make_friedman1(2000, random_state=0)
+    y[0] = 1e12
+    exact, binned = (
+        np.median(
+            abs(bw.RandomForestRegressor(5, max_depth=8, max_bins=n).fit(X, y).predict(X) - y)
+        )
+        for n in (None, 255)
+    )
+    assert binned < 1.2 * exact

@@ -21,6 +21,22 @@ def connected(address: str | None = None) -> Iterator[Any]:
 
     With None, it is Dask's current client, or else one whose worker is in this process.
     """
+    with _client_of(address) as client:
+        if client.status != "running":
+            raise BranchwiseError("The Dask client has lost its scheduler, or has been closed.")
+        scheduler = client.scheduler.address
+        try:
+            yield client
+        except Exception as error:
+            if isinstance(error, BranchwiseError) or client.status == "running":
+                raise
+            raise BranchwiseError(
+                f"The Dask scheduler at {scheduler} stopped answering."
+            ) from error
+
+
+@contextmanager
+def _client_of(address: str | None) -> Iterator[Any]:
     if address is None and (current := _current()):
         yield current
     elif address is None or address.lower() == "local":

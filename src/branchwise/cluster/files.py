@@ -5,17 +5,20 @@ import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
-from branchwise.cluster.partitions import Piece
+from branchwise.cluster.partitions import Partitions, Piece, Roles, Rows
 from branchwise.data.read_options import ReadOptions
 from branchwise.data.reading import TableFile, count_parquet
-from branchwise.errors import BranchwiseError
+from branchwise.data.reading.source import NoRows
+from branchwise.errors import BranchwiseError, listed, notice
 from branchwise.examples import locate
+from branchwise.runtime.progress import Progress
 
 _CELLS_A_PIECE = 8_000_000
+_SAMPLED_ROWS, _FEWEST_SAMPLED_ROWS = 200_000, 200  # Of all the files, and of each.
 
 
 class Stretch(NamedTuple):
@@ -28,11 +31,43 @@ class Stretch(NamedTuple):
         return TableFile(self.path, options, self.rows)
 
 
-def stretches(pattern: str) -> list[Stretch]:
+def find(client: Any, pattern: str, options: ReadOptions) -> tuple[list[Stretch], TableFile]:
+    """Return the stretches that have rows, and a sample that shows their columns.
+
+    Text files declare no types, so the sample is of them all. Typed by itself, each could differ.
+    """
+    found = _stretches(pattern)
+    looked_at = found[:1] if all(stretch.rows for stretch in found) else found
+    n_rows = max(_SAMPLED_ROWS // len(found), _FEWEST_SAMPLED_ROWS)
+    thin = [Piece(own.path, partial(_thinned, own, options, n_rows)) for own in looked_at]
+    samples = Partitions(thin, Roles(None)).run(client, _as_read, Progress())
+    empty = {own for own, sample in zip(looked_at, samples, strict=True) if sample is None}
+    found = [own for own in found if own not in empty]
+    if not found:
+        raise BranchwiseError(f"{pattern} has no rows.")
+    first, *others = filter(None, samples)
+    if any(sample.is_typed or not sample.delimiter for sample in (first, *others)):
+        return found, first
+    return found, first.followed_by(others, pattern)
+
+
+def _thinned(stretch: Stretch, options: ReadOptions, n_rows: int) -> TableFile | None:
+    try:
+        return stretch.open(options).thinned(n_rows)
+    except NoRows:
+        return None
+
+
+def _as_read(_: int, rows: Rows) -> Any:
+    return rows.X
+
+
+def _stretches(pattern: str) -> list[Stretch]:
     """Take a file, a folder or a pattern. Files go in order of name, part-2 before part-10."""
     given = locate(pattern)
     if given.is_dir():
-        paths = [path for path in given.iterdir() if not path.name.startswith((".", "_"))]
+        inside = (path.relative_to(given) for path in given.rglob("*"))
+        paths = [given / path for path in inside if not any(p[0] in "._" for p in path.parts)]
     elif given.exists():
         paths = [given]
     else:
@@ -40,6 +75,9 @@ def stretches(pattern: str) -> list[Stretch]:
     names = sorted((str(path.resolve()) for path in paths if not path.is_dir()), key=_naturally)
     if not names:
         raise BranchwiseError(f"No file matches {pattern}.")
+    folders = {part for name in names for part in Path(name).parts[:-1]}
+    if keys := sorted({part.partition("=")[0] for part in folders if "=" in part}):
+        notice(f"Only the files are read, so {listed(keys)} in their folders' names is not.")
     found = []
     for name in names:
         if not name.lower().endswith(".parquet"):

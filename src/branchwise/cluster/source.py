@@ -60,6 +60,8 @@ class ClusterSource(Source):
         return list(extras)
 
     def close(self) -> None:
+        if self._client.status != "running":
+            return
         with suppress(OSError):  # Whatever a lost scheduler stopped has its own error.
             self._client.run(keeping.forget, self._fit, on_error="ignore")
 

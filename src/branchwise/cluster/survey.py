@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from dask.dataframe.dispatch import concat
 
 from branchwise.cluster.partitions import Rows, collecting
 from branchwise.data.identifiers import identifies_rows
@@ -18,7 +19,7 @@ from branchwise.data.schema import Column, Label, Schema
 from branchwise.data.series import Labels, Numbers, Series, as_labels, as_series
 from branchwise.data.tables import as_table, take_rows
 from branchwise.data.targets import Target, read_target, read_weights
-from branchwise.errors import BranchwiseError
+from branchwise.errors import BranchwiseError, notice
 from branchwise.growth.binned.bins import Bins
 from branchwise.growth.samples import Sample
 from branchwise.runtime.arrays import Bools, Floats, Ints
@@ -171,8 +172,8 @@ def digest(
     reading: Reading, identifiers: frozenset[int], is_at_command_line: bool, *extracts: Any
 ) -> Digest:
     parts = [part for part, _ in extracts if len(part[2])]
-    X, y = (_stacked([part[side] for part in parts]) for side in range(2))
     with collecting(is_at_command_line) as notices:
+        X, y = (_stacked([part[side] for part in parts]) for side in range(2))
         table = as_table(X)
         target = read_target(y, table.n_rows, reading.is_classification).column
         marked = select_columns(reading.categorical_features, table, "categorical_features")
@@ -186,19 +187,32 @@ def digest(
 
 
 def _stacked(parts: list[Any]) -> Any:
+    """Join frames or columns. Categories that are declared differently become plain labels."""
     if isinstance(parts[0], pl.Series):
         return _stacked([part.to_frame() for part in parts]).to_series()
     if isinstance(parts[0], pl.DataFrame):
-        # A column of nothing but gaps may have any type.
-        typed = (
-            part.with_columns(
-                pl.Series(c.name, dtype=pl.Null).extend_constant(None, len(c))
-                for c in part
-                if c.null_count() == len(c)
-            )
-            for part in parts
-        )
-        return pl.concat(typed, how="vertical_relaxed")
-    from dask.dataframe.dispatch import concat
-
+        for name in parts[0].columns:
+            types = [part.schema[name] for part in parts]
+            if len(set(types)) > 1 and any(own in (pl.Enum, pl.Categorical) for own in types):
+                _tell_unordered(name, pl.Enum in types)
+                parts = [part.cast({name: pl.String}) for part in parts]
+        return pl.concat(map(_without_idle_types, parts), how="vertical_relaxed")
+    if parts[0].ndim == 1:
+        return _stacked([part.to_frame("y") for part in parts])["y"].rename(parts[0].name)
+    for name in parts[0].columns:
+        types = [part.dtypes[name] for part in parts]
+        ordered = {getattr(own, "ordered", None) for own in types}
+        if ordered not in ({None}, {False}) and any(own != types[0] for own in types):
+            _tell_unordered(name, True in ordered)
+            parts = [part.astype({name: object}) for part in parts]
     return concat(parts)
+
+
+def _without_idle_types(part: pl.DataFrame) -> pl.DataFrame:
+    """A column of nothing but gaps may have been given any type."""
+    return part.with_columns(pl.lit(None).alias(c.name) for c in part if c.null_count() == len(c))
+
+
+def _tell_unordered(name: Any, had_order: bool) -> None:
+    if had_order:
+        notice(f"The partitions declare different levels for {name!r}, so it has no order.")

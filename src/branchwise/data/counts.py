@@ -39,8 +39,7 @@ def cases_of(dataset: Dataset) -> tuple[Ints, Floats] | None:
         return None
     members, counts = dataset.members, dataset.weights_of(dataset.members)
     notice(
-        f"This looks like a table of counts, so its {counts.sum():,.0f} cases are held out"
-        " one by one."
+        f"This looks like a table of counts, so its {counts.sum():,.0f} cases are taken one by one."
     )
     n_parts = np.ceil(counts * min(1.0, _MOST_CASES / counts.sum())).astype(np.int64)
     return members.repeat(n_parts), (counts / n_parts).repeat(n_parts)
@@ -56,4 +55,5 @@ def as_cases(dataset: Dataset) -> Dataset:
         target=dataset.target[rows],
         weights=None if (weights == 1).all() else weights,
         members=np.arange(len(rows)),
+        frequencies=None,
     )

@@ -48,6 +48,7 @@ class Dataset:
     target: Array  # float64 numbers, or uint32 indices into the target's labels.
     weights: Floats | None  # None if every row weighs 1.
     members: Ints  # The rows that have a target and a positive weight.
+    frequencies: Floats | None = None  # If `weights` has class weights in it: without them.
 
     @property
     def n_members(self) -> int:

@@ -63,7 +63,9 @@ def prepare(
     if table.names and target.column.name == getattr(y, "name", None) in table.names:
         notice(f"X has a column named as the target, {target.column.name!r}. Is it the answer?")
     weights = read_weights(sample_weight, table.n_rows)
+    frequencies = None
     if class_weight is not None:
+        frequencies = np.ones(table.n_rows) if weights is None else weights
         by_class = class_factors(class_weight, target, weights)
         weights = read_weights(
             by_class[target.values] * (1 if weights is None else weights), shape[0]
@@ -74,7 +76,7 @@ def prepare(
     marked = select_columns(categorical_features, table, "categorical_features")
     columns, matrix = describe_predictors(table, marked, drops_identifiers, unused)
     schema = Schema(columns, target.column, table.names is not None)
-    return Dataset(schema, matrix, target.values, weights, members)
+    return Dataset(schema, matrix, target.values, weights, members, frequencies)
 
 
 def find_members(target: Target, weights: Floats | None) -> Ints:

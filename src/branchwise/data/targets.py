@@ -5,7 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from branchwise.data.schema import Column
-from branchwise.data.series import Labels, Numbers, Series, as_array, as_labels, as_series
+from branchwise.data.series import (
+    Labels,
+    Numbers,
+    Series,
+    as_array,
+    as_labels,
+    as_series,
+    is_instance,
+)
 from branchwise.data.tables import as_table
 from branchwise.errors import BranchwiseError, counted
 from branchwise.runtime.arrays import Array, Bools, Floats
@@ -25,6 +33,8 @@ class Target(NamedTuple):
 
 def side_column(column: Any, role: str, n_rows: int) -> Series:
     """Return a column that must have one value for each row of the table."""
+    if is_instance(column, "dask.dataframe", "Series"):
+        raise BranchwiseError(f"{role} is a Dask series, so X must be a Dask frame.")
     if not hasattr(column, "shape") and not hasattr(column, "type"):
         column = as_array(column)
     shape: Any = column.shape if hasattr(column, "shape") else (len(column),)

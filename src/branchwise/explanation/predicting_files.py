@@ -19,7 +19,7 @@ from branchwise.runtime.progress import current_progress
 
 def predict_files(client: Any, model: Model, pattern: str, options: ReadOptions, out: str) -> int:
     """Write a file for each piece in a new or empty folder. Return how many rows were written."""
-    found, folder = files.stretches(pattern), Path(out).expanduser().resolve()
+    found, folder = files.find(client, pattern, options)[0], Path(out).expanduser().resolve()
     try:
         folder.mkdir(exist_ok=True)
         if any(folder.iterdir()):

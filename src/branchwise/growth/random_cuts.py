@@ -60,12 +60,17 @@ def _draw(
 ) -> tuple[float, int]:
     """Return the cut, and the last known cell that is not above it."""
     low, high = 0, count_known(candidate.cells) - 1
+    first, last = low, high
+    while first < last and _value(splitter, work, candidate, first) == -np.inf:
+        first += 1
+    while first < last and _value(splitter, work, candidate, last) == np.inf:
+        last -= 1
     least, greatest = (
-        _value(splitter, work, candidate, low),
-        _value(splitter, work, candidate, high),
+        _value(splitter, work, candidate, first),
+        _value(splitter, work, candidate, last),
     )
-    if least == greatest:  # Only the gaps can be set apart.
-        return np.nan, high
+    if least == greatest:  # Only infinities, or else the gaps, can be set apart.
+        return np.nan, first - 1 if first and _value(splitter, work, candidate, 0) < least else last
     share = below(_state(work, node, candidate), 1 << 30) / (1 << 30)
     cut = least * (1 - share) + greatest * share
     cut = cut if least <= cut < greatest else least

@@ -82,6 +82,13 @@ class Both(NamedTuple):
         return np.asarray(self.first.times(positions) * self.second.times(positions))
 
 
+def redrawn(sample: Sample) -> Sample:
+    """Return what stands in for a sample that missed every row of a tiny table."""
+    if isinstance(sample, Bootstrap | CasesDrawn):
+        return sample._replace(seed=derived(sample.seed, 0))
+    return Share()
+
+
 def derived(seed: int, index: int) -> int:
     """Return the seed of one of many things that are drawn, such as a tree."""
     return int(hashed(seed, np.array([index]))[0])

@@ -27,7 +27,7 @@ from branchwise.learners.folds import Sampling, is_time, read_groups
 from branchwise.learners.scores import score_model
 from branchwise.model.model import Model, Parameter, Training
 from branchwise.model.tree import Tree
-from branchwise.runtime.arrays import Floats, Ints
+from branchwise.runtime.arrays import Floats
 from branchwise.runtime.threads import Team, count_threads
 
 if TYPE_CHECKING:
@@ -155,9 +155,12 @@ class Learner(BaseEstimator):  # type: ignore[misc]
             with cast("SpreadDataset", dataset).source(growth_factors) as source:
                 yield source
 
-    def _notice_no_splits(self, dataset: Learnable, model: Model) -> None:
+    def _notice_no_splits(self, dataset: Learnable, model: Model, leaf_rows: int) -> None:
         if model.n_leaves == len(model.trees) and getattr(self, "max_depth", None) != 0:
-            notice(f"Every tree is a single leaf, because {_why_no_split(dataset, None)}.")
+            reason = _why_no_split(dataset, None)
+            if dataset.n_members < 2 * leaf_rows > 2:
+                reason = f"a split needs {2 * leaf_rows:,} rows (twice min_samples_leaf)"
+            notice(f"Every tree is a single leaf, because {reason}.")
 
     def _single(
         self,
@@ -195,7 +198,7 @@ class Learner(BaseEstimator):  # type: ignore[misc]
         """Each column's share of the impurity that the splits remove."""
         return self._fitted.feature_importances_
 
-    def apply(self, X: Any) -> Ints:
+    def apply(self, X: Any) -> Any:
         """Return the number of the leaf that each row reaches, as `branchwise.nodes` lists it."""
         return self._fitted.apply(X, self.n_jobs)
 

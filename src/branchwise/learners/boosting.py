@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from branchwise.data.dataset import Learnable
+from branchwise.data.tables import by_partition, is_spread
 from branchwise.errors import BranchwiseError
 from branchwise.growth.recipe import Recipe, Stopping
 from branchwise.growth.samples import Sample, Share
@@ -50,6 +51,10 @@ class _Boosting(Learner):
     def _objective(self, dataset: Learnable) -> Objective:
         raise NotImplementedError
 
+    def _holds_out_rows(self) -> bool:
+        """Leaves are sized in rows too, so a table of counts is always parted into its cases."""
+        return True
+
     def _learn(self, dataset: Learnable, sampling: Sampling) -> Model:
         objective, recipe = self._objective(dataset), self._recipe(dataset, sampling.seed)
         n_rounds = parameters.whole("n_estimators", self.n_estimators, 1)
@@ -80,7 +85,7 @@ class _Boosting(Learner):
             offset=tuple(booster.offset.tolist()),
             link=objective.link,
         )
-        self._notice_no_splits(dataset, model)
+        self._notice_no_splits(dataset, model, recipe.stopping.min_leaf_rows)
         return model
 
     def _recipe(self, dataset: Learnable, seed: int) -> Recipe:
@@ -123,7 +128,10 @@ class _Boosting(Learner):
             booster.add_round(done)
             progress.report(done / n_rounds)
             losses += [booster.held_out_loss()] if stops else []
-            if not stops or not losses[done] >= losses[best] - tolerance * losses[0]:
+            # Not a share of the loss itself, which a few outliers can make as large as they like.
+            if not stops or not losses[best] - losses[done] <= tolerance * abs(
+                losses[0] - losses[best]
+            ):
                 best = done
             elif done - best >= patience:
                 break
@@ -166,7 +174,7 @@ class GradientBoostingClassifier(Classifier, _Boosting):
     early_stopping
         "auto" stops early above 10,000 rows. The rounds after the best are dropped.
     tol
-        The least improvement that counts, as a share of the loss before the first round.
+        The least improvement that counts, as a share of all the improvement so far.
     cv
         "time" stops by the latest rows, and a list of one split by its held-out rows.
     """
@@ -209,8 +217,11 @@ class GradientBoostingClassifier(Classifier, _Boosting):
             else Objective(gradients.SOFTMAX, n_classes)
         )
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Any) -> Any:
         """Return each row's score for each class; with two, the log-odds of the second."""
+        if is_spread(X):
+            names = None if self._fitted.link == "logit" else self.classes_.tolist()
+            return by_partition(X, self.decision_function, names)
         scores = self._fitted.scores(self._fitted.encode(X), self.n_jobs)
         return scores[:, 0] if self._fitted.link == "logit" else scores
 

@@ -16,7 +16,7 @@ from branchwise.errors import BranchwiseError, counted, notice
 from branchwise.growth.binned.grower import BinnedGrower
 from branchwise.growth.grower import Grower
 from branchwise.growth.recipe import Recipe, Root
-from branchwise.growth.samples import Bootstrap, CasesDrawn, Sample, Share, derived
+from branchwise.growth.samples import Bootstrap, CasesDrawn, Sample, Share, derived, redrawn
 from branchwise.learners import parameters
 from branchwise.learners.base import Classifier, Regressor
 from branchwise.learners.binary_trees import BinaryTrees
@@ -35,6 +35,7 @@ Grow = Callable[[Sample, int], Tree]
 _OUT_OF_BAG = ("oob_score_", "oob_decision_function_", "oob_prediction_")
 # Below this many cells, a tree's time goes in Python, where threads only get in each other's way.
 _FEWEST_CELLS_FOR_THREADS = 20_000
+_FEWEST_SURE_DRAWS = 50  # If so many are expected, a draw never misses every row.
 
 
 class _Forest(BinaryTrees):
@@ -45,6 +46,7 @@ class _Forest(BinaryTrees):
     ccp_alpha: float
     warm_start: bool
     _learns_on_clusters = True
+    _draws: tuple[list[Sample], Ints] | None = None  # With the rows that they are drawn from.
 
     def _learn(self, dataset: Learnable, sampling: Sampling) -> Model:
         recipe = self._recipe(dataset, sampling.seed)._replace(has_random_ties=True)
@@ -54,6 +56,8 @@ class _Forest(BinaryTrees):
         seeds = [derived(sampling.seed, index) for index in range(n_trees)]
         samples = self._samples(dataset, seeds)
         trees = dict(enumerate(self._earlier_trees(dataset, n_trees)))
+        if trees and self._draws:
+            samples[: len(trees)] = self._draws[0]
         with self._growers(dataset, recipe) as (team, growers):
 
             def grow(member: int, index: int) -> None:
@@ -68,7 +72,7 @@ class _Forest(BinaryTrees):
             team.share(grow, range(len(trees), n_trees))
         grown, training = tuple(trees[i] for i in range(n_trees)), self._training(recipe.impurity)
         model = Model(dataset.schema, grown, training, (1 / n_trees,) * n_trees, costs)
-        self._notice_no_splits(dataset, model)
+        self._notice_no_splits(dataset, model, recipe.stopping.min_leaf_rows)
         self._draws = (samples, dataset.members) if isinstance(dataset, Dataset) else None
         for name in _OUT_OF_BAG:
             self.__dict__.pop(name, None)
@@ -92,10 +96,17 @@ class _Forest(BinaryTrees):
             mean = parameters.positive("max_samples", self.max_samples)
         if mean > 100:
             raise parameters.refusal("max_samples", self.max_samples, "at most 100 times the rows")
-        if isinstance(dataset, Dataset) and is_table_of_counts(dataset):
+        mean = max(mean, 1 / dataset.n_members)
+        samples: list[Sample] = [Bootstrap(seed, mean) for seed in seeds]
+        if not isinstance(dataset, Dataset):
+            return samples
+        if dataset.weights is not None and is_table_of_counts(dataset):
             notice("This looks like a table of counts, so its cases are drawn one by one.")
-            return [CasesDrawn(seed, mean, dataset.weights) for seed in seeds]  # type: ignore[arg-type]
-        return [Bootstrap(seed, mean) for seed in seeds]
+            samples = [CasesDrawn(seed, mean, dataset.weights) for seed in seeds]
+        for index in range(len(samples) * (mean * dataset.n_members < _FEWEST_SURE_DRAWS)):
+            while not samples[index].times(dataset.members).any():
+                samples[index] = redrawn(samples[index])
+        return samples
 
     def _earlier_trees(self, dataset: Learnable, n_trees: int) -> tuple[Tree, ...]:
         if not parameters.flag("warm_start", self.warm_start) or not hasattr(self, "model_"):
@@ -105,6 +116,8 @@ class _Forest(BinaryTrees):
                 "warm_start needs the same columns, labels and classes as before, and no fewer"
                 f" than the {counted(len(self.model_.trees), 'tree')} already grown."
             )
+        if self.oob_score and self.model_.training.fingerprint != dataset.fingerprint():
+            raise BranchwiseError("With warm_start, oob_score needs the same rows as before.")
         return self.model_.trees
 
     @contextmanager
@@ -146,9 +159,8 @@ class _Forest(BinaryTrees):
             self.oob_score_ = self.oob_score(truths, answers)
         else:
             metric = accuracy_score if model.schema.is_classification else r2_score
-            # Class weights steer the learning. They are not how often a row occurs.
-            is_frequency = getattr(self, "class_weight", None) is None
-            weights = dataset.weights_of(rows) if is_frequency else None
+            frequencies = dataset.frequencies
+            weights = dataset.weights_of(rows) if frequencies is None else frequencies[rows]
             self.oob_score_ = (
                 metric(truths, answers, sample_weight=weights) if len(rows) else np.nan
             )
@@ -174,7 +186,7 @@ def _exact(grower: Grower) -> Grow:
     def grow(sample: Sample, seed: int) -> Tree:
         times = sample.times(np.arange(n_rows))
         drawn = np.flatnonzero(times > 0) if len(members) == n_rows else members[times[members] > 0]
-        if not len(drawn) or times.dtype == bool:  # A draw from a tiny table can miss every row.
+        if times.dtype == bool:
             return grower.grow(members, Progress(), root=Root(seed=seed))
         return grower.grow(drawn, Progress(), times=times, root=Root(seed=seed))
 

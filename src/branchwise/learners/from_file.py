@@ -133,15 +133,13 @@ class Study:
     def learn(self, learner: Learner) -> Model:
         """Return the model, which remembers how this file spelled its numbers and dates."""
         model: Model = learner.fit(self._learned, self.y, **self.by_row).model_
-
-        def spelled(column: Column) -> Column:
-            name = column.name
-            return replace(
-                column, spelling=self._spellings.get(name), symbol=self._symbols.get(name)
-            )
-
-        columns, target = tuple(map(spelled, model.schema.columns)), spelled(model.schema.target)
+        columns = tuple(map(self._spelled, model.schema.columns))
+        target = self._spelled(model.schema.target)
         return replace(model, schema=replace(model.schema, columns=columns, target=target))
+
+    def _spelled(self, column: Column) -> Column:
+        name = column.name
+        return replace(column, spelling=self._spellings.get(name), symbol=self._symbols.get(name))
 
     def cross_validate(self, learner: Learner, cv: Any) -> dict[str, Evaluation]:
         try:

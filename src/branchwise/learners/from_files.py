@@ -9,9 +9,12 @@ import polars as pl
 from branchwise.cluster import files
 from branchwise.cluster.partitions import Partitions, Rows
 from branchwise.cluster.partitions import Roles as Columns
+from branchwise.data.encoding import describe
 from branchwise.data.read_options import ReadOptions
 from branchwise.data.reading import TableFile
-from branchwise.errors import BranchwiseError, repeating
+from branchwise.data.schema import Column, Schema
+from branchwise.data.series import as_series
+from branchwise.errors import BranchwiseError, listed, notice, repeating
 from branchwise.learners.from_file import Roles, Study, count_missing
 from branchwise.learners.methods import Task, choose_task
 from branchwise.runtime.progress import Progress
@@ -20,7 +23,7 @@ _MOST_DISTINCT = 100_000
 
 
 class SpreadStudy(Study):
-    """The first file names the columns. `X` and `y` hold only its rows."""
+    """`X` and `y` hold only a sample of the rows, which settles how the files are read."""
 
     def __init__(
         self,
@@ -36,11 +39,11 @@ class SpreadStudy(Study):
             raise BranchwiseError(
                 "--cluster needs a --target, and cannot go with --group or --time."
             )
-        found = files.stretches(pattern)
-        with repeating():  # The workers read the first file too, and tell what they guessed.
-            super().__init__(found[0].open(options), options, roles, "regression", settings, seed)
+        found, sample = files.find(client, pattern, options)
+        with repeating(sample.is_typed):  # The workers then tell of whatever is guessed.
+            super().__init__(sample, options, roles, "regression", settings, seed)
         target, weight = self.y.name, None if self._weights is None else self._weights.name
-        read = partial(_read, [*self.X.columns, target, *filter(None, [weight])])
+        read = partial(_read, self._known_columns(), sample.names)
         partitions = Partitions(
             files.pieces(found, options, read), Columns(self.X.columns, target, weight, target)
         )
@@ -51,11 +54,19 @@ class SpreadStudy(Study):
         self.task = task or choose_task(values.to_series(), target)
         self._learned, self.by_row = partitions, {}
 
+    def _known_columns(self) -> list[Column]:
+        sampled = [*self.X, self.y, *([] if self._weights is None else [self._weights])]
+        return [self._spelled(describe(as_series(own, own.name), own.name)) for own in sampled]
 
-def _read(names: list[str], file: TableFile) -> pl.DataFrame:
-    own = [file.column(name) for name in names]
+
+def _read(columns: list[Column], first_names: list[str], file: TableFile) -> pl.DataFrame:
+    if extra := sorted(set(file.names) - set(map(file.find, first_names)) - {None}):
+        notice(f"Left out {listed(extra)}, which the first file lacks.")
+    own = [file.column(column.name) for column in columns]
+    if not file.is_typed:
+        return file.read_for(Schema(tuple(columns), columns[0]), range(len(columns)))[1]
     frame = file.read(set(file.names) - set(own)).frame
-    return pl.DataFrame([frame[here].alias(name) for here, name in zip(own, names, strict=True)])
+    return pl.DataFrame([frame[here].alias(c.name) for here, c in zip(own, columns, strict=True)])
 
 
 def _count(_: int, rows: Rows) -> tuple[int, list[int], pl.Series]:

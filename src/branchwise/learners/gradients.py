@@ -11,7 +11,7 @@ from scipy.special import kl_div
 
 from branchwise.growth.binned.loop import divide_all
 from branchwise.growth.binned.passes import Layout, Passes, Scales, packed_weight
-from branchwise.growth.binned.shards import Shard
+from branchwise.growth.binned.shards import Chosen, Shard
 from branchwise.growth.binned.sources import on_grid
 from branchwise.growth.samples import Sample
 from branchwise.model.links import Link
@@ -46,8 +46,8 @@ class Scores(NamedTuple):
     room: Floats  # (2, _BLOCK_ROWS)
 
 
-def start(shard: Shard, objective: Objective, learned: Sample, held: Sample) -> tuple[int, float]:
-    """Set every score to 0. Return what `Shard.choose` does."""
+def start(shard: Shard, objective: Objective, learned: Sample, held: Sample) -> Chosen:
+    """Set every score to 0."""
     part, n_rows = shard.part, len(shard.part.target)
     shard.kept = Scores(
         np.full((objective.n_scores, n_rows), float(objective.link != "identity")),
@@ -58,6 +58,11 @@ def start(shard: Shard, objective: Objective, learned: Sample, held: Sample) -> 
         np.empty((2, _BLOCK_ROWS)),
     )
     return shard.choose(learned)
+
+
+def raise_weights(shard: Shard, least: float) -> None:
+    """A curvature that rounds to almost nothing would no longer match its slope."""
+    shard.kept = shard.kept._replace(weights=np.maximum(shard.kept.weights, least))
 
 
 def shift(shard: Shard, objective: Objective, offset: Floats) -> None:
@@ -124,7 +129,8 @@ def reach(shard: Shard, objective: Objective) -> float:
 
 def leaf_weights(shard: Shard, leaves: Ints, grids: Floats | None) -> Floats:
     rows, places = shard.rows_in(leaves)
-    return on_grid(places, shard.kept.weights[rows], len(leaves), grids)
+    assert shard.part.weights is not None
+    return on_grid(places, shard.part.weights[rows], len(leaves), grids)
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from branchwise.growth.binned.passes import Scales
-from branchwise.growth.binned.shards import Shard
+from branchwise.growth.binned.shards import Chosen, Shard
 from branchwise.growth.binned.sources import Source
 from branchwise.growth.binned.tops import Plan, TopGrower, in_order, splits_of
 from branchwise.growth.grower import limits_of
@@ -24,7 +24,8 @@ from branchwise.runtime.progress import Progress
 
 # Under a logarithmic link, a Newton step from a tiny probability overshoots without bound.
 _LARGEST_LOG_STEP = 10.0
-_LEAST_CURVATURE = 1e-3  # Of a leaf, as a share of a usual row's.
+_LEAST_CURVATURE = 1e-3  # Of a leaf, as a share of the lightest row's at the start.
+_LEAST_WEIGHT_SHARE = 2.0**-24
 _NODES_AT_ONCE = 50_000
 
 
@@ -77,36 +78,36 @@ class Booster:
         self._learned, self._seed = learned, recipe.seed
         self._top = top = TopGrower(source, recipe, pace.penalty)
         self.grown = Grown(top)
-        counts, heaviest = zip(
-            *source.begin(gradients.start, objective, learned, held), strict=True
-        )
-        self._n_rows, self._heaviest = sum(counts), max(heaviest)
+        chosen = Chosen.of(source.begin(gradients.start, objective, learned, held))
+        self._n_rows, self._heaviest = chosen.n_rows, chosen.heaviest
+        lightest = max(chosen.lightest, chosen.heaviest * _LEAST_WEIGHT_SHARE)
+        source.tell(gradients.raise_weights, lightest)
         self._has_squares = bool(recipe.make_splitter(top.codes).is_handicapped.any())  # type: ignore[attr-defined]
-        self.offset, usual_curvature = self._first_scores()
+        self.offset = self._first_scores()
         source.tell(gradients.shift, objective, self.offset)
-        least = _LEAST_CURVATURE * usual_curvature
+        least = _LEAST_CURVATURE * lightest
+        least *= float(np.exp(self.offset[0])) if objective.formula == POISSON else 1.0
         self._limits = limits_of(recipe, top.codes, Root())._replace(
             min_leaf_weight=least, min_weight_to_split=2 * least
         )
 
-    def _first_scores(self) -> tuple[Floats, float]:
-        """Return the best constant scores, and about how much curvature a row has."""
+    def _first_scores(self) -> Floats:
+        """Return the best constant scores."""
         source, objective = self._source, self._objective
+        if objective.formula == QUANTILE:
+            self._fill(0, self._scales())
+            return self._quantiles(np.zeros(1, np.int64))
         n_classes, lowest = len(source.schema.target.labels), source.facts.lowest
         sums = source.exact_total(gradients.weighted_sums, n_classes, lowest)
         if n_classes:
             logs = np.log(np.maximum(sums / sums.sum(), 1e-15))
-            return logs - logs.mean() if objective.link == "softmax" else logs[1:] - logs[0], (
-                sums.sum() / self._n_rows
+            return np.asarray(
+                logs - logs.mean() if objective.link == "softmax" else logs[1:] - logs[0]
             )
-        mean, usual_weight = lowest + sums[1] / sums[0], sums[0] / self._n_rows
-        if objective.formula == QUANTILE:
-            self._fill(0, self._scales())
-            return self._quantiles(np.zeros(1, np.int64)), usual_weight
+        mean = np.array([lowest + sums[1] / sums[0]])
         if objective.formula == SQUARED:
-            return np.array([mean]), usual_weight
-        mean = max(mean, source.facts.highest * 1e-15)
-        return np.log([mean]), usual_weight * (mean if objective.formula == POISSON else 1.0)
+            return mean
+        return np.asarray(np.log(np.maximum(mean, source.facts.highest * 1e-15)))
 
     def held_out_loss(self) -> float:
         total, weight = self._source.exact_total(gradients.held_out_sums, self._objective)
@@ -116,7 +117,7 @@ class Booster:
         source, objective, seed = self._source, self._objective, derived(self._seed, index)
         if self._pace.subsample < 1:
             drawn = Both(self._learned, Share(seed, high=self._pace.subsample))
-            if not any(count for count, _ in source.change(Shard.choose, drawn)):
+            if not Chosen.of(source.change(Shard.choose, drawn)).n_rows:
                 source.change(Shard.choose, self._learned)
         largest = np.inf if objective.link == "identity" else _LARGEST_LOG_STEP
         for output in range(objective.n_scores):

@@ -212,18 +212,21 @@ class Model:
         if not self.is_density:
             raise BranchwiseError(f"This needs a DensityTree, not a {self.training.learner}.")
 
-    def apply(self, X: Any, n_jobs: int | None = None) -> Ints:
+    def apply(self, X: Any, n_jobs: int | None = None) -> Any:
         """Return each row's leaf; with several trees, a column for each.
 
         Where a row is shared among branches, it is followed down the heaviest.
         """
+        if is_spread(X):
+            names = None if self.is_single_tree else list(range(len(self.trees)))
+            return by_partition(X, partial(self.apply, n_jobs=1), names)
         matrix = self.encode(X)
         with _team(matrix, n_jobs) as team:
             leaves = [router.heaviest().leaves(matrix, team) for router in self._routers]
         return (
             leaves[0]
             if self.is_single_tree
-            else np.array(leaves, np.int64).reshape(-1, matrix.n_rows).T
+            else np.array(leaves, np.int64).reshape(len(leaves), matrix.n_rows).T
         )
 
     def encode(self, X: Any) -> Matrix:

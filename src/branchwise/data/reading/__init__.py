@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -89,7 +90,7 @@ class TableFile:
         self.source = Source(str(path), options)
         self.delimiter: str | None = None
         content = self._unzipped(read_bytes(path)) if rows is None else b""
-        self._is_typed = True
+        self.is_typed = True
         if rows is not None:
             with _parquet_errors(self.source):
                 frame = (
@@ -99,7 +100,7 @@ class TableFile:
             with _parquet_errors(self.source):
                 frame = pl.read_parquet(io.BytesIO(content))
         elif content.startswith((b"PK\x03\x04", _OLD_EXCEL_SIGNATURE)):
-            self.table, self._is_typed = (
+            self.table, self.is_typed = (
                 find_table(read_workbook(content, self.source), self.source),
                 False,
             )
@@ -109,12 +110,29 @@ class TableFile:
             del content
             if suffix != ".arff" and not looks_like_arff(text):
                 grid, self.delimiter = read_delimited(text, self.source, suffix)
-                self.table, self._is_typed = find_table(grid, self.source), False
+                self.table, self.is_typed = find_table(grid, self.source), False
                 return
             frame = read_arff(text, self.source)
         self.source.line_word = "row"
         first = rows.start + 1 if rows else 1
         self.table = Grid(frame, pl.int_range(first, first + frame.height, eager=True))
+
+    def thinned(self, n_rows: int) -> "TableFile":
+        """Return the file with at most so many of its rows, evenly spaced."""
+        thin, height = copy(self), self.table.cells.height
+        thin.table = self.table.rows(pl.int_range(height, eager=True) % -(-height // n_rows) == 0)
+        return thin
+
+    def followed_by(self, others: Sequence["TableFile"], name: str) -> "TableFile":
+        """Return one file of these files' cells, so that all are typed alike."""
+        whole, files = copy(self), [self, *others]
+        cells = [file.table.cells[[file.column(own) for own in self.names]] for file in files]
+        whole.source = Source(name, self.source.options, self.source.line_word)
+        whole.table = Grid(
+            pl.concat(own.rename(dict(zip(own.columns, self.names, strict=True))) for own in cells),
+            pl.concat(file.table.lines for file in files),
+        )
+        return whole
 
     @property
     def names(self) -> list[str]:
@@ -170,7 +188,7 @@ class TableFile:
             name: known or given.get(name) for name, known in wanted.items()
         }
         table = self.table
-        if self._is_typed:  # Declared types stand, unless the user or a model says otherwise.
+        if self.is_typed:  # Declared types stand, unless the user or a model says otherwise.
             kinds = {
                 name: kind or "text"
                 for name, kind in kinds.items()
@@ -190,7 +208,7 @@ class TableFile:
             table = table._replace(
                 cells=trimmed(texts).with_columns(texts[name] for name in labels)
             )
-        typist = Typist(table, self.source, "," if self._is_typed else self.delimiter)
+        typist = Typist(table, self.source, "," if self.is_typed else self.delimiter)
         typed = {series.name: series for series in typist.typed(kinds)}
         frame = pl.DataFrame([typed.get(s.name, s) for s in cells])
         for name, known in wanted.items():

@@ -8,7 +8,7 @@ from branchwise.data.reading.grid import Grid
 from branchwise.data.reading.header import find_header
 from branchwise.data.reading.margins import without_margins
 from branchwise.data.reading.shapes import Row
-from branchwise.data.reading.source import Source
+from branchwise.data.reading.source import NoRows, Source
 from branchwise.errors import counted, listed, option
 
 
@@ -16,7 +16,7 @@ def find_table(grid: Grid, source: Source) -> Grid:
     """Return the rows of data, under their columns' names."""
     is_filled = grid.cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     if not grid.cells.width or not is_filled.any():
-        raise source.error("the file is empty.")
+        raise NoRows(source.error("the file is empty."))
     blank_lines = grid.lines.filter(~is_filled)
     grid = grid.rows(is_filled)
     header_line = find_header(grid, source)
@@ -29,7 +29,7 @@ def find_table(grid: Grid, source: Source) -> Grid:
         )
     body = grid.rows(grid.lines > header_line)
     if body.cells.is_empty():
-        raise source.error("there are no rows below the header.")
+        raise NoRows(source.error("there are no rows below the header."))
     if not source.options.keep_rows:
         body = without_margins(body, header, source)
     _check_lengths(body, header, n_header_fields if header_line else None, source)

@@ -8,6 +8,10 @@ from branchwise.data.read_options import ReadOptions
 from branchwise.errors import BranchwiseError, listed, notice
 
 
+class NoRows(BranchwiseError):
+    """The file is empty, or has only a header."""
+
+
 @dataclass
 class Source:
     """A file being read. It gathers guesses, so that one notice can name all their columns."""

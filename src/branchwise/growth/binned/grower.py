@@ -14,12 +14,12 @@ from scipy.special import kl_div
 from branchwise.data.schema import Schema
 from branchwise.growth.assembly import bounded
 from branchwise.growth.binned.passes import COUNT_BITS, Layout, Passes, Scales, packed_weight
-from branchwise.growth.binned.shards import Part, Shard
+from branchwise.growth.binned.shards import Chosen, Part, Shard
 from branchwise.growth.binned.sources import Source, on_grid
 from branchwise.growth.binned.tops import Plan, TopGrower, in_order, splits_of
 from branchwise.growth.grower import Grower, limits_of
 from branchwise.growth.recipe import Recipe, Root
-from branchwise.growth.samples import Sample, Share
+from branchwise.growth.samples import Sample, redrawn
 from branchwise.model.piles import Pile
 from branchwise.model.summaries import with_class_totals
 from branchwise.model.tree import Tree, breadth_first
@@ -41,9 +41,9 @@ class BinnedGrower:
 
     def grow(self, sample: Sample, progress: Progress, seed: int | None = None) -> Tree:
         source, stopping = self.source, self.recipe.stopping
-        counts, heaviest = zip(*source.begin(Shard.choose, sample), strict=True)
-        if not (n_rows := sum(counts)):  # A draw from a tiny table can miss every row.
-            return self.grow(Share(), progress, seed)
+        n_rows, lightest, heaviest = Chosen.of(source.begin(Shard.choose, sample))
+        if not n_rows:
+            return self.grow(redrawn(sample), progress, seed)
         root = Root(seed=self.recipe.seed if seed is None else seed, tree_weight=float(n_rows))
         if stopping.min_leaf_weight_share or stopping.min_impurity_decrease:
             root = root._replace(tree_weight=float(source.exact_total(_weight_chosen)[0]))
@@ -54,8 +54,8 @@ class BinnedGrower:
 
         lowest, highest = source.facts.lowest, source.facts.highest
         origin = lowest if min(abs(lowest), abs(highest)) > highest - lowest else 0.0
-        reach, most = max(highest - origin, origin - lowest), 1.001 * max(heaviest)
-        scales = Scales.of(n_rows, most * reach, most, most * reach**2)
+        reach, most = max(highest - origin, origin - lowest), 1.001 * heaviest
+        scales = Scales.of(n_rows, most * reach, most, most * reach**2, lightest)
         source.tell(_fill_amounts, self._top.layout, origin, scales)
         plan = Plan(limits, scales, origin, np.inf, small_rows, FEW_LEVELS)
         nodes = self._top.grow(plan, progress.part(0, 2))

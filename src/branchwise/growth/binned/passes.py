@@ -38,12 +38,16 @@ class Scales(NamedTuple):
     value: float
     weight: float
     square: float
+    lightest: float = 1.0  # The least that a row weighs once it is rounded.
 
     @staticmethod
-    def of(n_rows: int, value: float, weight: float, square: float) -> "Scales":
+    def of(
+        n_rows: int, value: float, weight: float, square: float, lightest: float = 0.0
+    ) -> "Scales":
         """Take the largest size that each amount has in any row."""
-        n_bits = min(62 - n_rows.bit_length(), 52)
-        return Scales(_scale(value, n_bits), _scale(weight, _WEIGHT_BITS), _scale(square, n_bits))
+        n_bits, of_weight = min(62 - n_rows.bit_length(), 52), _scale(weight, _WEIGHT_BITS)
+        least = max(lightest / 2, 1 / of_weight)
+        return Scales(_scale(value, n_bits), of_weight, _scale(square, n_bits), least)
 
 
 def _scale(largest: float, n_bits: int) -> float:

@@ -202,7 +202,7 @@ def _describe(work: Work, node: Record, histogram: Ints, screened: Floats, probe
         most[column] = (screened[column] * (1 + 1e-13) - unsplit) * unit
         largest = max(largest, most[column])
     # The risk bounds the gains, sets their rounding, and tells how much is noise.
-    rounding = 4 * node["n_rows"] / scales.value * scales.weight / scales.value * unit
+    rounding = node["n_rows"] / scales.value / scales.lightest / scales.value * unit
     if reading.kind == NEWTON:
         probe["risk"] = max(largest * 1.001, squares / weight * node["n_rows"])
         return float(max(abs(unsplit) * 1e-11, probe["risk"] * 1e-11))

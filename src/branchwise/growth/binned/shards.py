@@ -56,6 +56,19 @@ class Part(NamedTuple):
         return Dataset(schema, matrix, self.target, self.weights, np.arange(matrix.n_rows))
 
 
+class Chosen(NamedTuple):
+    """How many rows a tree learns from, and the least and most that one weighs in growing."""
+
+    n_rows: int
+    lightest: float
+    heaviest: float
+
+    @staticmethod
+    def of(by_shard: list["Chosen"]) -> "Chosen":
+        counts, lightest, heaviest = zip(*by_shard, strict=True)
+        return Chosen(sum(counts), min(lightest), max(heaviest))
+
+
 class Shard:
     """A part, with the rows that the current tree learns from in the order of its nodes."""
 
@@ -67,8 +80,8 @@ class Shard:
         self.passes: Passes
         self.kept: Any = None  # What a learner keeps from one tree to the next.
 
-    def choose(self, sample: Sample) -> tuple[int, float]:
-        """Draw the next tree's rows. Return how many, and the most that one weighs in growing."""
+    def choose(self, sample: Sample) -> Chosen:
+        """Draw the next tree's rows."""
         part, times = self.part, sample.times(self.part.positions)
         self.chosen = np.flatnonzero(times > 0).astype(np.uint32)
         self.others = np.flatnonzero(times == 0).astype(np.uint32)
@@ -79,7 +92,8 @@ class Shard:
                 self.growth_weights = times * part.growth_weights
         weights = self.weights_in_growing
         self.spans = np.array([[0, len(self.chosen)]])
-        return len(self.chosen), 1.0 if weights is None else weights[self.chosen].max(initial=0.0)
+        own = np.ones(1) if weights is None else weights[self.chosen]
+        return Chosen(len(self.chosen), float(own.min(initial=np.inf)), float(own.max(initial=0.0)))
 
     @property
     def weights_in_growing(self) -> Floats | None:
