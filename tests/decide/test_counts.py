@@ -136,3 +136,80 @@ def test_a_problem_given_as_text_reads_no_files(tmp_path, monkeypatch):
     with pytest.raises(decide.ProblemError, match="reads no files"):
         decide.loads(LOANS)
     assert decide.loads(LOANS, folder=tmp_path).events["Loan"].counts["bad"] == 20
+
+
+def one_event(labels, data="d.csv"):
+    branches = ", ".join(f"'{label}': 0" for label in labels)
+    return f"events: {{R: {{data: '{data}'}}}}\ntree: {{chance: R, branches: {{{branches}}}}}"
+
+
+@pytest.mark.parametrize(
+    ("labels", "cells"),
+    [
+        *((same, same) for same in (["0", "1", "none"], ["10%", "20%"], ["1.10", "1.1"])),
+        *((same, same) for same in (["$5", "$10"], ["?", "NA"], ["1/2/2020", "3/4/2020"])),
+        (["1", "2"], ["1.0", "2.0"]),
+    ],
+)
+def test_cells_are_counted_under_the_labels_of_the_problem(tmp_path, labels, cells):
+    rows = [f"{number},{cell}" for number, cell in enumerate(cells * 3)]
+    (tmp_path / "d.csv").write_text("\n".join(["id,r", *rows]))
+    counts = decide.loads(one_event(labels), folder=tmp_path).events["R"].counts
+    assert counts == dict.fromkeys(labels, 3)
+
+
+def test_an_exported_gap_is_left_out_but_a_forgotten_outcome_is_not(tmp_path):
+    with pytest.warns(bw.BranchwiseWarning, match="left out 2 rows"):
+        assert loans(tmp_path, [*ROWS, "own,NA", "own,"]).events == loans(tmp_path).events
+    with pytest.raises(decide.ProblemError, match="has 'none', which the problem does not"):
+        loans(tmp_path, [*ROWS, "own,none"])
+
+
+def test_tables_given_an_event_spell_its_labels(tmp_path):
+    text = """
+    criteria: {gain: maximize}
+    events:
+      Loan: {data: loans.csv, column: class}
+      Housing: {data: loans.csv}
+      Call: {given: Housing, p: {Own: {yes: 1, no: 0}, Rent: {yes: 0, no: 1}}}
+    decisions: {Lend: [no, yes]}
+    payoffs:
+      P: {given: [Lend, Loan], payoff: {no: {gain: 0}, yes: {Good: {gain: 2}, Bad: {gain: -5}}}}
+    """
+    assert decide.solve(loans(tmp_path, text=text)).value == pytest.approx(0.6)
+
+
+def test_columns_of_two_lengths_are_refused():
+    with pytest.raises(bw.BranchwiseError, match="one length"):
+        Event.from_data({"a": ["x", "y"], "b": [1]}, "a")
+
+
+def test_a_problem_reads_only_its_own_folder_and_the_project(tmp_path, monkeypatch):
+    (models := tmp_path / "models").mkdir()
+    for path in (tmp_path / "d.csv", models / ".d.csv"):
+        path.write_text("id,r\n1,a\n2,b")
+    (models / "link.csv").symlink_to(tmp_path / "d.csv")
+
+    def load(data):
+        (models / "p.yaml").write_text(one_event("ab", data))
+        return decide.load(models / "p.yaml")
+
+    monkeypatch.chdir(models)
+    for data in ("../d.csv", tmp_path / "d.csv", "link.csv", ".d.csv", "../absent.csv"):
+        with pytest.raises(decide.ProblemError, match="outside the problem's folder"):
+            load(data)
+    with pytest.raises(decide.ProblemError, match="Cannot read"):
+        load("~nobody of that name/d.csv")
+    monkeypatch.chdir(tmp_path)
+    assert load("../d.csv").events["R"].counts == {"a": 1, "b": 1}
+    with pytest.raises(decide.ProblemError, match="outside"):
+        decide.loads(one_event("ab", "../d.csv"), folder=models)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with pytest.raises(decide.ProblemError, match="outside"):
+        load("~/d.csv")
+
+
+def test_the_version_and_kind_are_checked_in_any_letter_case():
+    for line, message in (("Version: 2", "only version 1"), ("Kind: graph", "no kind 'graph'")):
+        with pytest.raises(decide.ProblemError, match=message):
+            decide.loads(f"{line}\n{SPELLINGS['counts']}")

@@ -310,3 +310,10 @@ def test_bifxml_with_rounded_odds(tmp_path):
 def test_a_fault_in_bifxml_is_named(old, new, message):
     with pytest.raises(decide.ProblemError, match=message):
         decide.loads(BIFXML.replace(old, new))
+
+
+def test_many_large_payoff_tables_are_refused_together(monkeypatch):
+    monkeypatch.setattr("branchwise.decide.diagrams.compiling.MOST_PAYOFFS", 5)
+    payoffs = {name: PayoffNode(1, ["D"]) for name in "ABC"}
+    with pytest.raises(decide.ProblemError, match=r"payoff 'C'.*limit of 5 cells"):
+        decide.solve(Diagram({"D": DecisionNode(["a", "b"])}, payoffs))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from ruamel.yaml import YAML
 
-from branchwise import decide
+from branchwise import BranchwiseWarning, decide
 from branchwise.decide import Branch, Chance, Decision, Lookup, Markov, Problem, State, Variable
 from branchwise.examples import locate
 
@@ -142,6 +142,27 @@ def test_simpson_is_the_textbook_rule():
         decide.solve(simpson.with_values({"n": 13}))
 
 
+def test_a_number_of_cycles_may_be_worked_out_or_end_in_a_part():
+    def value(n, **settings):
+        return decide.solve(ageing(cycles=n, **settings)).value
+
+    weighted = {"count": None, "weights": 1}
+    seven, eight = value(7, **weighted), value(8, **weighted)
+    assert value("2.1 / 0.3", **weighted) == approx(seven, 1e-12)
+    assert value(7.25, **weighted) == approx(0.75 * seven + 0.25 * eight, 1e-12)
+    assert value("4.2 / 0.3", count="simpson") == approx(value(14, count="simpson"), 1e-12)
+
+
+def test_saving_keeps_a_model_that_no_branch_uses():
+    spare = (
+        "markov:\n  Spare: {cycles: 3, count: end, start: a, states: {a: {payoff: {cost: 2}}}}\n"
+    )
+    with pytest.warns(BranchwiseWarning, match="nothing uses"):
+        problem = decide.loads(HIV.replace("markov:\n", spare)).with_values({"first_drug": 0})
+    revived = decide.dumps(problem).replace("{markov: HIV}", "{markov: Spare}")
+    assert decide.solve(decide.loads(revived)).cohorts["Monotherapy"].totals["cost"] == 6
+
+
 def test_a_batch_is_as_at_each_setting():
     def half(_):
         return 0.5, 0.5
@@ -197,8 +218,9 @@ def test_trap_16_a_relative_risk_cannot_overfill_a_row():
         ("combined: 0", "combined: risk", "depends on itself"),
         ("  first_drug: 2278", "  first_drug: 2278\n  time: 1", "Rename the variable"),
         ("from_C.dead", "from_C", "has several parts"),
+        ("dead: 0", "dead: {counts: {A: 3}}", "counts need those who stayed"),
         ("dead: 0", "dead: {on_move: {A: 0}}", "no move to 'A'"),
-        ("combined: 0", "combined: {by: cycle, table: {5: 1}}", "no finite value when cycle = 1"),
+        ("combined: 0", "combined: {by: cycle, table: {5: 1}}", "starts at 5, .* when cycle = 1"),
     ],
 )
 def test_a_fault_is_named(old, new, message):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from branchwise.decide.batch import LARGEST_PAYOFF, Batch
-from branchwise.decide.expressions import Amount
+from branchwise.decide.expressions import Amount, is_in_table
 from branchwise.decide.form import Row, Term, uncertain
 
 MOST_CYCLES, MOST_STEPS = 20_000, 10_000_000
@@ -25,6 +25,7 @@ COUNTS = {
 }
 MOMENTS = {"start": 0.0, "middle": 0.5, "end": 1.0}
 _CELLS_AT_ONCE = 200_000
+_SLACK = 1e-9  # So that 2.1 / 0.3 cycles are 7.
 
 
 class Moves(NamedTuple):
@@ -86,6 +87,7 @@ class CohortRun:
     chain: Chain
     parameters: Mapping[str, Term]  # Each after those that it uses.
     names: tuple[str, ...]  # The variables that hold its totals, by criterion.
+    lookups: Mapping[str, tuple[Term, float]]  # Of parameters that are tables: `by`, the least key.
 
     @cached_property
     def varying(self) -> set[str]:
@@ -134,9 +136,9 @@ class _Follower:
         )
         if run.chain.counting == "simpson":
             needs = "Simpson's rule needs an even number of cycles"
-            self._setting(run.chain.n_cycles, lambda n: n % 2 == 0, needs)
+            self._setting(run.chain.n_cycles, lambda n: (n + _SLACK) % 2 < 2 * _SLACK, needs)
         self._length = self._setting(run.chain.length, lambda t: t > 0, "a length is above 0")
-        self._cycles = range(1, math.ceil(np.max(self._n_cycles) - 1e-9) + 1)
+        self._cycles = range(1, math.ceil(np.max(self._n_cycles) - _SLACK) + 1)
         if len(self._cycles) * sum(len(moves.targets) for moves in run.chain.moves) > MOST_STEPS:
             message = f"its moves times its cycles are past the limit of {MOST_STEPS:,}."
             raise run.chain.n_cycles.place.error(message)
@@ -214,12 +216,12 @@ class _Follower:
             return (COUNTS[count][:: 1 if cycle % 2 else step] for cycle in self._cycles)
 
         def halves(batch: Batch) -> list[Amount]:
-            """A count between two cycles belongs half to each."""
+            """A count between two cycles belongs half to each, as far as the later one is run."""
             cycle = batch.variables[CYCLE]
             before = self._fixed.having({CYCLE: cycle - 1}).value(count)
             return [
                 np.where(cycle == 1, 1.0, 0.5) * before,
-                np.where(cycle >= self._n_cycles, 1.0, 0.5) * batch.value(count),
+                (1 - np.clip(self._n_cycles - cycle, 0.0, 1.0) / 2) * batch.value(count),
             ]
 
         return self._each([CYCLE], halves)
@@ -258,6 +260,10 @@ class _Follower:
     def _with_parameters(self, batch: Batch, are_varying: bool) -> Batch:
         for name, term in self._run.parameters.items():
             if (name in self._run.varying) == are_varying:
+                if name in self._run.lookups:
+                    by, least = self._run.lookups[name]
+                    needs = f"its table starts at {least:g}, so by is that or more"
+                    _checked(batch, by, partial(is_in_table, least), needs)
                 batch.variables[name] = batch.value(term)
         return batch
 

@@ -56,6 +56,11 @@ def _whole(rounded: np.ufunc) -> Callable[[Amount], Amount]:
     return lambda a: rounded(np.rint(a) + cancelled(a - np.rint(a), a))
 
 
+def is_in_table(key: float, by: Amount) -> Amount:
+    """Return whether a table whose least key is this has a value for `by`."""
+    return np.isfinite(_look_up(by, key, 0.0))
+
+
 def _look_up(by: Amount, *pairs: Amount) -> Amount:
     """Return the value after the greatest key that is not above `by`. Keys are rising numbers."""
     keys, values = np.array(pairs[::2]), [np.nan, *pairs[1::2]]

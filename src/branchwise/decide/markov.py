@@ -34,6 +34,11 @@ class MarkovBook:
             if model not in self._chains:
                 self._chains[model] = self._chain(model, own)
             parameters = self._parameters(model, labelled(values), own, place)
+            lookups = {
+                name: self._lookup(given, parameters[name].place)
+                for name, given in (labelled(model.parameters) | labelled(values)).items()
+                if isinstance(given, Lookup) and not self._faults
+            }
         stem, n_alike = (label := label or model.name), 1
         while label in self._labels:
             n_alike += 1
@@ -41,7 +46,7 @@ class MarkovBook:
         self._labels.add(label)
         criteria = [weight.criterion for weight in self._payoffs.weights] or ["total"]
         names = tuple(f"{criterion} of {label!r}" for criterion in criteria)
-        run = CohortRun(str(label), self._chains[model], parameters, names)
+        run = CohortRun(str(label), self._chains[model], parameters, names, lookups)
         for term in run.chain.settings():
             if varying := sorted(term.expression.names & run.varying):
                 self._faults.add(term.place, f"this cannot use {listed(varying)}, which varies.")
@@ -88,6 +93,10 @@ class MarkovBook:
         parts = [scope.term(written.by, place).expression, *(e for pair in pairs for e in pair)]
         steps = (*(step for part in parts for step in part.steps), Call("look up", len(parts)))
         return Term(Expression(steps, frozenset().union(*(part.names for part in parts))), place)
+
+    def _lookup(self, written: Lookup, place: Place) -> tuple[Term, float]:
+        keys = (self._scope.term(key, place).expression({}) for key in written.table)
+        return self._scope.term(written.by, place), float(min(keys))
 
     def _chain(self, model: Markov, place: Place) -> Chain:
         scope, states = self._scope, labelled(model.states)
@@ -149,7 +158,8 @@ class MarkovBook:
             )
             row = Row(name, (), tuple(written), tuple(terms), place)
             return Moves(row, self._targets([*written, name], numbers, place), True)
-        is_counted = bool(state.counts)
+        if (is_counted := bool(state.counts)) and name not in written:
+            self._faults.add(place, f"its counts need those who stayed. For none, add {name}: 0.")
         has_rest = any(str(p).strip().lower() == REST for p in written.values())
         written.setdefault(name, 0 if is_counted or has_rest else REST)
         row = self._odds.parsed(name, (model,), written, place, is_counted)

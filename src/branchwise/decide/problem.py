@@ -270,8 +270,9 @@ class Assumptions:
 
 @dataclass(frozen=True, eq=False, init=False)
 class Problem(Assumptions):
-    """A tree with its variables and events. `subtrees` only names shared parts, for saving.
+    """A tree with its variables and events.
 
+    `subtrees` and Markov `models` serve only saving, which keeps them even if no branch uses them.
     The other keywords are `objective`, `criteria`, `utility`, `wealth` and `title`, as in a file.
 
     >>> from branchwise.decide import Branch, Chance, Decision, Problem, solve
@@ -283,6 +284,7 @@ class Problem(Assumptions):
 
     tree: Branch
     subtrees: Mapping[str, Branch | Node] = field(repr=False)
+    models: Sequence[Markov] = field(repr=False)
 
     def __init__(
         self,
@@ -291,10 +293,11 @@ class Problem(Assumptions):
         events: Mapping[str, Event] | None = None,
         *,
         subtrees: Mapping[str, Branch | Node] | None = None,
+        models: Sequence[Markov] = (),
         **assumptions: Any,
     ) -> None:
         super().__init__(variables, events, **assumptions)
-        _set(self, tree=as_branch(tree), subtrees=dict(subtrees or {}))
+        _set(self, tree=as_branch(tree), subtrees=dict(subtrees or {}), models=tuple(models))
 
 
 def as_objective(written: str) -> str:

@@ -16,7 +16,7 @@ from branchwise.decide.utility import Number, UtilityLike
 from branchwise.decide.walking import post_order
 from branchwise.errors import listed
 
-MOST_NODES, MOST_PAYOFFS = 5_000, 1_000_000
+MOST_NODES, MOST_PAYOFFS = 5_000, 5_000_000
 
 
 class PayoffTable(NamedTuple):
@@ -46,6 +46,7 @@ class _DiagramCompiler(Compiler):
         super().__init__(diagram, faults)
         self.diagram = diagram
         self._names = {**diagram.events, **diagram.decisions}
+        self._n_cells = 0
 
     def form(self) -> DiagramForm:
         diagram = self.diagram
@@ -90,8 +91,9 @@ class _DiagramCompiler(Compiler):
         if not self._are_known(given, place):
             return PayoffTable((), [])
         outcomes = [self.odds.tables[other].outcomes for other in given]
-        if math.prod(map(len, outcomes)) > MOST_PAYOFFS:
-            raise place.error(f"its table has more than the limit of {MOST_PAYOFFS:,} cells.")
+        self._n_cells += math.prod(map(len, outcomes))
+        if self._n_cells > MOST_PAYOFFS:
+            raise place.error(f"the payoffs have more than the limit of {MOST_PAYOFFS:,} cells.")
         terms: list[Term] = []
         waiting: list[tuple[tuple[str, ...], Any]] = [((), node.payoff)]
         while waiting:

@@ -12,17 +12,18 @@ from numpy.typing import NDArray
 
 from branchwise.data.read_options import ReadOptions
 from branchwise.data.reading import TableFile
-from branchwise.data.reading.labels import loose_key
+from branchwise.data.reading.labels import MISSING_IN_TEXT, loose_key
 from branchwise.decide.problem import Event
 from branchwise.errors import BranchwiseError, counted, listed, notice, suggestion
 from branchwise.runtime.wording import label_text
 
 MOST_OUTCOMES, MOST_COUNTS = 200, 100_000
+_GAPS = MISSING_IN_TEXT | {"", "na", "n/a", "nan", "null"}
 
 
 class Columns(NamedTuple):
     source: str | None
-    get: Callable[[str], pl.Series]
+    get: Callable[[str, Sequence[str]], pl.Series]  # By name, and the problem's labels for it.
 
 
 def open_columns(data: Any, **reading: Any) -> Columns:
@@ -30,27 +31,50 @@ def open_columns(data: Any, **reading: Any) -> Columns:
     if isinstance(data, str | PathLike):
         file, typed = TableFile(data, ReadOptions(**reading)), dict[str, pl.Series]()
 
-        def read(name: str) -> pl.Series:
-            if (name := file.column(name)) not in typed:
+        def read(name: str, labels: Sequence[str]) -> pl.Series:
+            cells = file.table.cells[name := file.column(name)]
+            if (column := _as_written(cells, labels, reading.get("missing"))) is not None:
+                return column
+            if name not in typed:
                 typed[name] = file.read(set(file.names) - {name}).frame[name]
             return typed[name]
 
         return Columns(str(data), read)
     import narwhals as nw
 
-    frame = nw.from_native(
-        pl.DataFrame(data) if isinstance(data, dict) else data, pass_through=True
-    )
+    try:
+        native = pl.DataFrame(data) if isinstance(data, dict) else data
+    except (pl.exceptions.ShapeError, TypeError) as error:
+        raise BranchwiseError("Give columns of one length, each of one type.") from error
+    frame = nw.from_native(native, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         raise BranchwiseError(f"Expected a table or its path, not a {type(data).__name__}.")
 
-    def take(name: str) -> pl.Series:
+    def take(name: str, _: Sequence[str]) -> pl.Series:
         if name not in frame.columns:
             hint = suggestion(name, map(str, frame.columns))
             raise BranchwiseError(f"The table has no column {name!r}. {hint}")
         return frame[name].to_polars().alias(str(name))
 
     return Columns(None, take)
+
+
+def _as_written(
+    cells: pl.Series, labels: Sequence[str], missing: Sequence[str] | None
+) -> pl.Series | None:
+    """Return cells that are all the problem's own labels, or gaps, without guessing their type.
+
+    A guess would take 10% for 0.1, and `none` among numbers for a gap.
+    """
+    if not labels or cells.dtype != pl.String:
+        return None
+    texts, keys = cells.drop_nulls().unique(), {loose_key(label_text(label)) for label in labels}
+    if len(texts) > MOST_OUTCOMES:
+        return None
+    gaps = [text for text in texts if text in (missing or ()) or loose_key(text) not in keys]
+    if all(loose_key(text) in _GAPS if missing is None else text in missing for text in gaps):
+        return cells.set(cells.is_in(gaps).fill_null(False), None)
+    return None
 
 
 def counted_event(
@@ -65,12 +89,12 @@ def counted_event(
     """`given` has the column of each name, and `known` the labels that the problem gives it."""
     if not isinstance(prior, Real) or not 0 <= prior < math.inf:
         raise BranchwiseError(f"A prior is a count from 0 up, not {prior!r}.")
-    coded = [_coded(table.get(c), (known or {}).get(name, ())) for name, c in given.items()]
-    labels, codes = zip(*coded, _coded(table.get(column), outcomes), strict=True)
+    wanted = [*((c, (known or {}).get(name, ())) for name, c in given.items()), (column, outcomes)]
+    labels, codes = zip(*(_coded(table.get(c, own), own) for c, own in wanted), strict=True)
     shape = tuple(map(len, labels))
     if math.prod(shape) > MOST_COUNTS:
         raise BranchwiseError(f"Its table would be past the limit of {MOST_COUNTS:,} counts.")
-    weights = np.ones(len(codes[0])) if weight is None else _weights(table.get(weight))
+    weights = np.ones(len(codes[0])) if weight is None else _weights(table.get(weight, ()))
     is_whole = np.all(np.array(codes) >= 0, axis=0) & ~np.isnan(weights)
     about = f"{table.source}: " * bool(table.source) + f"counting {column!r}, "
     if not weights[is_whole].any():

@@ -1,6 +1,7 @@
 """Reading what trees and diagrams share: variables, events, criteria and the utility."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextvars import copy_context
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from branchwise.decide.expressions import parse
 from branchwise.decide.faults import REPORTED, Faults, Place, Text
 from branchwise.decide.files import schema
-from branchwise.decide.files.document import Entries
+from branchwise.decide.files.document import Entries, value_of
 from branchwise.decide.files.fields import FieldReader
 from branchwise.decide.problem import Criterion, Dirichlet, Event, Variable
 from branchwise.errors import BranchwiseError, at_command_line, listed
@@ -18,13 +19,14 @@ _WAYS = ("p", "counts", "data")
 
 
 class DeclarationReader(FieldReader):
-    def __init__(self, file: Place, faults: Faults, folder: Path | None) -> None:
+    def __init__(self, file: Place, faults: Faults, folders: Sequence[Path]) -> None:
+        """Data may lie within any of the `folders`, and its path starts from the first."""
         super().__init__(file, faults)
-        self._folder = folder
+        self._folders = folders
         self._tables: dict[str, Any] = {}
 
     def check_version(self, document: Entries) -> None:
-        given = document.get(Text("version"))
+        given = value_of(document, "version")
         if isinstance(given, Text) and given.removesuffix(".0") != str(schema.VERSION):
             message = f"this release reads only version {schema.VERSION}, not {given!r}."
             raise self.file.at(given).error(message)
@@ -62,6 +64,8 @@ class DeclarationReader(FieldReader):
     def _events(self, written: Any, options: Mapping[str, Sequence[str]]) -> dict[str, Event]:
         entries = self.mapping(written, self.file.at(None, "events"))
         fields = {name: self._event_fields(name, given) for name, given in entries.items()}
+        tables = [(f.get("given", []), f.get("p") or f.get("counts")) for f in fields.values()]
+        options = {**level_labels(tables), **options}
         return {name: self._event(name, fields, options) for name in fields}
 
     def _variable(self, name: str, given: Any) -> Variable | Dirichlet:
@@ -155,12 +159,7 @@ class DeclarationReader(FieldReader):
 
         path: str | Path = fields["data"]
         if not str(path).lower().startswith(PREFIX):
-            if self._folder is None:
-                raise BranchwiseError(
-                    "a problem that is given as text reads no files. Open it from a file,"
-                    " or write its counts in it."
-                )
-            path = self._folder / Path(path).expanduser()
+            path = self._within_reach(str(path))
         written = self.keys(fields.get("read"), schema.READ_KEYS, place)
         reading = self.texts(written, [key for key in schema.READ_KEYS if key != "missing"], place)
         if "missing" in written:
@@ -170,3 +169,38 @@ class DeclarationReader(FieldReader):
         if (key := repr((path, reading))) not in self._tables:
             self._tables[key] = open_columns(path, **reading)
         return self._tables[key]
+
+    def _within_reach(self, written: str) -> Path:
+        """A problem may be a stranger's, and what it counts goes into results that are shared."""
+        if not self._folders:
+            raise BranchwiseError(
+                "a problem that is given as text reads no files. Open it from a file,"
+                " or write its counts in it."
+            )
+        if "\0" not in written:
+            path = self._folders[0] / os.path.expanduser(written)  # noqa: PTH111
+            real = Path(os.path.realpath(path))
+            for folder in map(Path.resolve, self._folders):
+                if real.is_relative_to(folder) and not any(
+                    part.startswith(".") for part in real.relative_to(folder).parts
+                ):
+                    return path
+        raise BranchwiseError(
+            f"{written!r} is hidden, or outside the problem's folder, so it is not read. Copy it"
+            " beside the problem, or work from a project's folder that holds it."
+        )
+
+
+def level_labels(
+    tables: Iterable[tuple[Sequence[str], Any]], criteria: Collection[str] = ()
+) -> dict[str, list[str]]:
+    """Return the labels that nested tables use for each name that they are given."""
+    labels: dict[str, list[str]] = {}
+    for given, table in tables:
+        parts = [table]
+        for name in given:
+            parts = [p for p in parts if isinstance(p, Entries) and p.keys() - criteria]
+            if parts:
+                labels.setdefault(name, list(parts[0]))
+            parts = [inner for part in parts for inner in part.values()]
+    return labels

@@ -5,7 +5,7 @@ from typing import Any
 from branchwise.decide.diagrams.written import DecisionNode, Diagram, PayoffNode
 from branchwise.decide.faults import REPORTED, Text
 from branchwise.decide.files import schema
-from branchwise.decide.files.declarations import DeclarationReader
+from branchwise.decide.files.declarations import DeclarationReader, level_labels
 from branchwise.decide.files.document import Entries
 
 
@@ -27,11 +27,15 @@ class DiagramReader(DeclarationReader):
             for key in ("decisions", "payoffs")
         )
         decisions = {name: self._decision(name, given) for name, given in written.items()}
+        nodes = {name: self._payoff(name, given) for name, given in payoffs.items()}
+        criteria = fields["criteria"] if isinstance(fields.get("criteria"), Entries) else ()
+        labels = level_labels(((node.given, node.payoff) for node in nodes.values()), criteria)
+        labels |= {name: list(node.options) for name, node in decisions.items()}
         return Diagram(
             decisions,
-            {name: self._payoff(name, given) for name, given in payoffs.items()},
+            nodes,
             **self.texts(fields, ["recall"], self.file),
-            **self.assumptions(fields, {name: node.options for name, node in decisions.items()}),
+            **self.assumptions(fields, labels),
         )
 
     def _decision(self, name: Text, given: Any) -> DecisionNode:

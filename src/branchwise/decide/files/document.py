@@ -21,6 +21,11 @@ class Entries(dict[Text, Any]):
     __hash__ = object.__hash__  # type: ignore[assignment]
 
 
+def value_of(entries: Entries, key: str) -> Any:
+    """Return what is under a key, whatever its letter case."""
+    return next((value for other, value in entries.items() if other.lower() == key), None)
+
+
 @dataclass
 class _Open:
     content: Entries | list[Any]

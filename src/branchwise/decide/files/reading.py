@@ -1,7 +1,8 @@
 """From a file's keys to a `Problem`. What the values mean is checked when it is compiled."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -14,7 +15,7 @@ from branchwise.decide.files import schema
 from branchwise.decide.files.causes import is_problem_tree, read_problem_tree
 from branchwise.decide.files.declarations import DeclarationReader
 from branchwise.decide.files.diagram import DiagramReader, is_diagram
-from branchwise.decide.files.document import Entries, parse_document
+from branchwise.decide.files.document import Entries, parse_document, value_of
 from branchwise.decide.files.markov import MarkovReader
 from branchwise.decide.files.silver import is_silver, read_silver
 from branchwise.decide.problem import (
@@ -59,7 +60,7 @@ def load(
     if given := [name for name, value in reading.items() if value is not None]:
         raise file.error(f"{option(given[0])} does not apply to a problem in YAML or JSON.")
     text = decode(read_bytes(path), path, encoding)
-    problem = loads(text, str(path), folder=locate(path).parent, tree=tree)
+    problem = _read(text, str(path), [locate(path).parent, *_project_folder()], tree)
     if isinstance(problem, ProblemTree) and objective is not None:
         raise file.error(NOTHING_TO_SOLVE)
     if objective is not None and as_objective(objective) != problem.objective:
@@ -72,8 +73,20 @@ def loads(
 ) -> Loaded:
     """Return the problem in a YAML or JSON text. Messages call it `source`.
 
-    Its events can count `data` in files only if there is a `folder` to look in.
+    Its events can count `data` in files only if there is a `folder`, and only within it.
     """
+    return _read(text, source, [] if folder is None else [Path(folder)], tree)
+
+
+def _project_folder() -> list[Path]:
+    """Return the working folder, unless it holds everything that the user has."""
+    with suppress(OSError, RuntimeError):
+        if not Path.home().resolve().is_relative_to(Path.cwd()):
+            return [Path.cwd()]
+    return []
+
+
+def _read(text: str, source: str | None, folders: Sequence[Path], tree: int | None) -> Loaded:
     if re.match(r"\s*<[?!A-Za-z]", text):
         from branchwise.decide.files.bifxml import read_bifxml
 
@@ -86,10 +99,9 @@ def loads(
     document = parse_document(text, file, faults)
     if is_problem_tree(document):
         return read_problem_tree(document, file, faults)
-    folder = None if folder is None else Path(folder)
     if is_diagram(document):
-        return _checked(DiagramReader(file, faults, folder).diagram(document), faults)
-    reader = _Reader(file, faults, folder)
+        return _checked(DiagramReader(file, faults, folders).diagram(document), faults)
+    reader = _Reader(file, faults, folders)
     problem = reader.problem(document)
     compiled(problem, faults=faults)
     for kind, name in reader.unused():
@@ -103,8 +115,8 @@ def _checked(diagram: Diagram, faults: Faults) -> Diagram:
 
 
 class _Reader(DeclarationReader):
-    def __init__(self, file: Place, faults: Faults, folder: Path | None) -> None:
-        super().__init__(file, faults, folder)
+    def __init__(self, file: Place, faults: Faults, folders: Sequence[Path]) -> None:
+        super().__init__(file, faults, folders)
         self._subtrees: dict[str, Any] = {}
         self._markov, self._models = MarkovReader(file, faults), dict[str, Markov]()
         self._fields: dict[Entries, dict[str, Any]] = {}
@@ -119,7 +131,7 @@ class _Reader(DeclarationReader):
                 " A payoff table's name must end in .csv, .tsv or .xlsx."
             )
         self.check_version(document)
-        if isinstance(kind := document.get(Text("kind")), Text) and kind.lower() != "tree":
+        if isinstance(kind := value_of(document, "kind"), Text) and kind.lower() != "tree":
             raise file.at(kind).error(no_such("kind", kind, ("tree", "diagram", "causes")))
         if "tree" not in document and "branches" in document:
             raise file.at(document).error("put the first node under a key 'tree', indented.")
@@ -135,6 +147,7 @@ class _Reader(DeclarationReader):
         return Problem(
             self._branch(tree, file),
             subtrees={name: self._subtree(name) for name in self._subtrees},
+            models=list(self._models.values()),
             **self.assumptions(fields, self._labels()),
         )
 

@@ -85,6 +85,8 @@ def _document(problem: AnyProblem) -> Any:
         }
     else:
         models: dict[Markov, str] = {}
+        for model in problem.models:
+            _cohort(model, models)
         subtrees, tree = _trees(problem, models)
         markov = {name: _markov(model) for model, name in models.items()}
         document |= {"markov": markov, "subtrees": subtrees, "tree": tree}

@@ -71,7 +71,7 @@ def text(result: Summary) -> str:
     rows = [[quoted(o["option"]), *spread(o), percent(o["share_best"])] for o in result["options"]]
     table = [[*header, "best in"], *rows] if rows else [header, ["", *spread(result)]]
     prices = [["every variable (EVPI)", amount(result["evpi"], 3)]]
-    prices += [[f"{name} (EVPPI)", amount(price, 3)] for name, price in result["evppi"].items()]
+    prices += [[f"{quoted(n)} (EVPPI)", amount(price, 3)] for n, price in result["evppi"].items()]
     answer = f"{result['measure'].capitalize()}: {amount(result['value'])}"
     if result["standard_error"] is not None:
         answer += f" (standard error {amount(result['standard_error'], 2)})"
