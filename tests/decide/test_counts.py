@@ -10,6 +10,7 @@ from scipy import stats
 import branchwise as bw
 from branchwise import decide
 from branchwise.decide import Branch, Chance, Decision, Dirichlet, Event, Problem
+from branchwise.decide.summaries import simulating
 
 BET = """
 tree:
@@ -62,6 +63,12 @@ def test_counts_solve_at_their_shares_and_simulate_as_a_dirichlet(text):
     )
     assert run.evppi(list(run.subjects)) == run.evpi > 0
     assert decide.switch_points(problem, ("Site", "dry")) == pytest.approx([11 / 18])
+
+
+def test_the_name_of_a_drawn_event_is_printed_as_text():
+    problem = decide.loads(SPELLINGS["counts"].replace("Site", r'"\e[2J"'))
+    text = simulating.text(simulating.summary(problem, decide.simulate(problem, 100), None))
+    assert r"'\x1b[2J' (EVPPI)" in text
 
 
 def test_sweeping_a_part_rescales_the_others():

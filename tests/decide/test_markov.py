@@ -1,6 +1,7 @@
 """Markov cohort models against published answers and a plain matrix calculation."""
 
 import re
+import tracemalloc
 
 import jsonschema
 import numpy as np
@@ -173,6 +174,24 @@ def test_a_batch_is_as_at_each_setting():
         assert run.values[i] == approx(by_matrices(half, **draw), 1e-12)
     horizons = decide.sweep(ageing(), "n", 0, 20, n_points=11)
     assert horizons.value == approx([by_matrices(half, n) for n in range(0, 21, 2)])
+
+
+def test_a_large_simulation_is_lean_or_refused():
+    def ring(n_cycles):
+        states = {i: State(1, rates={(i + 1) % 200: "r * (1 + time)"}) for i in range(200)}
+        model = Markov("Ring", states, start=0, cycles=n_cycles, count="end")
+        return Problem(model, {"r": Variable(0.1, distribution="uniform(0, 1)")})
+
+    tracemalloc.start()
+    try:
+        assert decide.simulate(ring(40), 4_000).value == approx(40)
+        assert tracemalloc.get_traced_memory()[1] < 200e6
+    finally:
+        tracemalloc.stop()
+    with pytest.raises(decide.ProblemError, match="more than 250,000 draws"):
+        decide.simulate(ring(1), 1_000_000)
+    with pytest.raises(decide.ProblemError, match="more than 50,000 draws"):
+        decide.simulate(ring(1_000), 100_000)
 
 
 def test_a_cost_in_a_cohort_has_exact_switch_points():

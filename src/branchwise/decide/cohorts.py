@@ -15,6 +15,7 @@ from branchwise.decide.expressions import Amount, is_in_table
 from branchwise.decide.form import Row, Term, uncertain
 
 MOST_CYCLES, MOST_STEPS = 20_000, 10_000_000
+MOST_HELD, MOST_WORK = 100_000_000, 20_000_000_000  # Moves, and steps, times the settings.
 CYCLE, TIME = "cycle", "time"
 # The weights of the counts at the start and end of a cycle. Simpson's swap in an even one.
 COUNTS = {
@@ -24,7 +25,7 @@ COUNTS = {
     "simpson": (1 / 3, 2 / 3),
 }
 MOMENTS = {"start": 0.0, "middle": 0.5, "end": 1.0}
-_CELLS_AT_ONCE = 200_000
+_CELLS_AT_ONCE, _CELLS_IN_ALL = 200_000, 4_000_000  # For one amount, and for all the moves.
 _SLACK = 1e-9  # So that 2.1 / 0.3 cycles are 7.
 
 
@@ -139,10 +140,14 @@ class _Follower:
             self._setting(run.chain.n_cycles, lambda n: (n + _SLACK) % 2 < 2 * _SLACK, needs)
         self._length = self._setting(run.chain.length, lambda t: t > 0, "a length is above 0")
         self._cycles = range(1, math.ceil(np.max(self._n_cycles) - _SLACK) + 1)
-        if len(self._cycles) * sum(len(moves.targets) for moves in run.chain.moves) > MOST_STEPS:
+        n_moves = sum(len(moves.targets) for moves in run.chain.moves)
+        if (n_steps := len(self._cycles) * n_moves) > MOST_STEPS:
             message = f"its moves times its cycles are past the limit of {MOST_STEPS:,}."
             raise run.chain.n_cycles.place.error(message)
-        self._stride = max(1, _CELLS_AT_ONCE // batch.size)
+        if batch.size > (most := min(MOST_HELD // n_moves, MOST_WORK // max(n_steps, 1))):
+            message = f"it is too large for more than {most:,} draws or settings."
+            raise run.chain.n_cycles.place.error(message)
+        self._stride = max(1, min(_CELLS_AT_ONCE, _CELLS_IN_ALL // n_moves) // batch.size)
         # All that varies moves through the cycles in step, so one stretch of them is enough.
         self._stretch = lru_cache(maxsize=2)(self._cycles_from)
 
