@@ -194,6 +194,15 @@ def test_a_large_simulation_is_lean_or_refused():
         decide.simulate(ring(1_000), 100_000)
 
 
+def test_a_model_needs_states():
+    with pytest.raises(decide.ProblemError, match="needs states"):
+        decide.solve(Problem(Markov("Empty", {}, start={}, cycles=1, count="end")))
+    with pytest.raises(decide.ProblemError, match="needs states"):
+        decide.loads(
+            "markov: {M: {cycles: 1, count: end, start: a, states: {}}}\ntree: {markov: M}"
+        )
+
+
 def test_a_cost_in_a_cohort_has_exact_switch_points():
     problem = decide.loads(SICK)
     (point,) = points = decide.switch_points(problem, "cost_A", 5_000, 15_000)

@@ -30,6 +30,8 @@ class MarkovBook:
         scope, own = self._scope, self._scope.file.at(model.name, f"Markov model {model.name!r}")
         if len(model.states) > MOST_STATES:
             raise own.error(f"it has more than the limit of {MOST_STATES:,} states.")
+        if not model.states and not self._faults:
+            self._faults.add(own, "it needs states.")
         with scope.knowing([CYCLE, TIME, *labelled(model.parameters)]):
             if model not in self._chains:
                 self._chains[model] = self._chain(model, own)
