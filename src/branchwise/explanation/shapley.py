@@ -157,7 +157,7 @@ def _addends(model: Model, n_slots: int) -> Iterator[Addend]:
     for index, (tree, weight) in enumerate(zip(model.trees, model.tree_weights, strict=True)):
         value, equations, centre = tree.value, tree.equations, 0.0
         if is_voting:
-            value = model._votes(value)
+            value = model.votes(value)
         elif model.offset or not model.schema.is_classification:
             centre = value[0, 0]
         if equations is not None:

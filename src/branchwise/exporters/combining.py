@@ -90,7 +90,7 @@ class Plan:
         if self._votes_late or model.is_single_tree:
             return Addend(forks, tree.value, 1.0, index * self.n_classes)
         weight = self._weights[index]
-        values = model._votes(tree.value) if self._has_votes else tree.value
+        values = model.votes(tree.value) if self._has_votes else tree.value
         return Addend(forks, weight * values, weight, index % max(len(model.offset), 1))
 
     @property

@@ -276,9 +276,10 @@ class Model:
 
     def _parts(self, values: Floats) -> Floats:
         """Return what a tree adds, before its weight, for each row of its values."""
-        return values if self.combination in ("sum", "boost") else self._votes(values)
+        return values if self.combination in ("sum", "boost") else self.votes(values)
 
-    def _votes(self, probabilities: Floats) -> Floats:
+    def votes(self, probabilities: Floats) -> Floats:
+        """Return the vote that a tree casts, before its weight, for each row of its values."""
         votes, voting = np.zeros_like(probabilities), np.flatnonzero(probabilities.sum(axis=1))
         chosen = choose_classes(probabilities[voting], self.schema.target, None)
         confidence = probabilities[voting, chosen]
