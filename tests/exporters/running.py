@@ -127,7 +127,7 @@ def in_c(jobs, folder, number):
         if index not in job.model.used_columns:
             return [0.0] * len(series)
         assert function(job, "column_name", ctypes.c_char_p)(index).decode() == column.name
-        if column.labels:
+        if reading(column) == "text":
             code = function(job, "code", number)
             return [code(index, None if v is None else label_text(v).encode()) for v in series]
         values = counts(series, column) if column.kind in TIME_KINDS else series

@@ -136,7 +136,6 @@ def test_rows_of_text_from_a_csv_file_give_the_same_answers():
     )
     declared = ", ".join(f"{name} TEXT" for name in table.columns)
     assert sqlite_answers(bw.export(model, "sql"), declared, rows) == expected
-    table = table.filter(pl.col("colour").is_not_null())  # In Python, '' is a label.
     rows = csv.DictReader(io.StringIO(table.write_csv()))
     assert list(map(in_python(model), rows)) == quietly(model.predict, table).tolist()
 

@@ -1,12 +1,8 @@
 """Every export, run for real, answers as its model does: at each cut, beside it, and on gaps."""
 
 import ctypes
-import os
-import shutil
-import tempfile
 from functools import partial
 from itertools import count
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -14,9 +10,9 @@ import pytest
 
 import branchwise as bw
 from tests.exporters import running
-from tests.exporters.running import Job, expressions, run
+from tests.exporters.running import Job, expressions
 from tests.exporters.subjects import models, probes
-from tests.pictured import program, quietly
+from tests.pictured import quietly
 
 
 def check(export, runner, folder, refused=(), rows_of=probes):
@@ -69,7 +65,9 @@ def test_c(style, input_type, tmp_path):
         return name, bw.export(model, "c", style=style, input_type=input_type, name=name)
 
     def rows_of(name):
-        return probes(name).cast({pl.Float64: pl.Float32} if is_float else {})
+        rows, columns = probes(name), models()[name].schema.columns
+        cut = [c.name for c in columns if not c.labels and rows[c.name].dtype == pl.Float64]
+        return rows.cast(dict.fromkeys(cut if is_float else (), pl.Float32))
 
     refused = ["times", "zoned", "large"] * is_float + KERNELS * (style == "tables")
     runner = partial(running.in_c, number=ctypes.c_float if is_float else ctypes.c_double)
@@ -86,29 +84,6 @@ def test_sqlite(tmp_path):
 def test_duckdb(tmp_path):
     export = partial(expressions, format="sql", dialect="duckdb")
     check(export, running.in_duckdb, tmp_path, rows_of=partial(probes, finest=1000))
-
-
-@pytest.fixture
-def postgresql():
-    """A server of our own, which listens only on a socket in a private folder."""
-    import psycopg
-
-    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"))
-    control = Path(program(debian[-1] if debian else "pg_ctl"))
-    with tempfile.TemporaryDirectory() as folder:  # A socket's path must be short.
-        user = "nobody" if os.getuid() == 0 else None  # The server will not run as root.
-        if user:
-            shutil.chown(folder, user)
-        pg_ctl = partial(run, control, "--pgdata", f"{folder}/data", user=user, cwd=folder)
-        pg_ctl("initdb", "-o", "--no-sync --auth=trust --username=test --encoding=UTF8 --no-locale")
-        settings = f"-k {folder} -p 5432 -c listen_addresses= -c fsync=off -c jit=off"
-        pg_ctl("start", "--log", f"{folder}/log", "-o", settings)
-        try:
-            place = {"host": folder, "port": 5432, "user": "test", "dbname": "postgres"}
-            with psycopg.connect(**place, autocommit=True) as database:
-                yield database
-        finally:
-            pg_ctl("stop", "--mode=immediate")
 
 
 def test_postgresql(postgresql, tmp_path):

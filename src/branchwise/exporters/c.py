@@ -1,4 +1,4 @@
-"""C99 that allocates nothing. A row is an array of numbers, with a code for each category."""
+"""C99 that allocates nothing. A row is an array of numbers, with a code for each label of text."""
 
 import math
 import re
@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from branchwise.data.schema import Column
 from branchwise.errors import BranchwiseError, option
 from branchwise.exporters.combining import Plan
 from branchwise.exporters.programs import Program
-from branchwise.exporters.syntax import Names, counting, reading
+from branchwise.exporters.syntax import Names, counting, label_number, reading
 from branchwise.runtime.wording import label_text
 
 _OWN_NAMES = (
@@ -48,12 +49,27 @@ class C(Program):
         self._codes = {
             i: [constant(f"{column.name[:20]} {label_text(v)}", "label") for v in labels]
             for i, column in enumerate(self.columns)
-            if (labels := column.labels)
+            if (labels := column.labels) and self.is_text(i)
+        }
+        # A label that is a number or a Boolean stands for itself, as any caller would assume.
+        self.numbers = {
+            i: self._as_inputs(self.columns[i])
+            for i in used
+            if self.columns[i].labels and not self.is_text(i)
         }
         self.inputs = {column: f"x[{self._places[column]}]" for column in used}
         for column in (self.columns[index] for index in used):
             if input_type == "float" and reading(column) not in ("number", "flag", "text", "date"):
                 raise self.refusal(f"a float cannot hold the values of {column.name!r}")
+
+    def _as_inputs(self, column: Column) -> list[float]:
+        numbers = np.array(list(map(label_number, column.labels)))
+        if self.input_type == "float":
+            numbers = numbers.astype(np.float32)
+            is_large = any(isinstance(v, int) and abs(v) >= 2**24 for v in column.labels)
+            if is_large or len(np.unique(numbers)) < len(numbers):
+                raise self.refusal(f"a float cannot hold the values of {column.name!r}")
+        return list(numbers.tolist())
 
     def bound(self, value: float, is_upwards: bool) -> str:
         """Return a cut in the inputs' type, rounded so that every input stays on its own side."""
@@ -69,12 +85,17 @@ class C(Program):
         return f"{self.inputs[column]} {sign} {self.bound(value, sign in ('<', '>='))}"
 
     def among(self, column: int, codes: Sequence[int]) -> str:
-        value, names = self.inputs[column], self._codes[column]
-        return self.joined(self.ANY, [f"{value} == {names[code]}" for code in codes])
+        value = self.inputs[column]
+        return self.joined(self.ANY, [f"{value} == {self.label(column, code)}" for code in codes])
 
     def outside(self, column: int, codes: Sequence[int]) -> str:
-        value, names = self.inputs[column], self._codes[column]
-        return self.joined(self.ALL, [f"{value} != {names[code]}" for code in codes])
+        value = self.inputs[column]
+        return self.joined(self.ALL, [f"{value} != {self.label(column, code)}" for code in codes])
+
+    def label(self, column: int, code: int) -> str:
+        if column in self.numbers:
+            return self.bound(self.numbers[column][code], False)
+        return self._codes[column][code]
 
     def largest(self, values: Sequence[str]) -> str:
         if len(values) == 1:
@@ -143,7 +164,10 @@ class C(Program):
     def _about(self, column: int) -> str:
         if column not in self.inputs:
             return "not read"
-        return "a code" if column in self._codes else counting(self.columns[column])
+        if column in self._codes:
+            return f"a label's constant, or {self.name}_code of its text"
+        described = self.columns[column]
+        return "1 for true, 0 for false" if reading(described) == "flag" else counting(described)
 
 
 def _escaped(byte: int) -> str:

@@ -16,7 +16,7 @@ class CTables(C):
         plan, n_columns = self.plan, len(self.columns)
         if self.model.is_soft:
             raise self.refusal(f"a table cannot hold a kernel. Use {option('style', 'branches')}")
-        jumps = Jumps(plan.addends)
+        jumps = Jumps(plan.addends, self.numbers)
         steps, shares = [], []
         for cut, column, low, high, missing in jumps.steps:
             if column == SHARE:  # The share must be a double, so it has a table of its own.

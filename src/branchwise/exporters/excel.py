@@ -13,7 +13,7 @@ from branchwise.data.schema import TICKS_PER_SECOND, Label
 from branchwise.errors import BranchwiseError, notice, option
 from branchwise.exporters.combining import Plan
 from branchwise.exporters.expressions import Expression
-from branchwise.exporters.syntax import reading
+from branchwise.exporters.syntax import label_number, reading
 
 _MOST_CHARACTERS, _DEEPEST_NESTING, _DIGITS = 8192, 64, 15
 _CELL = re.compile(r"((\w+|'([^']|'')+')!)?\$?[A-Za-z]{1,3}\$?[1-9]\d*|[^\W\d]\w*|\[@[^\"]+\]")
@@ -131,7 +131,7 @@ class Excel(Expression):
     def among(self, column: int, codes: Sequence[int]) -> str:
         cell, described = self.inputs[column], self.columns[column]
         if reading(described) == "flag":
-            flags = [described.labels[code] for code in codes]
+            flags = [bool(label_number(described.labels[code])) for code in codes]
             ways = [
                 f'{cell}={self.literal(f)},{cell}={f:d},LOWER({cell})="{str(f).lower()}"'
                 for f in flags

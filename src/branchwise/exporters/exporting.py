@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from branchwise.data.encoding import match_labels
 from branchwise.data.schema import Label, Schema
-from branchwise.errors import BranchwiseError, option, suggestion
+from branchwise.errors import BranchwiseError, listed, notice, option, suggestion
 from branchwise.exporters.c import C
 from branchwise.exporters.c_tables import CTables
 from branchwise.exporters.combining import Plan
@@ -15,7 +15,7 @@ from branchwise.exporters.excel import Excel
 from branchwise.exporters.pmml import Pmml
 from branchwise.exporters.scripts import JavaScript, Python
 from branchwise.exporters.sql import DIALECTS
-from branchwise.model.model import as_model
+from branchwise.model.model import Model, as_model
 from branchwise.runtime.wording import label_text
 
 
@@ -82,6 +82,7 @@ def export(
     of_class = None if probability_of is None else _class_index(fitted.schema, probability_of)
     places = _by_index(fitted.schema, {} if columns is None else columns)
     plan = Plan(fitted)
+    _tell_of_spellings(fitted)
     match format:
         case "c":
             number = _chosen("input type", input_type or "double", ("double", "float"))
@@ -115,6 +116,17 @@ def format_of(format: str | None, path: str | None) -> str:
     if implied not in (None, chosen):
         raise BranchwiseError(f"{option('format', chosen)} does not match the name {path}.")
     return chosen
+
+
+def _tell_of_spellings(model: Model) -> None:
+    """Name the columns whose values, as the training file wrote them, could pass for others."""
+    columns = [model.schema.columns[index] for index in model.used_columns]
+    for advice, names in (
+        ("12% as 0.12", [c.name for c in columns if c.symbol == "%"]),
+        ("1.234,5 as 1234.5", [c.name for c in columns if c.spelling == "decimal-comma"]),
+    ):
+        if names:
+            notice(f"The export takes plain numbers. In {listed(names)}, give {advice}.")
 
 
 def _check_settings(format: str, **settings: object) -> None:

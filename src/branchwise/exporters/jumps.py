@@ -1,7 +1,7 @@
 """Trees as one table of like steps, for the targets that walk a table."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -27,10 +27,12 @@ class Jump(NamedTuple):
 class Jumps:
     """A set of labels is a search among codes, and a surrogate is where a gap leads.
 
-    The table begins with the distinct leaves, which lead to themselves.
+    The table begins with the distinct leaves, which lead to themselves. `numbers` gives, by column,
+    what stands for each label in place of its code.
     """
 
-    def __init__(self, addends: Sequence[Addend]) -> None:
+    def __init__(self, addends: Sequence[Addend], numbers: Mapping[int, list[float]]) -> None:
+        self._numbers = numbers
         self.leaves: list[tuple[Addend, int]] = []  # For each, one of the nodes that it stands for.
         place_of: dict[object, int] = {}
         places = [[0] * len(addend.values) for addend in addends]
@@ -62,7 +64,8 @@ class Jumps:
         else:
             start = targets[forks.missing_branch[node]]
         for question in reversed(forks.questions(node)):
-            start = self._search(question.column, *_intervals(question, targets, start), start)
+            intervals = _intervals(question, targets, start, self._numbers.get(question.column))
+            start = self._search(question.column, *intervals, start)
         return start
 
     def _sharing(self, targets: list[int], shares: list[float]) -> int:
@@ -91,7 +94,7 @@ class Jumps:
 
 
 def _intervals(
-    question: Question, targets: list[int], missing: int
+    question: Question, targets: list[int], missing: int, numbers: list[float] | None
 ) -> tuple[list[float], list[int]]:
     """Return ascending cuts, and where the values up to each, and above the last, go."""
     other = missing if question.other_branch == AS_MISSING else targets[question.other_branch]
@@ -100,8 +103,9 @@ def _intervals(
         if question.is_strict:
             return [math.nextafter(cut, -math.inf) for cut in question.points], [*own, other]
         return question.points, [*own, other]
-    up_to = {code - 1.0: other for code in question.points}
-    up_to.update(zip(map(float, question.points), own, strict=True))
+    points = [float(code) if numbers is None else numbers[int(code)] for code in question.points]
+    up_to = {p - 1 if numbers is None else math.nextafter(p, -math.inf): other for p in points}
+    up_to.update(zip(points, own, strict=True))
     spans = [*sorted(up_to.items()), (math.inf, other)]
     kept = [span for span, (_, following) in pairwise(spans) if span[1] != following]
     return [cut for cut, _ in kept], [*(target for _, target in kept), other]

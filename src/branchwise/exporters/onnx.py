@@ -13,7 +13,7 @@ from branchwise.data.schema import UNSEEN_CODE
 from branchwise.exporters.combining import Addend, Plan
 from branchwise.exporters.jumps import Jumps
 from branchwise.exporters.onnx_graph import ML, Graph, leaves_of
-from branchwise.exporters.syntax import Joint, Syntax, counting, reading, unlike
+from branchwise.exporters.syntax import Joint, Syntax, counting, label_number, reading, unlike
 from branchwise.exporters.walking import portions
 from branchwise.runtime.wording import label_text
 
@@ -156,7 +156,7 @@ class Onnx(Syntax):
         if is_double and not column.labels:
             return given
         if is_double:
-            matches = self.op("Equal", given, self.constant(column.labels, np.float64))
+            matches = self.op("Equal", given, self.constant(list(map(label_number, column.labels))))
             ordinals = self.constant(np.arange(1.0, len(column.labels) + 1)[:, None])
             ordinal = self.op("MatMul", self._doubles(matches), ordinals)
             value, is_missing = self.op("Sub", ordinal, self.number(1.0)), self.op("IsNaN", given)
@@ -208,7 +208,7 @@ class Onnx(Syntax):
 
     def _added(self, addends: list[Addend]) -> Iterator[tuple[range, str]]:
         """Yield each range of totals, with the sum of the trees that add to it."""
-        jumps = Jumps(addends)
+        jumps = Jumps(addends, {})
         cells = self._side_by_side(list(self.inputs.values()))
         place_of = {column: place for place, column in enumerate(self.inputs)}
         n_nodes = sum(len(addend.values) for addend in addends)

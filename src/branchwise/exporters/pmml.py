@@ -48,7 +48,8 @@ class _Xml(Syntax):
         return self.text(label_text(label))
 
     def label(self, column: int, code: int) -> str:
-        return self.literal(self.columns[column].labels[code])
+        label = label_text(self.columns[column].labels[code])
+        return self.text(label if self.is_text(column) else label.lower())
 
 
 class _Predicates(_Xml):
@@ -312,7 +313,7 @@ def _types(column: Column, is_target: bool = False) -> str:
             else "double"
         )
     else:
-        kind = "boolean" if kind == "flag" and is_target else "string"
+        kind = "boolean" if is_target and isinstance(column.labels[0], bool) else "string"
     return f'optype="categorical" dataType="{kind}"'
 
 

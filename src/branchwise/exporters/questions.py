@@ -1,5 +1,6 @@
 """What a tree asks at each node, in plain Python values, and as conditions in any syntax."""
 
+import math
 from bisect import bisect_left, bisect_right
 from typing import Any, NamedTuple
 
@@ -121,10 +122,19 @@ def _claim(syntax: Syntax, question: Question, branch: int) -> str | None:
         return None
     place, bounds = len(points) if branch == other else branches.index(branch), []
     if place:
-        bounds.append(syntax.cut(column, ">=" if is_strict else ">", points[place - 1]))
+        bounds.append(_cut(syntax, column, ">=" if is_strict else ">", points[place - 1]))
     if place < len(points):
-        bounds.append(syntax.cut(column, "<" if is_strict else "<=", points[place]))
+        bounds.append(_cut(syntax, column, "<" if is_strict else "<=", points[place]))
     return syntax.joined(syntax.ALL, bounds or [syntax.present(column)])
+
+
+def _cut(syntax: Syntax, column: int, sign: str, cut: float) -> str:
+    """A written tree may hold `< 18` as `<= 17.999999999999996`. Give it back as it was written."""
+    if syntax.is_written:
+        beside = math.nextafter(cut, math.inf if sign in ("<=", ">") else -math.inf) + 0.0
+        if math.isfinite(beside) and len(repr(beside)) < len(repr(cut)):
+            sign, cut = sign.removesuffix("=") if "=" in sign else f"{sign}=", beside
+    return syntax.cut(column, sign, cut)
 
 
 def _codes_of_others(question: Question, branch: int) -> list[int]:

@@ -8,10 +8,11 @@ from importlib.resources import files
 from types import MappingProxyType
 
 from branchwise.data.encoding import LARGEST_EXACT_INTEGER
+from branchwise.data.reading.labels import MISSING_MARKS
 from branchwise.data.schema import TICKS_PER_SECOND, Label
 from branchwise.exporters.combining import Plan
 from branchwise.exporters.programs import Program
-from branchwise.exporters.syntax import Names, reading
+from branchwise.exporters.syntax import BLANKS, Names, is_tidy, reading
 
 _OWN_NAMES = ("row", "totals", "shares")
 
@@ -69,7 +70,11 @@ class _Script(Program):
         if not plan.is_direct:
             functions += self._adding_trees()
         lines = "\n".join(self.CONSTANT.format(*pair) for pair in constants.items())
-        return self.GAP.join([self.OPENING + lines, *functions, *self._helpers()]) + "\n"
+        helpers = self._helpers()
+        for name, marks in {"_GAPS": ["", *sorted(MISSING_MARKS)], "_BLANKS": BLANKS}.items():
+            if any(name in helper for helper in helpers):
+                lines += "\n" + self._let(name, f"[{', '.join(map(self.text, marks))}]")
+        return self.GAP.join([self.OPENING + lines, *functions, *helpers]) + "\n"
 
     def _adding_trees(self) -> list[str]:
         start = f"[{', '.join(map(self.number, self.plan.start))}]"
@@ -86,10 +91,14 @@ class _Script(Program):
     def _key(self, column: int) -> str:
         return self.text(self.columns[column].name) if self.model.schema.has_names else str(column)
 
+    def _reader(self, column: int) -> str:
+        described = self.columns[column]
+        return "trimmed" if self.is_text(column) and is_tidy(described) else reading(described)
+
     def _readings_of_row(self) -> list[str]:
         lines = []
         for index, name in self.inputs.items():
-            column, kind = self.columns[index], reading(self.columns[index])
+            column, kind = self.columns[index], self._reader(index)
             arguments = [self.CELL.format(self._key(index))]
             if kind in ("datetime", "duration", "clock"):
                 arguments.append(self.WHOLE.format(10**9 // TICKS_PER_SECOND[column.unit]))
@@ -106,7 +115,7 @@ class _Script(Program):
     def _helpers(self) -> list[str]:
         """Return the helpers that this model needs. In their file, each calls only later ones."""
         source = files(__package__).joinpath("assets", self.HELPERS).read_text(encoding="utf-8")
-        needed = {f"_{reading(self.columns[column])}" for column in self.inputs} | {"_cell"}
+        needed = {f"_{self._reader(column)}" for column in self.inputs} | {"_cell"}
         kept = []
         for helper in source.strip().split(self.GAP):
             own, *called = re.findall(r"\b(_\w+)\(", helper)

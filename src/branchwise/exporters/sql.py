@@ -8,16 +8,39 @@ from decimal import Decimal
 from types import MappingProxyType
 from typing import NamedTuple
 
+from branchwise.data.reading.labels import MISSING_MARKS
 from branchwise.data.schema import TICKS_PER_SECOND, Column, Label
 from branchwise.errors import option
 from branchwise.exporters.combining import Plan
 from branchwise.exporters.expressions import Expression
-from branchwise.exporters.syntax import Names, reading, tight
+from branchwise.exporters.syntax import BLANKS, Names, is_tidy, reading, tight
 from branchwise.exporters.walking import Case
+from branchwise.runtime.wording import label_text
 
 _MOST_COLUMNS = 1600  # PostgreSQL allows 1,664 in a query, and SQLite 2,000.
 _UNWRITABLE = re.compile("[\0\ud800-\udfff]")
 _MENTION = re.compile(r"\0(\d+)\0")  # Stands for a bound value. Users' text cannot hold a NUL.
+_DIGITS = re.compile("-?[0-9]{1,18}")
+_LIKE_A_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_BLANKS = ", ".join(f"'{blank}'" for blank in BLANKS)
+_TRUTHS = {"true": ("true", "yes", "t", "y"), "false": ("false", "no", "f", "n")}
+
+
+def _has_digit_codes(column: Column) -> bool:
+    """Whether a table may hold its text as numbers, so that '007' is there as 7 or 7.0."""
+    codes = [text for text in map(label_text, column.labels) if _LIKE_A_NUMBER.fullmatch(text)]
+    is_whole = bool(codes) and is_tidy(column) and all(map(_DIGITS.fullmatch, codes))
+    return is_whole and len(set(map(int, codes))) == len(codes)
+
+
+def _truths(column: Column) -> dict[int, str]:
+    """Return by code what a label such as 'yes' has become, if it was loaded as a Boolean."""
+    texts, found = [label_text(label) for label in column.labels], {}
+    for truth, words in _TRUTHS.items():
+        codes = [code for code, text in enumerate(texts) if text.lower() in words]
+        if len(codes) == 1 and truth not in texts:
+            found[codes[0]] = truth
+    return found
 
 
 class _Bound(NamedTuple):
@@ -39,6 +62,7 @@ class _Sql(Expression):
     AMONG, OUTSIDE = "{0} IN ({1})", "({0} IN ({1})) IS NOT TRUE"
     TRUE, FALSE = "TRUE", "FALSE"
     DEEPEST_SHARING = 200
+    LISTS: tuple[str, ...] = ()  # Tables of constants, for the first stage to read.
 
     def __init__(self, plan: Plan, renamed: Mapping[int, str]) -> None:
         super().__init__(plan.model)
@@ -49,6 +73,7 @@ class _Sql(Expression):
         self._in_table = [renamed.get(i, column.name) for i, column in enumerate(self.columns)]
         self._names = Names(self._in_table)
         self._check_names()
+        self._coded = {i for i in plan.model.used_columns if _has_digit_codes(self.columns[i])}
         self.inputs = {i: self.read(i) for i in plan.model.used_columns}
 
     def folded(self, name: str) -> bytes:
@@ -73,6 +98,7 @@ class _Sql(Expression):
         column = self.columns[index]
         return self.form_of(column).format(
             x=self.quoted(index),
+            name=self.text(f" in the column {self._in_table[index]}"),
             per_second=TICKS_PER_SECOND[column.unit],
             per_microsecond=TICKS_PER_SECOND[column.unit] // 10**6,
             less=f" - {column.origin}" if column.origin else "",
@@ -81,6 +107,12 @@ class _Sql(Expression):
     def form_of(self, column: Column) -> str:
         """Return how a column is read, as a template for `read`."""
         raise NotImplementedError
+
+    def label(self, column: int, code: int) -> str:
+        text = label_text(self.columns[column].labels[code])
+        if self.is_text(column) and column in self._coded and _DIGITS.fullmatch(text):
+            return self.text(str(int(text)))
+        return super().label(column, code)
 
     def text(self, text: str) -> str:
         if _UNWRITABLE.search(text):
@@ -138,7 +170,7 @@ class _Sql(Expression):
             raise self.refusal(
                 f"it needs {n_columns:,} columns, and the limit is {_MOST_COLUMNS:,}"
             )
-        queries = []
+        queries = list(self.LISTS)
         for number, items in enumerate(stages, 1):
             values = ",\n".join(items)
             query = f" *,\n{values}\nFROM step_{number - 1}" if number > 1 else f"\n{values}\n"
@@ -151,7 +183,15 @@ class Sqlite(_Sql):
 
     TITLE = "SQLite"
     QUOTE = "`"  # A name in double quotes that the table lacks would be taken for text.
-    _NUMBER = "CASE WHEN {x} = CAST({x} AS NUMERIC) THEN {x}{less} + 0.0 END"
+    _NUMBER = "CASE WHEN {x} = CAST({x} AS NUMERIC) THEN {x}{less} + 0.0"
+    _TRUTH = " WHEN lower(trim({x})) = 'true' THEN 1.0 WHEN lower(trim({x})) = 'false' THEN 0.0"
+    # A query has no way to raise an error, but a bad JSON path is one, and it quotes the path.
+    _OR_GAP = (
+        "coalesce({value},\n  CASE WHEN lower(trim({x})) NOT IN gaps"
+        " THEN json_extract('0', 'Expected {form}' || {name} || ', not ' || {x}) END)"
+    )
+    _MARKS = ", ".join(f"('{mark}')" for mark in ["", *sorted(MISSING_MARKS)])
+    LISTS = (f"gaps(mark) AS (VALUES {_MARKS})",)
     # Its own functions round to milliseconds, so they are given the whole seconds and the zone.
     _STAMP = (
         "strftime('%s', substr({x}, 1, 19) || ltrim(substr({x}, 20), '.0123456789')) * {per_second}"
@@ -160,12 +200,24 @@ class Sqlite(_Sql):
     )
     READINGS = MappingProxyType(
         {
-            **dict.fromkeys(("number", "whole", "duration"), _NUMBER),
-            "text": "nullif(CAST({x} AS TEXT), '')",
-            "flag": f"CASE lower({{x}}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {_NUMBER} END",
-            "date": "julianday(substr({x}, 1, 10)) - julianday('1970-01-01')",
-            "datetime": _STAMP,
-            "clock": _STAMP.replace("{x}", "'1970-01-01 ' || {x}"),
+            **dict.fromkeys(("whole", "duration"), (f"{_NUMBER} END", "a plain number")),
+            "number": (f"{_NUMBER}{_TRUTH} END", "a plain number"),
+            "flag": (f"{_NUMBER}{_TRUTH} END", "true or false"),
+            "date": (
+                "CASE WHEN {t} GLOB '????-??-??*'"
+                " THEN julianday(substr({t}, 1, 10)) - julianday('1970-01-01') END",
+                "YYYY-MM-DD",
+            ),
+            "datetime": (
+                "CASE WHEN {t} GLOB '????-??-??*' THEN " + _STAMP.replace("{x}", "{t}") + " END",
+                "YYYY-MM-DD HH:MM:SS",
+            ),
+            "clock": (
+                "CASE WHEN {t} GLOB '??:??*' THEN "
+                + _STAMP.replace("{x}", "'1970-01-01 ' || {t}")
+                + " END",
+                "HH:MM:SS",
+            ),
         }
     )
     FENCE = " LIMIT -1 OFFSET 0"
@@ -180,7 +232,15 @@ class Sqlite(_Sql):
         self.inputs = {column: self.quoted(column) for column in self.inputs}
 
     def form_of(self, column: Column) -> str:
-        return "CAST({x} AS TEXT)" if "" in column.labels else self.READINGS[reading(column)]
+        if (kind := reading(column)) != "text":
+            value, form = self.READINGS[kind]
+            value = value.replace("{t}", "trim({x})")
+            return self._OR_GAP.replace("{value}", value).replace("{form}", form)
+        if not is_tidy(column):
+            return "CAST({x} AS TEXT)" if "" in column.labels else "nullif(CAST({x} AS TEXT), '')"
+        whole = "WHEN {x} = CAST({x} AS INTEGER) THEN CAST(CAST({x} AS INTEGER) AS TEXT) "
+        first = whole if _has_digit_codes(column) else ""
+        return f"CASE {first}WHEN trim({{x}}) NOT IN ({_BLANKS}) THEN trim({{x}}) END"
 
     def exact(self, value: float) -> str:
         """SQLite can misread a decimal that is nearly halfway between two floats, or far from 1."""
@@ -201,19 +261,42 @@ class _Typed(_Sql):
 
     COUNT: str  # Of a time's units, less its origin, for a given type.
     WHOLE: str
+    FLAG: str
+
+    def __init__(self, plan: Plan, renamed: Mapping[int, str]) -> None:
+        super().__init__(plan, renamed)
+        self._tidy = {i for i in self.inputs if self.is_text(i) and is_tidy(self.columns[i])}
+        self._truths = {i: _truths(self.columns[i]) for i in self.inputs if self.is_text(i)}
 
     def form_of(self, column: Column) -> str:
         stamp = "timestamp" if column.zone is None else "timestamptz"
         kind = reading(column)
         if time_type := {"datetime": stamp, "duration": "interval", "clock": "time"}.get(kind):
             return self.COUNT.replace("{type}", time_type)
+        if kind == "text" and _has_digit_codes(column):
+            whole, digits = "'^(-?)0*([1-9][0-9]*|0)([.]0+)?$'", self.text(r"\1\2")
+            return f"regexp_replace(trim({{x}}::text), {whole}, {digits})"
         return {
             "number": "nullif({x}::float8, 'NaN')",
             "whole": self.WHOLE,
-            "text": "{x}::text",
-            "flag": "{x}::boolean::integer",
+            "text": "trim({x}::text)" if is_tidy(column) else "{x}::text",
+            "flag": self.FLAG,
             "date": "({x}::date - DATE '1970-01-01')",
         }[kind]
+
+    def missing(self, column: int) -> str:
+        if column in self._tidy:
+            return f"coalesce({self.inputs[column]}, '') IN ({_BLANKS})"
+        return super().missing(column)
+
+    def present(self, column: int) -> str:
+        if column in self._tidy:
+            return f"{self.inputs[column]} NOT IN ({_BLANKS})"
+        return super().present(column)
+
+    def label(self, column: int, code: int) -> str:
+        own, truth = super().label(column, code), self._truths.get(column, {}).get(code)
+        return f"{own}, '{truth}'" if truth else own
 
     def cut(self, column: int, sign: str, value: float) -> str:
         if "<" in sign and reading(self.columns[column]) == "number":
@@ -225,6 +308,8 @@ class DuckDb(_Typed):
     TITLE = "DuckDB"
     COUNT = "(epoch_us({x}::{type})::hugeint * {per_microsecond}{less})::float8"
     WHOLE = "({x}::hugeint{less})::float8"
+    # Of two casts in a row, it would apply only the last to the text of a CSV file.
+    FLAG = "CASE {x}::boolean WHEN TRUE THEN 1 WHEN FALSE THEN 0 END"
     FENCE = ""
 
     def form_of(self, column: Column) -> str:
@@ -241,6 +326,7 @@ class PostgreSql(_Typed):
     TITLE = "PostgreSQL"
     COUNT = "(extract(epoch FROM {x}::{type}) * {per_second}{less})::float8"
     WHOLE = "({x}::numeric{less})::float8"
+    FLAG = "{x}::text::boolean::integer"  # A bigint or a float has no cast to a Boolean.
     FENCE = " OFFSET 0"
     EXP = "exp(least(greatest({0}, -600), 600))"  # Underflow is an error here.
 

@@ -16,6 +16,8 @@ from branchwise.runtime.wording import label_text
 _LONGEST_LIST = 100
 _LONGEST_NAME = 40
 
+BLANKS = ("", "?")  # Among labels. Any other mark for a gap, such as NA, may be an unseen label.
+
 Joint = tuple[str, str, str]  # What comes before, between and after the items of a list.
 
 
@@ -34,10 +36,23 @@ def reading(column: Column) -> str:
     """
     if column.kind != "categorical":
         return column.kind if column.kind != "numeric" else "whole" if column.origin else "number"
-    if column.labels and isinstance(column.labels[0], bool):
+    words = sorted(label_text(label).lower() for label in column.labels[:3])
+    if words in (["false", "true"], ["false"], ["true"]):
         return "flag"
     fits = [not isinstance(v, str) and abs(v) < LARGEST_EXACT_INTEGER for v in column.labels]
     return "number" if fits and all(fits) else "text"
+
+
+def label_number(label: Label) -> float:
+    """Return a label of a column that is read as a "number" or a "flag"."""
+    return float(label.lower() == "true" if isinstance(label, str) else label)
+
+
+def is_tidy(column: Column) -> bool:
+    """Whether its text can be read as a file's is: trimmed, and with `BLANKS` as gaps."""
+    texts = map(str, column.labels)
+    # JavaScript trims a byte-order mark too.
+    return all(text == text.strip().strip("\ufeff") and text not in BLANKS for text in texts)
 
 
 def counting(column: Column) -> str:
@@ -212,12 +227,16 @@ class Syntax:
     def label(self, column: int, code: int) -> str:
         """Return a category as it is once its column has been read."""
         label = self.columns[column].labels[code]
-        if isinstance(label, str) or self.is_text(column):
+        if self.is_text(column):
             return self.text(label_text(label))
-        return self.exact(label) if isinstance(label, float) else str(int(label))
+        return self.exact(label) if isinstance(label, float) else str(int(label_number(label)))
 
     def is_text(self, column: int) -> bool:
         return self._readings[column] == "text"
+
+    @cached_property
+    def is_written(self) -> bool:
+        return self.model.is_written
 
     @cached_property
     def _readings(self) -> list[str]:

@@ -39,7 +39,7 @@ enum {
 };
 {% if labels %}
 
-/* The codes of categories. */
+/* The codes of labels that are text. */
 enum { {{ NAME }}_UNSEEN = -1 };
 {% for own in codes %}
 enum {
@@ -113,7 +113,7 @@ static double {{ name }}_larger(double first, double second) {
 }
 {% if labels %}
 
-/* Return what to put in x[column] for a label in UTF-8, or for NULL if it is missing. */
+/* Return what to put in x[column] for a column of text, given UTF-8, or NULL for a gap. */
 {{ NAME }}_API {{ number }} {{ name }}_code(int column, const char *label) {
     static const struct { int column, code; const char *label; } known[] = {
 {% for place, own in labels.items() %}
@@ -128,7 +128,7 @@ static double {{ name }}_larger(double first, double second) {
             return ({{ number }})known[i].code;
         }
     }
-    return {{ NAME }}_UNSEEN;
+    return *label ? ({{ number }}){{ NAME }}_UNSEEN : NAN;
 }
 {% endif %}
 

@@ -6,8 +6,10 @@ function _cell(row, key) {
 function _number(value) {
   if (typeof value === "number") return value;
   if (_isBlank(value)) return NaN;
-  if (Number.isNaN(Number(value))) throw new Error(`${value} is not a number.`);
-  return Number(value);
+  const text = String(value).trim().toLowerCase();
+  const number = text === "true" ? 1 : text === "false" ? 0 : Number(String(value));
+  if (Number.isNaN(number)) throw new Error(`${value} is not a number.`);
+  return number;
 }
 
 // Give a BigInt or its digits, since a Number cannot hold the whole of it.
@@ -18,8 +20,13 @@ function _whole(value, origin) {
 
 function _flag(value) {
   if (_isBlank(value)) return NaN;
-  const text = String(value).toLowerCase();
+  const text = String(value).trim().toLowerCase().replace(/\.0$/, "");
   return text === "true" || text === "1" ? 1 : text === "false" || text === "0" ? 0 : -1;
+}
+
+function _trimmed(value) {
+  const text = (_text(value) ?? "").trim();
+  return _BLANKS.includes(text) ? null : text;
 }
 
 function _text(value) {
@@ -33,7 +40,7 @@ function _date(value) {
 
 // Give ISO text, such as "14:30:00".
 function _clock(value, step, origin) {
-  return _isBlank(value) ? NaN : _datetime(`1970-01-01T${value}`, step, origin, false);
+  return _isBlank(value) ? NaN : _datetime(`1970-01-01T${String(value).trim()}`, step, origin, false);
 }
 
 // Give ISO text or, if the column has a time zone, a Date. A step is so many nanoseconds.
@@ -50,17 +57,19 @@ function _datetime(value, step, origin, hasZone) {
 // Give milliseconds as a Number, or nanoseconds as a BigInt.
 function _duration(value, step, origin) {
   if (_isBlank(value)) return NaN;
+  if (Number.isNaN(Number(value))) throw new Error(`${value} is not a count of milliseconds.`);
   if (typeof value !== "bigint") return Math.round(value * Number(1000000n / step)) - Number(origin);
   return Number(value / step + (value % step > 0n ? 1n : 0n) - origin);
 }
 
 function _isoParts(text) {
   const form = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d)?)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d)?)?$/;
-  const parts = form.exec(text);
+  const parts = form.exec(String(text).trim());
   if (!parts || Number.isNaN(Date.parse(parts[1]))) throw new Error(`${text} is not ISO text.`);
   return parts;
 }
 
 function _isBlank(value) {
-  return value == null || value !== value || (typeof value === "string" && !value.trim());
+  if (typeof value === "string") return _GAPS.includes(value.trim().toLowerCase());
+  return value == null || value !== value;
 }
