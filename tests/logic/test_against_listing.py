@@ -73,7 +73,10 @@ def test_a_tree_decides_as_its_table(seed, options, tmp_path):
     listed = naive.random_table(seed, outcomes=WITH_IMPOSSIBLE)
     table = listed.table()
     model = bw.logic.best_tree(table, ("leaves", "depth", "cost")[seed % 3], **options)
-    assert model.training.parameters["is_optimal"] == ("max_steps" not in options)
+    assert model.training.learner.startswith("greedy") == ("max_steps" in options)
+    assert model.training.parameters["is_optimal"] == (
+        "max_steps" not in options and model.training.learner != "few leaves"
+    )
     bw.save(model, tmp_path / "tree.json")
     predicted = bw.load(tmp_path / "tree.json").predict(listed.frame())
     for case, answer in zip(listed.cases(), predicted, strict=True):
@@ -112,8 +115,13 @@ def test_diagrams(seed):
 @pytest.mark.parametrize("seed", range(40))
 def test_differences_cover_each_disagreement_once(seed):
     first, second = (naive.random_table(s, outcomes=WITH_IMPOSSIBLE) for s in (seed, seed + 70))
-    answers = {case: (first.decide(case), second.decide(case)) for case in first.cases()}
-    expected = sorted(c for c, (a, b) in answers.items() if a != b and "impossible" not in (a, b))
+    answers = {
+        case: tuple(
+            each.decide(case).replace("impossible", "no answer") for each in (first, second)
+        )
+        for case in first.cases()
+    }
+    expected = sorted(case for case, (a, b) in answers.items() if a != b)
     found = bw.logic.differences(first.table(), second.table())
     for _, own, other, example in found.rows():
         assert answers[first.case_of(example)] == (own, other)

@@ -20,7 +20,9 @@ def test_a_table_becomes_a_model_that_predicts(cli):
     assert [row["prediction"] for row in json.loads(run.out)] == ["4", "no answer"]
     assert "'Mars'" in run.err
     assert "train" not in run.err
-    assert cli("diff", "m.json", "example:shipping", "--strict")[:2] == (0, "They decide alike.\n")
+    run = cli("diff", "m.json", "example:shipping", "--strict")
+    assert run[:2] == (0, "They decide alike, in the cases that the table allows.\n")
+    assert cli("diff", "m.json", "m.json").out == "They decide alike.\n"
 
 
 def test_a_faulty_table(cli):
@@ -107,3 +109,16 @@ def test_ask(cli, typing):
 def test_bad_input_gets_one_message(cli, arguments, message):
     run = cli(*arguments)
     assert (run.status, message in run.err) == (2, True)
+
+
+def test_two_values_for_one_point_are_a_contradiction(cli):
+    run = cli("ssvc", "cisa", "--set", "E=A", "--set", "E=N")
+    assert (run.status, "given as active, but also as none" in run.err) == (2, True)
+
+
+def test_answers_given_in_advance_are_read_as_typed_ones_are(cli):
+    Path("t.csv").write_text("member,tier,off\nyes,gold,10\nyes,tin,5\nelse,-,0\n")
+    run = cli("ask", "t.csv", "--set", "member=Y", "--set", "tier=gold", "--json")
+    assert (json.loads(run.out)["prediction"], "not listed" in run.err) == ("10", False)
+    run = cli("ask", "t.csv", "--set", "member=yes", "--set", "tier=glod")
+    assert "'glod' is not listed. Did you mean 'gold'?" in run.err

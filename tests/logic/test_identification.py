@@ -148,3 +148,26 @@ def test_an_exact_search_stops_at_its_limit():
     table = by_tests(*np.random.default_rng(0).integers(0, 2, (20, 40)))
     with pytest.raises(bw.BranchwiseError, match="limit of 1,000 steps"):
         bw.logic.identify(table, method="exact", max_steps=1000)
+
+
+@pytest.mark.filterwarnings("ignore:.*t.csv")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "f,Probability (%),t,u\na,60,y,y\nb,30,n,y\nc,10,n,n\ncost,,5,10\n",
+        "f,likelihood,t,u\na,60%,y,y\nb,30%,n,y\nc,10%,n,n\nPrice ($),,5,10\n",
+        "#,f,prob,t,u\n1,a,.6,y,y\n2,b,.3,n,y\n3,c,.1,n,n\n,cost,,5,10\n",
+        "f,prior,t,u\na,6,yes,yes/no\nb,3,N,yes\nc,1,no,no\ncost,,5,10\n",
+        "f,prior,t,u\na,6,AA,n/a\nb,3,Aa,yes\nc,1,Aa,no\ncost,,5,10\n",
+    ],
+)
+def test_tables_as_people_type_them(text, tmp_path):
+    (tmp_path / "t.csv").write_text(text)
+    found = bw.logic.identify(tmp_path / "t.csv")
+    assert found.expected_cost == pytest.approx(5 + 0.4 * 10)
+    assert [len(test.labels) for test in found.model.schema.columns] == [2, 2]
+
+
+def test_a_list_of_outcomes_is_not_taken_for_one_more():
+    with pytest.raises(bw.BranchwiseError, match="'red or blue' looks like several outcomes"):
+        bw.logic.identify(by_tests(["red", "blue", "red or blue"]))

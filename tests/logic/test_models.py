@@ -59,6 +59,15 @@ def test_what_the_table_does_not_cover_gets_no_answer(fares):
         assert fares.predict(ROWS).tolist() == ANSWERS
 
 
+@pytest.mark.filterwarnings("ignore:The table has gaps", "ignore:This tree is greedy")
+def test_a_rule_that_gives_no_answer_overrules_the_default():
+    table = bw.logic.load_table({"x": ["<5", "else"], "y": [NONE, "p"]})
+    for max_steps in (0, 1000):
+        model = bw.logic.best_tree(table, max_steps=max_steps)
+        assert model.predict({"x": [1, 9]}).tolist() == [NONE, "p"]
+    assert bw.logic.diagram(table).n_nodes == 1
+
+
 def test_nor_does_it_in_an_export(fares):
     database = sqlite3.connect(":memory:")
     database.execute("create table cases (age real, tier text)")
@@ -153,6 +162,50 @@ def test_tables_with_different_labels_and_inputs():
     ]
     with pytest.raises(bw.BranchwiseError, match="different kinds of value"):
         bw.logic.differences(old, bw.logic.load_table({"tier": ["<1"], "off": [0]}))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "rows"),
+    [
+        ({"n": ["0", "1"]}, {"n": ["0", ">=1"]}, [("n > 1", NONE, "b")]),
+        ({"n {0..9}": ["<5", ">=5"]}, {"n {0..20}": ["<5", ">=5"]}, [("9 < n <= 20", NONE, "b")]),
+        ({"n {0..9}": ["-", ">=5"]}, {"n {0..20}": ["-", ">=5"]}, [("9 < n <= 20", NONE, "b")]),
+        ({"n {whole}": ["<=4", ">=5"]}, {"n": ["<5", ">=5"]}, [("4 < n < 5", NONE, "a")]),
+        ({"n": [1, 2]}, {"n": [1, 2], "y": ["a", "impossible"]}, [("n = 2", "b", NONE)]),
+        ({"n": [1, 2], "y": ["AA", "b"]}, {"n": [1, 2], "y": ["Aa", "B"]}, [("n = 1", "AA", "Aa")]),
+    ],
+)
+def test_tables_that_only_look_alike(first, second, rows):
+    a, b = (bw.logic.load_table(t | {"y": t.get("y", ["a", "b"])}) for t in (first, second))
+    assert bw.logic.differences(a, b).drop("example").rows() == rows
+
+
+@pytest.mark.filterwarnings("ignore:the table")
+def test_amounts_in_different_currencies_are_not_compared():
+    a, b = (bw.logic.load_table({"n": [f"<{sign}5"], "y": ["a"]}) for sign in "$€")
+    with pytest.raises(bw.BranchwiseError, match="different kinds of value"):
+        bw.logic.differences(a, b)
+
+
+def test_a_learned_tree_answers_for_a_label_that_only_the_other_side_knows():
+    def learned(labels, outcomes):
+        return bw.CARTClassifier(prune=None).fit({"x": list(labels) * 9}, list(outcomes) * 9)
+
+    tree = learned("rrg", "ppq")
+    for outcomes, rows in (("pqp", []), ("pqq", [("x = b", "p", "q")])):
+        table = bw.logic.load_table({"x": list("rgb"), "y": list(outcomes)})
+        for other in (table, learned("rgb", outcomes)):
+            assert bw.logic.differences(tree, other, missing=False).drop("example").rows() == rows
+
+
+@pytest.mark.filterwarnings("ignore:The tree never asks")
+def test_fewest_leaves_is_not_claimed_where_impossible_cases_could_join_branches():
+    rules = {"x": ["<1", "<1", "1..2", ">2"], "b": ["no", "yes", "-", "-"]}
+    with pytest.warns(bw.BranchwiseWarning, match="may not have the fewest leaves"):
+        model = bw.logic.best_tree(bw.logic.load_table(rules | {"y": ["p", "impossible", *"pq"]}))
+    assert not model.training.parameters["is_optimal"]
+    model = bw.logic.best_tree(bw.logic.load_table(rules | {"y": ["r", "impossible", *"pq"]}))
+    assert model.training.parameters["is_optimal"]
 
 
 def test_a_questionnaire_asks_only_what_is_on_the_way(fares, penguins):

@@ -22,7 +22,10 @@ def load(tmp_path):
     [
         (["<18", "< 18", "under 18", "Less than 18", "not(>=18)", "]-inf..18["], "x < 18"),
         (["<=18", "≤18", "=<18", "..18", "at most 18", "18 or less", "up to 18"], "x <= 18"),
-        ([">=18", "≥ 18", "18+", "18..", "18 or more", "18 and over", "[18, inf)"], "x >= 18"),
+        (
+            [">=18", "≥ 18", "18+", "18..", "18 or more", "18 and over", "18 plus", "[18, inf)"],
+            "x >= 18",
+        ),
         (["1..5", "1-5", "1 – 5", "1 to 5", "[1..5]", "between 1 and 5"], "1 <= x <= 5"),
         (
             ["[1..5)", "[1, 5)", "[1;5[", ">=1 and <5", ">= 1 <5", "1 <= x < 5", "1..<5"],
@@ -31,6 +34,7 @@ def load(tmp_path):
         (["-5..-1.5", "-5 - -1.5", "[-5, -1.5]"], "-5 <= x <= -1.5"),
         (["<1, >5", "<1 or >5", "<1|>5", "not(1..5)", "!= 1..5"], "(x < 1 or x > 5)"),
         (["5..5", "[5, 5]"], "x = 5"),
+        ([">1-5", "over 1 to 5", "(1..5]"], "1 < x <= 5"),
         ([">1e3"], "x > 1000"),
     ],
 )
@@ -77,6 +81,13 @@ def test_ranges_of_ordered_labels():
         ("x,y\n<5%,a\n>=5%,b\n", "x < 0.05"),
         ('x,y\n"1,2",a\n1,a\n2,a\n3,b\n', "x in {1, 2}"),
         ('x,y\n"1,2,3",a\n4,b\n', "x in {1, 2, 3}"),
+        ("x,y\n1 and 5,a\n2..4,b\n", "(x = 1 or x = 5)"),
+        ('x,y\n"1, 2 or 5",a\n3,b\n', "x in {1, 2, 5}"),
+        ('x,y\n"1-3,5-7",a\n4,b\n', "(1 <= x <= 3 or 5 <= x <= 7)"),
+        ('x,y\n"100,000",a\n5,b\n', "x = 100000"),
+        ("x,y\n10-20%,a\n>20%,b\n", "0.1 <= x <= 0.2"),
+        ("x,y\n1.10,a\n1.1,b\n", "x = 1.10"),
+        ("row,x,y\n1..9,a,b\n>9,a,c\n", "1 <= row <= 9"),
         ("x,y\n007,a\n010,b\n", "x = 007"),
         ("x,y\n10-20,a\nA-3,b\n", "x = 10-20"),
         ("x,w,y\n[0..18),[1..2),a\n>=18,>=2,b\n>=18,<2,b\n<0,<0,b\n", "0 <= x < 18"),
@@ -92,6 +103,7 @@ def test_numbers_as_people_write_them(load, text, words):
     [
         FARES.replace(",", ";"),
         FARES.replace("-", ""),
+        FARES.replace("-", "Yes/No"),
         FARES.replace("-", "ANY").replace("yes", "Yes").replace("yes,half", "yes,HALF"),
         "Fares from May\n\n" + FARES + "\nSource: the tariff office\n",
         FARES + FARES.replace("half\n>=18,yes,half\n>=18,no,full", "half"),
@@ -149,6 +161,11 @@ def test_guesses_are_told(load):
     for text, message in (
         (FARES.replace("-", ""), "empty cell is read as any"),
         ("c,y\ngold,a\nnot gold,b\n", r"write not\(gold\)"),
+        ("c,y\nall,a\nred,b\n", "For any value, write '-'"),
+        ("c,y\nred/blue,a\nred,b\nblue,c\n", "For a list, write 'red.blue'"),
+        ("c,y\nY,a\nyes,b\n", "spell the two alike"),
+        ("c,y\n0-5 kg,a\n6-9 kg,b\n", "'0-5 kg' is read as one label"),
+        ("row,c,y\nA,red,a\nB,red,b\n", "took 'row' for the rules' names"),
         ("c,y\nGold,a\ngold,a\nred,b\n", "read 'gold' as 'Gold'"),
     ):
         with pytest.warns(bw.BranchwiseWarning, match=message):
@@ -167,6 +184,12 @@ def test_guesses_are_told(load):
         ("x {0..9},y\n<5,a\n>20,b\n", "line 3, column 'x': no possible value is '>20'"),
         ("x {rising},y\nred,a\nblue,b\n", "labels need an order"),
         ("x;y\n<1,500;a\n>=1,500;b\n", "could be 1500 or 1.500"),
+        ('x,y\n"1,2",a\n"3,4",b\n', "line 2.*could make a list"),
+        ('x,y\n4,b\n"1-3,5",a\n', "line 3.*could make a list"),
+        ('x,y\n"200,201,204",a\n404,b\n', "could make a list"),
+        ('x,y\n">=18, <65",a\n>=65,b\n', "write '>=18 and <65'"),
+        ("x,y\n+,a\n-,b\n", "could be any value, or the opposite of"),
+        ("if,R1,R2,R3\nmember,Y,Y,N\npeak,Y,N,N\nfare,a,b,a\n", "Give each rule a row"),
         ("y\na\nb\n", "one or more inputs"),
     ],
 )
@@ -174,6 +197,22 @@ def test_guesses_are_told(load):
 def test_a_fault_is_pointed_at(load, text, message):
     with pytest.raises(bw.BranchwiseError, match=message):
         load(text)
+
+
+@pytest.mark.filterwarnings("ignore:.*empty cell")
+def test_signs_and_codes_stay_as_typed(load):
+    table = load("a {+|-},g,y\n+,AA,=1+1\n-,Aa,Aa\n,aa,AA\n")
+    assert str(table).replace("'", "").split("\n") == [
+        "IF a = + AND g = AA THEN y = =1+1",
+        "IF a = - AND g = Aa THEN y = Aa",
+        "IF g = aa THEN y = AA",
+    ]
+    assert load("r {aa < Aa < AA},y\n>= Aa,a\n").rules[0].box == (0b110,)
+    assert len(bw.logic.check(load("a {+|-},y\n-,p\n+|-,q\n")).of_kind("conflict")) == 1
+
+
+def test_a_decimal_comma_that_is_stated_makes_no_list(load):
+    assert "x = 1.5 " in str(load('x,y\n1,a\n"1,5",b\n5,c\n', decimal=","))
 
 
 def test_a_table_with_a_conflict_makes_nothing():

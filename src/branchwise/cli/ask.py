@@ -9,10 +9,11 @@ from branchwise.cli import ruling
 from branchwise.cli.options import AsJson, pairs, reads_tables
 from branchwise.cli.terminal import announce_compiling, print_json, tell
 from branchwise.data.read_options import ReadOptions
-from branchwise.errors import BranchwiseError, repeating, suggestion
+from branchwise.errors import BranchwiseError, notice, repeating, suggestion
 from branchwise.runtime.wording import label_text
 
 if TYPE_CHECKING:
+    from branchwise.data.schema import Column
     from branchwise.logic import Questionnaire
 
 
@@ -38,6 +39,9 @@ def ask(
     form = bw.logic.Questionnaire(bw.logic.best_tree(subject, "cost") if is_table else subject)
     for name, value in pairs(settings, "--set", str.partition).items():
         form.answer(value, name)
+    for each in form.model.schema.columns:
+        if doubt := _doubt(form.answers.get(each.name), each):
+            notice(f"For {each.name!r}, {doubt}")
     if form.question:
         tell("If you do not know a value, just press Enter.")
     while column := form.question:
@@ -66,12 +70,16 @@ def _is_finite(value: object) -> bool:
 
 def _accept(form: "Questionnaire", refused: set[str], text: str) -> None:
     """A label that is not listed may be a slip, so it must be typed twice."""
+    if form.question and text not in refused and (doubt := _doubt(text, form.question)):
+        refused.add(text)
+        raise BranchwiseError(f"{doubt} If you mean it, type it again.")
+    form.answer(text)
+
+
+def _doubt(answer: object, column: "Column") -> str | None:
     from branchwise.logic.asking import matching_label
 
-    column = form.question
-    is_new = column and column.labels and text and matching_label(text, column) is None
-    if column and is_new and text not in refused:
-        refused.add(text)
-        hint = suggestion(text, map(label_text, column.labels))
-        raise BranchwiseError(f"{text!r} is not listed. {hint} If you mean it, type it again.")
-    form.answer(text)
+    is_label = isinstance(answer, str) and answer and column.labels
+    if is_label and matching_label(text := str(answer), column) is None:
+        return f"{text!r} is not listed. {suggestion(text, map(label_text, column.labels))}"
+    return None

@@ -48,7 +48,10 @@ def diff(
     if as_json:
         print_json({"are_alike": found.is_empty(), "differences": found.to_dicts()})
     elif found.is_empty():
-        print("They decide alike.")
+        is_partial = [isinstance(each, logic.Table) and each.rules_out_cases for each in (a, b)]
+        is_beside_tree = not all(getattr(each, "has_own_rules", False) for each in (a, b))
+        where = ", in the cases that the table allows" * (any(is_partial) and is_beside_tree)
+        print(f"They decide alike{where}.")
     else:
         print(f"They differ in {counted(found.height, 'region')}, from the first to the second:")
         for when, own, other, example in found.head(_MOST_PRINTED).rows():

@@ -70,8 +70,9 @@ def ssvc(
         return _rows(policy, known, prices, reading, out, as_json)
     if out is not None and not out.lower().endswith(".json"):
         raise BranchwiseError(f"A selection list is JSON, so {out} must end in .json.")
-    values = pairs(settings, "--set", str.partition)
-    found = library.decide(policy, known, costs=prices).given(values)
+    found = library.decide(policy, known, costs=prices)
+    for setting in settings or ():  # One at a time, so that none hides another for the same point.
+        found = found.given(pairs([setting], "--set", str.partition))
     found = _asked(found, prices) if asks else found
     if out is not None:
         found.save(out, target_ids or ())

@@ -110,6 +110,10 @@ def _tree(model: Any, has_costs: bool, out: str | None, result: dict[str, Any]) 
         f" {counted(model.n_leaves, 'leaf', 'leaves')}, depth {model.depth},"
         f" {f'expected cost {cost}' if has_costs else f'{cost} questions on average'}."
     )
+    has_many_values = any(len(column.labels) != 2 for column in model.schema.columns)
+    is_fewest = figures["is_optimal"] and figures["minimize"] == "leaves"
+    if is_fewest and has_many_values and model.n_leaves > 2:
+        summary += "\nA tree that groups labels otherwise, or cuts a number twice, may have fewer."
     return [ruling.tree_text(model), summary]
 
 

@@ -15,6 +15,7 @@ from branchwise.data.reading.units import check_unit
 from branchwise.data.schema import Column
 from branchwise.errors import BranchwiseError, repeating
 from branchwise.explanation.tracing import Case
+from branchwise.logic.cells import SHORT_FOR
 from branchwise.logic.inputs import label_key, place_of
 from branchwise.model.model import as_model
 from branchwise.model.tree import Tree
@@ -106,10 +107,16 @@ def _columns_read(tree: Tree, shares: Floats, cells: Floats) -> Iterator[int]:
 
 def matching_label(text: str, column: Column) -> Any:
     """Return the label that a text spells, in any case; None if there is not just one."""
-    for key in (label_text, label_key):
+    for key in (label_text, label_key, _spoken_key):
         if len(found := [label for label in column.labels if key(label) == key(text)]) == 1:
             return found[0]
     return None
+
+
+def _spoken_key(label: object) -> str:
+    """Return what y, yes and true share, as do n, no and false."""
+    key = label_text(label).lower()
+    return {**SHORT_FOR, "true": "yes", "false": "no"}.get(key, key)
 
 
 def _typed(value: Any, column: Column) -> Any:

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Container
+from string import ascii_letters
 from typing import NamedTuple
 
-ANY = frozenset({"-", "--", "–", "—", "*", "any", "anything", "don't care", "(any)"})
+EITHER = frozenset({"yes/no", "no/yes", "y/n", "n/y", "true/false"})
+ANY = EITHER | {"-", "--", "–", "—", "*", "any", "anything", "don't care", "don’t care", "(any)"}
+SHORT_FOR = {"y": "yes", "n": "no"}
 OTHERWISE = frozenset({"else", "otherwise", "anything else"})
 
-_NEGATION = re.compile(r"not ?\((.*)\)|(?:!=|<>|≠|(?:all |any |anything )?except )(.*)", re.I)
+_NEGATION = re.compile(r"not ?\((.+)\)|(?:!=|<>|≠|(?:all |any |anything )?except )(.*)", re.I)
 _UNIT = r"(?: ?(?:%|[$€£¥₹]))?"
 NUMBER = (
     rf"[-+−]?(?:[$€£¥₹] ?)?(?:(?:\d+(?:[.,'’]\d+| \d{{3}}\b)*|\.\d+)(?:e[-+]?\d+)?|inf|∞){_UNIT}"
@@ -51,17 +54,40 @@ def parse_cell(text: str, plain: Container[str] = ()) -> Cell:
         text = text[1:-1]
     items: list[str] = []
     for item in filter(None, (item.strip() for item in _ITEM.findall(text))):
-        is_digits = re.fullmatch(r"\d+(,\d+)+", item) is not None
-        parts = item.split(",") if is_digits else re.split(" or ", item, flags=re.I)
-        is_long = is_digits and len(parts) > 2 and any(len(part) != 3 for part in parts[1:])
-        is_known = all(part.lower() in plain or RANGES.parse(part) for part in parts)
-        items += parts if is_long or is_known else [item]
+        items += _parts(item, plain)
     return Cell(tuple(items), negation is not None)
 
 
+def _parts(item: str, plain: Container[str]) -> list[str]:
+    """Split where a word, or a comma between digits, can only join the values of a list."""
+    if "," in item and all(map(number_range, parts := item.split(","))):
+        is_long = len(parts) > 2 and any(len(part) != 3 for part in parts[1:])
+        is_bare = all(map(str.isdecimal, parts))
+        if not number_range(item) or (is_bare and (is_long or all(p in plain for p in parts))):
+            return parts
+    if all(map(is_number, parts := re.split(" (?:and|or|&) ", item, flags=re.I))):
+        return parts
+    parts = re.split(" or ", item, flags=re.I)
+    return parts if all(part.lower() in plain or number_range(part) for part in parts) else [item]
+
+
+def may_be_list(item: str, has_decimal_comma: bool) -> bool:
+    """Whether an item that reads as one number or range, such as 1-3,5, reads as a list too."""
+    if "," not in item or not all(map(number_range, item.split(","))):
+        return False
+    if re.search(r",\d{3}\b", item):
+        is_round = item.endswith("00")
+        return not (is_round or has_decimal_comma) and bool(re.fullmatch(r"\d{3}(,\d{3})+", item))
+    return not has_decimal_comma
+
+
+def without_quotes(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' else text
+
+
 def unquoted(item: str) -> str:
-    is_quoted = len(item) > 1 and item[0] == item[-1] == '"'
-    return item[1:-1] if is_quoted else re.sub(r"^==? ?(?=[^<>])", "", item)
+    """Return the value that an input's cell names, without its quotes or its equals sign."""
+    return without_quotes(re.sub(r"^==? ?(?=[^<>])", "", item))
 
 
 class RangeReader:
@@ -74,11 +100,12 @@ class RangeReader:
         self._compared = pattern(rf"({_SIGN}) END(?: (?:and|&)? ({_SIGN}) END)?")
         self._bracketed = pattern(r"([\[\](]) END (?:\.\.\.?|…|,|;) END ([\[\])])")
         self._joined = pattern(
-            r"(?:(?:from|between)\s)? END (?:\.\.\.?|…|-|–|—|\sto\s|\sand\s) (<)? END"
+            r"(?:(between\s)|(>|over|above)|from\s)? END"
+            r" (?:\.\.\.?|…|-|–|—|\sto\s|(?(1)\sand\s|(?!))) (<)? END"
         )
         self._around = pattern(r"END (<=?|≤) [^\W\d][\w\s]*? (<=?|≤) END")
         self._open = pattern(
-            r"END (?:(\+|\.\.|(?:or|and)\s(?:more|over|above|up|older|higher))"
+            r"END (?:(\+|plus|\.\.|(?:or|and)\s(?:more|over|above|up|older|higher))"
             r"|(?:or|and)\s(?:less|fewer|under|below|younger|lower))"
         )
 
@@ -86,7 +113,10 @@ class RangeReader:
         if found := self._bracketed.fullmatch(item):
             return Range(found[2], found[3], found[1] == "[", found[4] == "]")
         if found := self._joined.fullmatch(item):
-            return Range(found[1], found[3], True, not found[2])
+            start, stop = found[3], found[5]
+            if stop.endswith("%") and start[-1].isdecimal():  # As in 10-20%.
+                start += "%"
+            return Range(start, stop, not found[2], not found[4])
         if found := self._compared.fullmatch(item):
             pairs = (found.group(1, 2), found.group(3, 4))
             ends = {_SIGN_OF[sign.lower()]: end for sign, end in pairs if sign}
@@ -112,6 +142,11 @@ def number_range(item: str) -> Range | None:
     """Return the range that an item is, if only of one number."""
     number = unquoted(item)
     return Range(number, number) if is_number(number) else RANGES.parse(item)
+
+
+def is_like_range(item: str) -> bool:
+    """Whether an item is a range, or would be without the unit that ends it."""
+    return bool(RANGES.parse(item) or RANGES.parse(item.rstrip(ascii_letters).rstrip()))
 
 
 def is_comparison(item: str) -> bool:

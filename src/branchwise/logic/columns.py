@@ -14,16 +14,19 @@ from branchwise.logic.cells import (
     ANY,
     OTHERWISE,
     RANGES,
+    SHORT_FOR,
     Cell,
     Range,
     RangeReader,
     is_comparison,
+    is_like_range,
     is_number,
+    may_be_list,
     number_range,
     parse_cell,
     unquoted,
 )
-from branchwise.logic.inputs import EVERY_NUMBER, Input, Span, spans_of
+from branchwise.logic.inputs import EVERY_NUMBER, Input, Span, spans_of, text_key
 from branchwise.logic.limits import MOST_VALUES
 from branchwise.logic.masks import between, mask_of
 from branchwise.logic.sheets import Sheet, Texts
@@ -32,6 +35,8 @@ from branchwise.runtime.wording import label_text
 _DIRECTIONS = {"rising": 1, "falling": -1}
 _PAIRS = (("no", "yes"), ("false", "true"), ("n", "y"), ("0", "1"))
 _LONGEST_CELL = 100_000
+_EMPTY = "(any)"
+_LIKE_ANY = frozenset({"all", "both", "either", "n/a", "?", "doesn't matter", "irrelevant"})
 
 
 class Declaration(NamedTuple):
@@ -67,20 +72,23 @@ class ColumnReader:
         self._sheet, self._name, self._declared, self._kind = sheet, name, declared, kind
         self._lines: dict[str, int] = {}
         for text, line in zip(texts, sheet.lines, strict=True):
-            self._lines.setdefault(text or "-", line)
+            self._lines.setdefault(text or _EMPTY, line)
         plain = {text.lower() for text in (*self._lines, *declared.labels)}
+        if sheet.source.options.decimal == ",":
+            plain = {text for text in plain if not text.isdecimal()}
         self._cells = {text: self._parsed(text, plain) for text in self._lines}
         self._items: dict[str, int] = {}  # With the first line of each.
         for text, cell in self._cells.items():
             for item in cell.items:
                 self._items.setdefault(item, self._lines[text])
+        self._refuse_doubts()
         self._may_open = False
         self.input, by_item = self._numbers() if self._is_numeric() else self._labels()
         if self.input.n_values > MOST_VALUES:
             raise self._error(f"there are more than the limit of {MOST_VALUES:,} values.")
         masks = {text: self._mask(text, by_item) for text in self._cells}
-        self.masks = [masks[text or "-"] for text in texts]
-        self._says_any = [not self._cells[text or "-"].items for text in texts]
+        self.masks = [masks[text or _EMPTY] for text in texts]
+        self._says_any = [not self._cells[text or _EMPTY].items for text in texts]
 
     def open_if_caught(self, overruling: Sequence[int]) -> None:
         """Allow other labels if 'any' is in a rule that yields to one that names a label.
@@ -113,11 +121,35 @@ class ColumnReader:
             return Cell((f'"{text}"',), False)
         return parse_cell(text, plain)
 
+    def _refuse_doubts(self) -> None:
+        if "+" in self._lines and "-" in self._lines and not self._declared.labels:
+            raise self._error(
+                "'-' could be any value, or the opposite of '+'. Write 'any' for the one, or for"
+                f" the other head the column '{self._name} {{+|-}}'.",
+                self._lines["-"],
+            )
+        decimal = self._sheet.source.options.decimal
+        has_decimal_comma = decimal == "," if decimal else self._sheet.delimiter != ","
+        for item, line in self._items.items():
+            if may_be_list(item, has_decimal_comma):
+                raise self._error(
+                    f"the comma in {item!r} could make a list, or be part of a number. For a list,"
+                    " put a space after it. For thousands, leave it out, and for a decimal mark,"
+                    f" set {option('decimal', ',')}.",
+                    line,
+                )
+
     def _mask(self, text: str, by_item: dict[str, int]) -> int:
         items, is_negated = self._cells[text]
         mask = 0
         for item in items:
             mask |= by_item[item]
+        if len(items) == 2 and mask == self.input.every and by_item[items[0]] & by_item[items[1]]:
+            raise self._error(
+                f"a list means either, so {text!r} takes every value. For the values between two"
+                f" bounds, write '{items[0]} and {items[1]}'.",
+                self._lines[text],
+            )
         if not (mask := mask ^ self.input.every if is_negated else mask):
             raise self._error(f"no possible value is {text!r}.", self._lines[text])
         return mask
@@ -176,7 +208,7 @@ class ColumnReader:
             labels.sort()
         elif not is_closed and declared.direction:
             raise self._error("labels need an order to rise in, as in 'risk {low < high}'.")
-        self._tell_of_bare_negations(labels)
+        self._tell_of_doubts(labels)
         is_negated = any(cell.is_negated and cell.items for cell in self._cells.values())
         is_undeclared = not (is_closed or declared.direction)
         each = Input(
@@ -190,7 +222,7 @@ class ColumnReader:
         return each, {item: self._codes(item, each, codes) for item in self._items}
 
     def _key(self, text: str) -> str:
-        return text if self._kind == "text" else loose_key(text)
+        return text if self._kind == "text" else text_key(text)
 
     def _labels_of(self, texts: list[str]) -> dict[str, Label]:
         """Return the label that each text stands for: a number, or its first spelling."""
@@ -198,7 +230,10 @@ class ColumnReader:
         if texts and is_plain and self._kind != "text":
             lines = {unquoted(item): line for item, line in self._items.items()}
             numbers = self._sheet.numbers(self._name, {t: lines.get(t, 1) for t in texts})[0]
-            if all(map(math.isfinite, numbers.values())):
+            # 1.1 beside 1.10 is a version or a code.
+            n_spellings = len({re.sub(r"[.,]0+$", "", text) for text in texts if "." in text})
+            n_numbers = len({numbers[text] for text in texts if "." in text})
+            if all(map(math.isfinite, numbers.values())) and n_spellings == n_numbers:
                 is_whole = all(number % 1 == 0 for number in numbers.values())
                 return {t: int(number) if is_whole else number for t, number in numbers.items()}
         first: dict[str, str] = {}
@@ -224,14 +259,28 @@ class ColumnReader:
                     return [found.get(word, spell(word)) for word in pair]
         return None
 
-    def _tell_of_bare_negations(self, labels: list[Label]) -> None:
-        keys = {loose_key(label_text(label)) for label in labels}
-        bare = [key for key in sorted(keys) if key.startswith("not ") and key[4:] in keys]
-        if bare and not self._declared.labels and self._kind != "text":
-            self._sheet.source.guess(
-                self._name,
-                f"{bare[0]!r} is read as one label. For all the others, write not({bare[0][4:]}).",
-            )
+    def _tell_of_doubts(self, labels: list[Label]) -> None:
+        """Tell of the first label that may have been meant as more than a label."""
+        if self._declared.labels or self._kind == "text":
+            return
+        keys = {loose_key(label): label for label in labels if isinstance(label, str)}
+        for key, label in keys.items():
+            if (bare := re.fullmatch(r"(?:not |! ?)(.*)", key)) and bare[1] in keys:
+                advice = f"For all the others, write not({bare[1]})."
+            elif key in _LIKE_ANY:
+                advice = "For any value, write '-'."
+            elif len(parts := re.split(r" ?/ ?| and ", key)) > 1 and keys.keys() >= {*parts}:
+                advice = f"For a list, write '{'|'.join(parts)}'."
+            elif (twin := SHORT_FOR.get(key)) in keys:
+                advice = f"If it is {keys[twin or key]!r}, spell the two alike."
+            elif is_like_range(key):
+                advice = (
+                    "For ranges, all of a column's cells must be numbers or ranges, with no unit."
+                )
+            else:
+                continue
+            self._sheet.source.guess(self._name, f"{label!r} is read as one label. {advice}")
+            return
 
     def _codes(self, item: str, each: Input, codes: dict[str, int]) -> int:
         labels = each.column.labels
@@ -246,10 +295,11 @@ class ColumnReader:
                     return mask
         elif each.direction:
             names = "|".join(map(re.escape, sorted(codes, key=len, reverse=True)))
-            if found := RangeReader(names).parse(loose_key(item)):
-                start = codes[found.low] + (not found.takes_low) if found.low else 0
-                stop = codes[found.high] + found.takes_high if found.high else len(labels)
-                return between(start, stop)
+            if found := RangeReader(names).parse(" ".join(item.split())):
+                first, last = (codes.get(self._key(end or "")) for end in found[:2])
+                if (first is None, last is None) == (not found.low, not found.high):
+                    start = 0 if first is None else first + (not found.takes_low)
+                    return between(start, len(labels) if last is None else last + found.takes_high)
         hint = suggestion(item, map(label_text, labels))
         hint = hint if hint.startswith("Did") else f"It lists {listed(labels, 12)}."
         raise self._error(f"the header does not list {item!r}. {hint}", self._items[item])

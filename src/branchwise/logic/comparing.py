@@ -32,10 +32,10 @@ def differences(
 
     The columns are `when` (a rule), `first` and `second` (the outcomes, as text) and `example` (a
     row). Regions do not overlap. Two learned trees are also compared on missing values and unseen
-    labels, unless `missing` is false. Cases that either calls impossible are left out.
+    labels, unless `missing` is false. Beside a tree, what a table rules out is left out.
     """
     is_learned = [not _is_written(subject) for subject in (a, b)]
-    tables = [as_table(subject, missing and all(is_learned)) for subject in (a, b)]
+    tables = [as_table(subject, missing and all(is_learned), unseen=True) for subject in (a, b)]
     for table in tables:
         refuse_conflicts(table)
     first, second = joined(*tables)

@@ -16,8 +16,11 @@ from branchwise.model.tree import Tree
 from branchwise.runtime.wording import label_text
 
 
-def as_table(subject: object, missing: bool = True) -> Table:
-    """Return a table, the one in a file or an SSVC policy, or the leaves of a tree as rules."""
+def as_table(subject: object, missing: bool = True, unseen: bool = False) -> Table:
+    """Return a table, the one in a file or an SSVC policy, or the leaves of a tree as rules.
+
+    With `unseen`, a learned tree's rules cover labels that it never met, even without `missing`.
+    """
     if is_path(subject):
         return load_table(subject)
     if isinstance(table := getattr(subject, "table", subject), Table):
@@ -27,10 +30,10 @@ def as_table(subject: object, missing: bool = True) -> Table:
             f"Expected a decision table or a tree, not a {type(subject).__name__}."
             " To read rules from a frame, use load_table."
         )
-    return _leaves(as_model(subject), missing)
+    return _leaves(as_model(subject), missing, unseen)
 
 
-def _leaves(model: Model, missing: bool) -> Table:
+def _leaves(model: Model, missing: bool, unseen: bool) -> Table:
     tree = model.tree
     if tree.equations is not None or model.is_soft or model.is_density:
         raise BranchwiseError(
@@ -47,7 +50,7 @@ def _leaves(model: Model, missing: bool) -> Table:
     by_column = {column: nodes for column, nodes in by_column.items() if nodes}
     has_gaps = missing and not is_indirect and not tree.is_written
     inputs = {
-        column: _input(model, column, {node: conditions[node] for node in nodes}, has_gaps)
+        column: _input(model, column, {node: conditions[node] for node in nodes}, has_gaps, unseen)
         for column, nodes in by_column.items()
     }
     place_of = {column: place for place, column in enumerate(inputs)}
@@ -82,21 +85,26 @@ def _leaves(model: Model, missing: bool) -> Table:
 
 
 def _input(
-    model: Model, index: int, conditions: dict[int, list[Condition]], has_gaps: bool
+    model: Model, index: int, conditions: dict[int, list[Condition]], has_gaps: bool, unseen: bool
 ) -> Input:
     tree, column = model.tree, model.schema.columns[index]
+    is_learned = not tree.is_written
     if column.kind != "categorical":
         bounds: set[Bound] = {
             b for own in conditions.values() for c in own for b in (c.low, c.high)
         }
         is_whole = column.is_whole or bool(column.origin)
         spans = spans_of(bounds, EVERY_NUMBER, is_whole)
-        return Input(column, spans, can_be_missing=has_gaps, is_whole=is_whole)
+        return Input(
+            column, spans, can_be_missing=has_gaps, is_whole=is_whole, is_learned=is_learned
+        )
     nodes = list(conditions)
     takes_others = ~tree.is_fallback[tree.first_child[nodes] + tree.splits.other_branch[nodes]]
-    is_open = bool(takes_others.any()) if tree.is_written else has_gaps
+    is_open = has_gaps or unseen if is_learned else bool(takes_others.any())
     is_boolean = bool(column.labels) and isinstance(column.labels[0], bool)
-    return Input(column, is_open=is_open and not is_boolean, can_be_missing=has_gaps)
+    return Input(
+        column, is_open=is_open and not is_boolean, can_be_missing=has_gaps, is_learned=is_learned
+    )
 
 
 def _values(each: Input, condition: Condition) -> int:

@@ -23,6 +23,7 @@ Row = dict[str, Label | None]
 EVERY_NUMBER: Span = (Bound(-math.inf, False), Bound(math.inf, True))
 VERSION_IN_NAME = re.compile(r" [vV](\d+\.\d+\.\d+\S*)(?: \((\S+)\))?$")  # As SSVC heads a column.
 _MOST_LABELS = 12
+_DOUBLED_LETTERS = re.compile(r"(?:([a-z])\1++\W?)+")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Input:
     can_be_missing: bool = False
     is_whole: bool = False
     direction: int = 0  # 1 if the outcome must not fall as it rises, and -1 if it must not rise.
+    is_learned: bool = False  # Then its values are just those that a tree met, or tells apart.
 
     @property
     def name(self) -> str:
@@ -154,9 +156,15 @@ def name_key(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", loose_key(VERSION_IN_NAME.sub("", name)))
 
 
+def text_key(text: str) -> str:
+    """Return a text without its letter case, unless that has meaning, as in AA, Aa and aa."""
+    key = loose_key(text)
+    return text if _DOUBLED_LETTERS.fullmatch(key) else key
+
+
 def label_key(label: Label) -> str:
     """Return what all the spellings of a label share: 'TRUE', True, '1.0' and 1 are one."""
-    key = loose_key(label_text(label))
+    key = text_key(label_text(label))
     return {"true": "1", "false": "0"}.get(key) or re.sub(r"^(-?\d+)\.0+$", r"\1", key)
 
 

@@ -11,21 +11,28 @@ from branchwise.explanation.conditions import Bound
 from branchwise.logic.expressions import Expression
 from branchwise.logic.inputs import EVERY_NUMBER, Input, find_name, label_key, spans_of
 from branchwise.logic.masks import runs
+from branchwise.logic.store import GAP, IMPOSSIBLE
 from branchwise.logic.tables import Table
 from branchwise.runtime.wording import label_text
 
 
 def joined(first: Table, second: Table) -> tuple[Table, Table]:
-    """Inputs match by name and labels by spelling. Only numbers that both allow can occur."""
+    """Inputs match by name and labels by spelling.
+
+    A tree may answer anything for a case that a table rules out. Between two tables, such a case
+    has no answer, so that ruling it out is a change.
+    """
+    are_tables = first.has_own_rules and second.has_own_rules
+    common = partial(_common, takes_either=are_tables)
     places = [find_name(name, first.names) for name in second.names]
     if len({*places} - {None}) < len(places) - places.count(None):
         places = [first.names.index(n) if n in first.names else None for n in second.names]
     partner = dict(zip(places, second.inputs, strict=True))
-    inputs = [_common(each, partner.get(place, each)) for place, each in enumerate(first.inputs)]
+    inputs = [common(each, partner.get(place, each)) for place, each in enumerate(first.inputs)]
     for place, each in enumerate(second.inputs):
         if places[place] is None:
             places[place] = len(inputs)
-            inputs.append(each)
+            inputs.append(common(each, each))
     if first.inputs and second.inputs and not partner.keys() - {None}:
         notice(
             f"The two share no input: one has {listed(first.names)}, one {listed(second.names)}."
@@ -33,12 +40,19 @@ def joined(first: Table, second: Table) -> tuple[Table, Table]:
     if isinstance(first, Expression) and isinstance(second, Expression):
         names = [each.name for each in inputs]
         return first.over(names, first.names), second.over(names, [names[p or 0] for p in places])
+    if are_tables:
+        first, second = _without_impossible(first), _without_impossible(second)
     outcomes, codes = _united(first.outcomes, second.outcomes)
     texts = list(map(label_text, outcomes))
     return (
         _lifted(first, inputs, range(len(first.inputs)), texts, range(len(first.outcomes))),
         _lifted(second, inputs, [place or 0 for place in places], texts, codes),
     )
+
+
+def _without_impossible(table: Table) -> Table:
+    rules = [r._replace(outcome=GAP) if r.outcome == IMPOSSIBLE else r for r in table.rules]
+    return Table(table.inputs, table.target, table.outcomes, rules)
 
 
 def _united(first: Sequence[Label], second: Sequence[Label]) -> tuple[list[Label], list[int]]:
@@ -55,28 +69,37 @@ def _united(first: Sequence[Label], second: Sequence[Label]) -> tuple[list[Label
     return labels, codes
 
 
-def _common(a: Input, b: Input) -> Input:
+def _common(a: Input, b: Input, takes_either: bool = False) -> Input:
+    """Its numbers are those that both allow, or with `takes_either`, that one does."""
     can_be_missing = a.can_be_missing and b.can_be_missing
     if a.has_labels and b.has_labels:
         labels = _united(a.column.labels, b.column.labels)[0]
-        if len(set(map(type, labels))) > 1:
+        if (types := set(map(type, labels))) == {int, float}:
+            labels = list(map(float, labels))
+        elif len(types) > 1:
             labels = list(map(label_text, labels))
         column = replace(a.column, labels=tuple(labels), is_ordered=False)
-        return Input(column, is_open=a.is_open or b.is_open, can_be_missing=can_be_missing)
+        is_open = any(each.is_open and (can_be_missing or not each.is_learned) for each in (a, b))
+        return Input(column, is_open=is_open, can_be_missing=can_be_missing)
     if a.has_labels or b.has_labels:
         labelled, other = (a, b) if a.has_labels else (b, a)
         are_numbers = not any(isinstance(label, str) for label in labelled.column.labels)
         if are_numbers and other.column.kind == "numeric" and not other.column.origin:
             # Then the labels are single numbers, which the other's cuts can lie between.
             points = [Bound(float(n), s) for n in labelled.column.labels for s in (False, True)]
-            if labelled.column.labels == (0, 1):
+            is_flag = other.is_learned and all(0 <= low.value <= 1 for low, _ in other.spans[1:])
+            if labelled.column.labels == (0, 1) and is_flag:
                 return replace(labelled, can_be_missing=can_be_missing)
-            return _common(other, replace(other, spans=spans_of(points, EVERY_NUMBER, False)))
-    elif all(getattr(a.column, f) == getattr(b.column, f) for f in ("kind", "unit", "origin")):
+            spans = spans_of(points, EVERY_NUMBER, False)
+            return _common(other, replace(other, spans=spans, is_whole=False), takes_either)
+    elif len({a.column.symbol, b.column.symbol} - {None}) < 2 and all(
+        getattr(a.column, f) == getattr(b.column, f) for f in ("kind", "unit", "origin")
+    ):
         bounds = (bound for span in (*a.spans, *b.spans) for bound in span)
-        is_whole = a.is_whole or b.is_whole
+        is_whole = (all if takes_either else any)((a.is_whole, b.is_whole))
         spans = spans_of(bounds, EVERY_NUMBER, is_whole)
-        spans = tuple(s for s in spans if a.holding(*s) is not None and b.holding(*s) is not None)
+        allows = any if takes_either else all
+        spans = tuple(s for s in spans if allows(e.holding(*s) is not None for e in (a, b)))
         if spans:
             return Input(a.column, spans, can_be_missing=can_be_missing, is_whole=is_whole)
     raise BranchwiseError(f"The two cannot be compared: {a.name!r} takes different kinds of value.")
@@ -89,10 +112,12 @@ def _lifted(
     outcomes: list[str],
     codes: Sequence[int],
 ) -> Table:
-    lifts = [
-        cache(partial(_lift, _totals(own, inputs[place]), own.every, inputs[place].every))
-        for own, place in zip(table.inputs, places, strict=True)
-    ]
+    lifts = []
+    for own, place in zip(table.inputs, places, strict=True):
+        totals = _totals(own, inputs[place])
+        # 'Any' takes labels that only the other knows, but no number outside a declared range.
+        every = totals[-1] if own.spans else inputs[place].every
+        lifts.append(cache(partial(_lift, totals, own.every, every)))
     rules, everywhere = [], [each.every for each in inputs]
     for rule in table.rules:
         box = everywhere.copy()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from branchwise.errors import listed, option
-from branchwise.logic.cells import ANY, OTHERWISE, unquoted
+from branchwise.logic.cells import ANY, OTHERWISE, RANGES, without_quotes
 from branchwise.logic.columns import ColumnReader, Declaration, parse_declaration
 from branchwise.logic.inputs import label_key, place_of
 from branchwise.logic.limits import MOST_INPUTS, MOST_RULES
@@ -14,7 +14,8 @@ from branchwise.logic.sheets import Sheet, Texts
 from branchwise.logic.store import GAP, IMPOSSIBLE
 from branchwise.logic.tables import NO_ANSWER, Rule, Table
 
-_NUMBERING = re.compile(r"#|(rule|row)( ?(#|no\.?|number|id|name))?|id|no\.|nr\.?", re.I)
+NUMBERING = re.compile(r"#|(rule|row)( ?(#|no\.?|number|id|name))?|id|no\.|nr\.?", re.I)
+_RULE_HEADER = re.compile(r"rule ?#?\d+|r?\d+", re.I)
 _COMMENTARY = re.compile(r"(note|comment|description|annotation|remark)s?", re.I)
 _DECLARED = re.compile(r"(.*?) ?\{(.*)\}")
 _AMOUNT = re.compile(r"[$€£¥]?([-+]?\d*\.?\d+) ?[%$€£¥]?")
@@ -34,6 +35,12 @@ def read_rules(
         raise sheet.source.error(f"the limits are {MOST_RULES:,} rules and {MOST_INPUTS} inputs.")
     columns, declared = _declarations(sheet, known, declare or {})
     names = list(columns)
+    is_sideways = not target and len(names) > 2 and all(map(_RULE_HEADER.fullmatch, names[1:]))
+    if is_sideways:
+        raise sheet.source.error(
+            f"{listed(names[1:])} look like rules, or the values of an input. Give each rule a row,"
+            f" and each input a column. If the last is the outcome, set {option('target')}."
+        )
     kinds = {names[place_of(n, names, "column")]: k for n, k in sheet.source.options.types.items()}
     for name in [ignore] if isinstance(ignore, str) else ignore:
         columns.pop(names[place_of(name, names, "column")], None)
@@ -43,7 +50,7 @@ def read_rules(
         raise sheet.source.error("a decision table has one or more inputs, and then an outcome.")
     target = target or list(columns)[-1]
     outcomes, codes, is_ordered = _outcomes(sheet, target, columns.pop(target), declared[target])
-    ranks = _ranks(sheet, columns, codes)
+    ranks = _ranks(sheet, columns, declared, codes)
     ranks = list(range(1, len(codes) + 1)) if hit == "first" else ranks
     readers = [
         ColumnReader(sheet, name, texts, declared[name], kinds.get(name))
@@ -108,10 +115,12 @@ def _take_margins(columns: dict[str, Texts], target: str | None, sheet: Sheet) -
     for name in notes:
         del columns[name]
     first, texts = next(iter(columns.items()), ("", []))
-    is_named = _NUMBERING.fullmatch(first) or first == "column_1"
+    is_named = NUMBERING.fullmatch(first) or first == "column_1"
+    if first.lower() in ("row", "id"):  # Those may be inputs, as the row of a seat is.
+        is_named = not any(t and (t.lower() in ANY | OTHERWISE or RANGES.parse(t)) for t in texts)
     if is_named and len(columns) > 2 and first != target and len(set(texts)) == len(texts):
         del columns[first]
-        if first.lower() != "row":
+        if first.lower() != "row" or texts != list(map(str, range(len(texts)))):  # As in SSVC.
             sheet.source.notice(f"took {first!r} for the rules' names, not for an input.")
             return [f"rule {text}" for text in texts]
     return [f"{sheet.source.line_word} {line}" for line in sheet.lines]
@@ -135,10 +144,11 @@ def _outcomes(
     is_kept_as_typed = sheet.source.options.types.get(name) == "text"
     first: dict[str, str] = {}
     keys = {
-        t: t if is_kept_as_typed else label_key(unquoted(t)) for t in (*declared.labels, *lines)
+        t: t if is_kept_as_typed else label_key(without_quotes(t))
+        for t in (*declared.labels, *lines)
     }
     for text in declared.labels or lines:
-        first.setdefault(keys[text], unquoted(text))
+        first.setdefault(keys[text], without_quotes(text))
     amounts = {key: found[1] for key, text in first.items() if (found := _AMOUNT.fullmatch(text))}
     is_numeric = not declared.labels and len(amounts) == len(first)
     order = sorted(first, key=lambda key: float(amounts[key])) if is_numeric else list(first)
@@ -147,19 +157,24 @@ def _outcomes(
         if keys[text] not in code_of:
             raise sheet.source.error(f"the header does not list {text!r}.", line, name)
         codes[text] = code_of[keys[text]]
-        if (usual := first[keys[text]]) != unquoted(text):
+        if (usual := first[keys[text]]) != without_quotes(text):
             sheet.source.guess(name, f"read {text!r} as {usual!r}.")
     is_ordered = is_numeric or bool(declared.labels and declared.direction)
     return [first[key] for key in order], [codes[text or ""] for text in texts], is_ordered
 
 
-def _ranks(sheet: Sheet, columns: dict[str, Texts], outcomes: list[int]) -> list[int]:
+def _ranks(
+    sheet: Sheet, columns: dict[str, Texts], declared: dict[str, Declaration], outcomes: list[int]
+) -> list[int]:
     """What is impossible comes before the plain rules, then those with 'else', then the default."""
     ranks = [int(outcome != IMPOSSIBLE) for outcome in outcomes]
     says_any = [True] * len(ranks)
     for name, texts in columns.items():
+        labels = set(declared[name].labels)
         for place, text in enumerate(texts):
-            if text is not None and (word := text.lower()) not in ANY:
+            if text in labels:
+                says_any[place] = False
+            elif text is not None and (word := text.lower()) not in ANY:
                 ranks[place] = 2 if word in OTHERWISE else ranks[place]
                 says_any[place] &= word in OTHERWISE
         if None in texts:

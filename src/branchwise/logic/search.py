@@ -4,7 +4,7 @@ Each remainder is a node of one store, so answers that leave the same function a
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, combinations, pairwise
 from typing import NamedTuple
 
 from branchwise.logic.inputs import Input
@@ -13,6 +13,7 @@ from branchwise.logic.store import IMPOSSIBLE, Node, Store
 
 _MIXED = -3
 _STEPS_PER_QUESTION = 10
+_WHOLE = 1 - 1e-12
 _DIGITS = 12  # Expected costs that agree this far are a tie.
 
 
@@ -43,6 +44,8 @@ class Search:
         self._has_labels = [inputs[index].has_labels for index in store.order]
         self._group = group
         self._plans: dict[Node, Plan] = {}
+        # Branches that differ only in impossible cases could be one, which is not searched.
+        self.is_proved = True
 
     def plan(self, node: Node) -> Plan:
         if plan := self._plans.get(node):
@@ -100,7 +103,24 @@ class Search:
             return Plan(1, 0, 0.0, mass, outcomes.pop())
         if len(seen) == 1:
             return None
+        if self.is_proved and self._minimize == "leaves" and not is_apart and mass < _WHOLE:
+            possible = [child for child, plan in zip(children, below, strict=True) if plan.n_leaves]
+            pairs = combinations(dict.fromkeys(possible), 2) if is_joined else pairwise(possible)
+            self.is_proved = not any(a is not b and self._agree(a, b) for a, b in pairs)
         return Plan(n_leaves, depth + 1, cost + self._costs[level] * mass, mass, _MIXED, level)
+
+    def _agree(self, first: Node, second: Node) -> bool:
+        """Whether two functions are the same wherever both are possible."""
+        store = self.store
+        impossible, clash = store.end(IMPOSSIBLE), store.end(_MIXED)
+
+        def compare(a: Node, b: Node) -> Node | None:
+            if a is b or a is impossible or b is impossible:
+                return impossible
+            return None if a.children or b.children else clash
+
+        store.budget.spend(1)
+        return store.apply(compare, first, second) is impossible
 
     def branches(self, node: Node) -> list[tuple[int, Node]]:
         """Return the values of each branch of a node's best question, and where they lead."""

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from branchwise.errors import BranchwiseError, counted
-from branchwise.logic.inputs import Box, Input, box_words
+from branchwise.logic.inputs import EVERY_NUMBER, Box, Input, box_words
 from branchwise.logic.limits import MOST_INPUTS, Budget
 from branchwise.logic.overlaps import Overlaps
-from branchwise.logic.store import GAP, Node, Store, first_that_holds
+from branchwise.logic.store import GAP, IMPOSSIBLE, Node, Store, first_that_holds
 from branchwise.runtime.wording import quoted
 
 NO_ANSWER = "no answer"
@@ -64,6 +64,14 @@ class Table:
     def is_boolean(self) -> bool:
         return len(self.outcomes) <= 2 and all(len(i.column.labels) == 2 for i in self.inputs)
 
+    @property
+    def rules_out_cases(self) -> bool:
+        """Whether it calls a case impossible, or declares a range or whole numbers."""
+        ends = ((i.spans[0][0], i.spans[-1][1], i.is_whole) for i in self.inputs if i.spans)
+        return any(each != (*EVERY_NUMBER, False) for each in ends) or any(
+            rule.outcome == IMPOSSIBLE for rule in self._rules
+        )
+
     def outcome_text(self, outcome: int) -> str:
         if outcome >= 0:
             return self.outcomes[outcome]
@@ -84,9 +92,16 @@ class Table:
         return list(used | dict.fromkeys(range(len(everywhere))))
 
     def function_in(self, store: Store) -> Node:
-        gap = store.end(GAP)
-        cubes = [store.cube(rule.box, store.end(rule.outcome), gap) for rule in self.rules]
-        return store.fold(first_that_holds, cubes or [gap])
+        # A rule that gives no answer still overrules later ones, so till the end it is no gap.
+        gap, withheld = store.end(GAP), store.end(len(self.outcomes))
+        ends = [withheld if r.outcome == GAP else store.end(r.outcome) for r in self.rules]
+        cubes = [store.cube(r.box, end, gap) for r, end in zip(self.rules, ends, strict=True)]
+        root = store.fold(first_that_holds, cubes or [gap])
+        if withheld not in ends:
+            return root
+        return store.apply(
+            lambda node, _: None if node.children else gap if node is withheld else node, root, gap
+        )
 
     def __repr__(self) -> str:
         return f"<Table of {self.target!r}: {counted(len(self.inputs), 'input')}>"

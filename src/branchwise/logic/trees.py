@@ -52,22 +52,28 @@ def best_tree(
     prices = [given.get(index, 1.0) for index in range(len(table.inputs))]
     chances = odds_of(table.inputs, odds)
     group = table.has_lists if group is None else group
-    is_optimal = True
+    is_greedy = False
     try:
         store = table.new_store(Budget("The search", max_steps))
-        root = _exact(Search(store, table.inputs, minimize, prices, chances, group), table)
+        search = Search(store, table.inputs, minimize, prices, chances, group)
+        root, is_optimal = _exact(search, table), search.is_proved
+        learner = _AIMS[minimize] if is_optimal else "few leaves"
     except TooMuchWork:
-        is_optimal = False
+        is_greedy, is_optimal, learner = True, False, f"greedy for {_AIMS[minimize]}"
         root = _greedy(table, prices if minimize == "cost" else [1.0] * len(prices), max_steps)
     if not root.branches and root.outcome == IMPOSSIBLE:
         raise BranchwiseError("The table calls every case impossible.")
-    learner = _AIMS[minimize] if is_optimal else f"greedy for {_AIMS[minimize]}"
     parameters: dict[str, Parameter] = {"minimize": minimize, "is_optimal": is_optimal}
     model = model_of(root, table, prices, chances, learner, parameters)
-    if not is_optimal:
+    if is_greedy:
         notice(
             f"This tree is greedy, and may not be the best: an exact search takes more than"
             f" {max_steps:,} steps. To allow more, set {option('max_steps')}."
+        )
+    elif not is_optimal:
+        notice(
+            "This tree may not have the fewest leaves: branches that differ only in impossible"
+            " cases are not joined."
         )
     _tell_of_blind_spots(model, table)
     return model

@@ -10,18 +10,24 @@ import numpy as np
 
 from branchwise.data.reading.source import Source
 from branchwise.data.schema import Column, Label
-from branchwise.errors import BranchwiseError, listed
+from branchwise.errors import BranchwiseError, listed, option
+from branchwise.logic.cells import EITHER, SHORT_FOR, is_number
 from branchwise.logic.inputs import label_key, place_of
 from branchwise.logic.odds import costs_of, positive
+from branchwise.logic.reading import NUMBERING
 from branchwise.logic.sheets import Sheet, Texts
 from branchwise.logic.tables import NO_ANSWER
 from branchwise.runtime.arrays import Floats, Ints
 
 UNKNOWN = -1
 MOST_HYPOTHESES, MOST_TESTS = 5_000, 5_000
-_UNKNOWN_MARKS = ("?", "*", "any", "unknown", "either", "varies")
-_PRIOR = re.compile(r"p|priors?|(prior )?probabilit(y|ies)|frequency|prevalence", re.I)
-_COST = re.compile(r"(test )?costs?:?( ?\(.*\))?", re.I)
+_UNKNOWN_MARKS = ("?", "*", "any", "unknown", "either", "varies", "maybe", "n/a", "+/-", *EITHER)
+_PRIOR = re.compile(
+    r"(p|priors?|(prior[ _])?prob(\.|abilit(y|ies))?|freq(uency)?|prevalence|likelihood|chance)"
+    r":?( ?%| ?\(.*\))?",
+    re.I,
+)
+_COST = re.compile(r"((test )?costs?( of tests?| per test)?|prices?):?( ?\(.*\))?", re.I)
 
 Priors = Mapping[str, float] | Sequence[float]
 
@@ -42,6 +48,9 @@ class Problem(NamedTuple):
 
 def read_problem(sheet: Sheet, priors: Priors | None, costs: Mapping[str, float] | None) -> Problem:
     source, columns = sheet.source, {name: list(own) for name, own in sheet.columns.items()}
+    if _is_numbered(columns):
+        source.notice(f"left out {(first := next(iter(columns)))!r}, which numbers the rows.")
+        del columns[first]
     target = next(iter(columns))
     texts = columns.pop(target)
     if None in texts:
@@ -81,15 +90,32 @@ def read_problem(sheet: Sheet, priors: Priors | None, costs: Mapping[str, float]
     tests, codes = zip(*(_test(name, own, source) for name, own in columns.items()), strict=True)
     source.report_guesses()
     answer, outcomes = np.array([place[name] for name in names]), np.array(codes, np.int64).T.copy()
-    if measures := [test.name for test in tests if any(type(v) is float for v in test.labels)]:
+    if measures := [test.name for test in tests if any(map(_is_measure, test.labels))]:
         source.notice(f"{listed(measures)} is taken for a test, with each number as one outcome.")
     return Problem(target, list(place), answer, prior / prior.sum(), list(tests), cost, outcomes)
+
+
+def _is_numbered(columns: dict[str, Texts]) -> bool:
+    """Whether the first column only counts the rows, and the second names them."""
+    if len(columns) < 3:
+        return False
+    (header, numbers), (_, names), *_ = columns.items()
+    return bool(
+        NUMBERING.fullmatch(header)
+        and all(text.isdecimal() for text in numbers if text)
+        and len(set(names)) == len(names)
+        and all(name and not is_number(name) for name in names)
+    )
 
 
 def _is_prior(name: str, texts: Texts) -> bool:
     """A test, too, may be named `p` or `frequency`, but then its outcomes are words, or 0 and 1."""
     is_numeric = any(re.search(r"\d", text or "") for text in texts) and {*texts} - {"0", "1", None}
     return bool(_PRIOR.fullmatch(name)) and (name.lower().startswith("pri") or bool(is_numeric))
+
+
+def _is_measure(label: Label) -> bool:
+    return type(label) is float or (isinstance(label, str) and label.endswith("%"))
 
 
 def _amounts(sheet: Sheet, noun: str, cells: list[tuple[str, str | None, int]]) -> Floats:
@@ -131,6 +157,17 @@ def _test(name: str, texts: Texts, source: Source) -> tuple[Column, list[int]]:
     known = [text for text, _ in Counter(texts).most_common() if text and text.lower() not in marks]
     is_as_typed = source.options.types.get(name) == "text"
     key_of = {text: text if is_as_typed else label_key(text) for text in known}
+    keys_met = set(key_of.values())
+    for text in () if is_as_typed else known:
+        if (longer := SHORT_FOR.get(key_of[text], "")) in keys_met:
+            key_of[text] = longer
+        parts = re.split(r" ?[,;|/] ?| or ", text)
+        if len(parts) > 1 and not is_number(text) and keys_met >= set(map(label_key, parts)):
+            raise source.error(
+                f"{text!r} looks like several outcomes. Give the hypothesis a row for each, or"
+                f" write '?'. If it is one outcome, set {option('types', {name: 'text'})}.",
+                column=name,
+            )
     spelling: dict[str, str] = {}
     for text in known:
         if (usual := spelling.setdefault(key_of[text], text)) != text:
