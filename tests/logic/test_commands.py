@@ -23,6 +23,7 @@ def test_a_table_becomes_a_model_that_predicts(cli):
     run = cli("diff", "m.json", "example:shipping", "--strict")
     assert run[:2] == (0, "They decide alike, in the cases that the table allows.\n")
     assert cli("diff", "m.json", "m.json").out == "They decide alike.\n"
+    assert "no value is missing" in cli("diff", "m.json", "m.json", "--known-only").out
 
 
 def test_a_faulty_table(cli):

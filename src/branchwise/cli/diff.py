@@ -48,10 +48,7 @@ def diff(
     if as_json:
         print_json({"are_alike": found.is_empty(), "differences": found.to_dicts()})
     elif found.is_empty():
-        is_partial = [isinstance(each, logic.Table) and each.rules_out_cases for each in (a, b)]
-        is_beside_tree = not all(getattr(each, "has_own_rules", False) for each in (a, b))
-        where = ", in the cases that the table allows" * (any(is_partial) and is_beside_tree)
-        print(f"They decide alike{where}.")
+        print(f"They decide alike{_scope(a, b, known_only)}.")
     else:
         print(f"They differ in {counted(found.height, 'region')}, from the first to the second:")
         for when, own, other, example in found.head(_MOST_PRINTED).rows():
@@ -62,3 +59,15 @@ def diff(
             print(f"And {found.height - _MOST_PRINTED:,} more. For all, use --out or --json.")
     if strict and found.height:
         raise Exit(1)
+
+
+def _scope(a: Any, b: Any, known_only: bool) -> str:
+    """Return the words for what a proof does not cover."""
+    from branchwise.logic import Table
+
+    if tables := [each for each in (a, b) if isinstance(each, Table)]:
+        are_tables = len(tables) == 2 and all(table.has_own_rules for table in tables)
+        is_partial = not are_tables and any(table.rules_out_cases for table in tables)
+        return ", in the cases that the table allows" * is_partial
+    is_indirect = any(each.tree.shares_rows or each.tree.surrogates is not None for each in (a, b))
+    return ", where no value is missing or unlisted" * (known_only or is_indirect)
