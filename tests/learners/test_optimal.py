@@ -1,7 +1,9 @@
+import json
 import math
 import signal
 from functools import cache
 from itertools import combinations, count
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -11,7 +13,9 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import branchwise as bw
 from branchwise.errors import repeating
+from branchwise.explanation.held_out import Rows, held_out
 from branchwise.growth.optimal import clock, search, solver
+from branchwise.learners.from_file import Study
 from branchwise.runtime.progress import Progress, reporting_to
 
 pytestmark = pytest.mark.filterwarnings("ignore:The tree is a single leaf")
@@ -64,7 +68,8 @@ def brute_force(learner, X, y, weights):
     def leaf(rows):
         own, weight = y[list(rows)], weights[list(rows)]
         if isinstance(learner, bw.OptimalTreeClassifier):
-            return weight.sum() - np.bincount(own, weight).max()
+            return weight[own != np.bincount(own, weight).argmax()].sum()
+        own = own - own[weight.argmax()]
         return weight @ (own - np.average(own, weights=weight)) ** 2
 
     @cache
@@ -261,6 +266,7 @@ def test_a_column_of_many_thin_categories_is_left_out():
     with pytest.warns(bw.BranchwiseWarning, match="'ticket' is left out"):
         tree = bw.OptimalTreeClassifier().fit(table, y)
     assert tree.objective_ == bw.OptimalTreeClassifier().fit(X, y).objective_
+    assert "proved best with 1 column left out" in tree.model_.training.pruning
 
 
 def test_costs_steer_the_search_and_leave_the_probabilities_alone():
@@ -313,3 +319,70 @@ def test_the_command_line_and_the_saved_model_give_the_verdict(cli):
     stopped = cli(*fit, "--set", "time_limit=0")
     assert "not proved best" in stopped.out
     assert "lower bound 0)" in stopped.out
+    assert cli("show", "best.json").out.endswith("(proved best: training error 0.002907).\n")
+    cli(*fit, "--set", "time_limit=0", "--out", "hasty.json")
+    assert "(not proved best" in cli("show", "hasty.json", "--rules").out
+    assert "(not proved best" in json.loads(cli("show", "hasty.json", "--json").out)["pruning"]
+
+
+@pytest.mark.parametrize(("method", "is_kept"), [("optimal", True), ("cart", False)])
+def test_ctrl_c_while_scoring_keeps_a_searched_tree(method, is_kept, cli, monkeypatch):
+    def press(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Study, "cross_validate", press)
+    run = cli("fit", "example:penguins", "--target", "species", "--method", method, "--out", "m")
+    assert (run.status == 0, Path("m").exists(), "Stopped scoring" in run.err) == (is_kept,) * 3
+    assert ("(proved best" in run.out) == is_kept
+    assert "Scores" not in run.out
+
+
+def test_a_saved_tree_is_scored_by_folds_though_its_search_now_gets_further(monkeypatch):
+    X, y = noisy(200, 5)
+    monkeypatch.setattr(clock, "perf_counter", count(step=100).__next__)
+    with pytest.warns(bw.BranchwiseWarning, match="not proved"):
+        model = bw.OptimalTreeClassifier().fit(X, y).model_
+    monkeypatch.undo()
+    scored = held_out(model, Rows(X, y, cv=2))
+    assert isinstance(scored.learner, bw.OptimalTreeClassifier)
+    assert len(scored.truths) == len(y)
+
+
+def test_a_pruned_tree_loses_its_verdict():
+    X, y = noisy(200, 5)
+    pruned = bw.prune(bw.OptimalTreeClassifier().fit(X, y), max_leaf_nodes=2)
+    assert "proved" not in pruned.training.pruning
+
+
+def test_one_huge_target_gives_no_false_proof():
+    X = np.arange(64.0)[:, None] / 3
+    y = np.append(X[:-1, 0] % 7, 99_999_999)
+    with pytest.warns(bw.BranchwiseWarning, match="not proved best.*outliers"):
+        tree = bw.OptimalTreeRegressor(identifiers="keep").fit(X, y)
+    greedy = bw.CARTRegressor(max_depth=3, prune=None, identifiers="keep").fit(X, y)
+    assert tree.objective_ == pytest.approx(objective(tree, X, y))
+    assert tree.objective_ <= np.mean((greedy.predict(X) - y) ** 2) * (1 + 1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:The tree is not proved")
+@pytest.mark.parametrize("seed", range(90))
+def test_extreme_targets_and_weights_give_true_bounds(seed):
+    tree, X, y, _ = random_case(seed)
+    random, weights = np.random.default_rng(seed), np.ones(len(y))
+    extreme = weights if seed % 6 else y
+    extreme[random.integers(len(y), size=2)] = 10 ** random.uniform(3, 20, 2)
+    tree.set_params(leaf_penalty=0).fit(X, y, weights)
+    best = brute_force(tree, X, y, weights)
+    assert tree.lower_bound_ <= best * (1 + 1e-4) + 1e-28
+    assert not tree.proved_optimal_ or objective(tree, X, y, weights) <= best * (1 + 1e-4) + 1e-28
+
+
+def test_a_perfect_tree_is_proved_under_a_tiny_penalty():
+    tree = bw.OptimalTreeClassifier(leaf_penalty=1e-9).fit(*load_wine(return_X_y=True))
+    assert tree.proved_optimal_
+    assert tree.objective_ == pytest.approx(1e-9 * tree.get_n_leaves())
+
+
+def test_says_when_the_depth_allows_fewer_leaves_than_were_asked_for():
+    with pytest.warns(bw.BranchwiseWarning, match="at most 8 leaves.*raise max_depth"):
+        bw.OptimalTreeClassifier(max_leaf_nodes=16).fit(*noisy(40, 4))

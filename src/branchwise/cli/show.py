@@ -31,6 +31,7 @@ def show(
 
     announce_compiling()
     loaded = bw.load(model)
+    pruning = loaded.training.pruning
     which: Any = int(tree) if tree and tree.isdecimal() else tree and tree.lower()
     if as_gains or label is not None or as_complexity:
         table = bw.complexity(loaded) if as_complexity else bw.gains(loaded, label=label)
@@ -45,13 +46,15 @@ def show(
             if is_rules
             else {"nodes": bw.nodes(loaded, tree=which).to_dicts()}
         )
-        print_json({"target": loaded.schema.target.name, **content})
+        print_json({"target": loaded.schema.target.name, "pruning": pruning, **content})
     else:
         print(
             bw.rules(loaded, tree=which)
             if as_rules
             else bw.text(loaded, tree=which, max_depth=max_depth)
         )
+        if pruning and pruning.startswith("exact search"):
+            print(f"Found by {pruning}.")
 
 
 def _table_text(table: "pl.DataFrame") -> str:

@@ -74,7 +74,7 @@ class _Optimal(SingleTree):
         self.lower_bound_ = (
             self.objective_ if outcome.is_proved else problem.per_weight(outcome.lower_bound)
         )
-        verdict = self._verdict(problem, penalty)
+        verdict = self._verdict(problem, penalty, int((~is_usable).sum()))
         if not outcome.is_proved:
             notice(f"The tree is {verdict}. {_why_unproved(problem, search, clock, outcome)}")
         return self._single(
@@ -86,15 +86,21 @@ class _Optimal(SingleTree):
         n_leaves = parameters.whole_or_none("max_leaf_nodes", self.max_leaf_nodes, 1)
         if depth is not None and depth > MOST_DEPTH:
             raise parameters.refusal("max_depth", depth, f"at most {MOST_DEPTH}")
+        if depth and n_leaves and n_leaves > 2**depth:
+            notice(
+                f"A tree of max_depth={depth} has at most {2**depth:,} leaves. To search those of"
+                f" max_leaf_nodes={n_leaves}, raise max_depth."
+            )
         return Size.within(MOST_DEPTH if depth is None else depth, n_leaves or 2**MOST_DEPTH)
 
-    def _verdict(self, problem: Problem, penalty: float) -> str:
+    def _verdict(self, problem: Problem, penalty: float, n_left_out: int) -> str:
         measure = "training error" if problem.n_classes else "mean squared error"
         measure = "mean cost" if getattr(self, "costs", None) else measure
         figure = f"{measure}{' with penalties' if penalty else ''} {amount(self.objective_)}"
+        scope = f" with {counted(n_left_out, 'column')} left out" if n_left_out else ""
         if self.proved_optimal_:
-            return f"proved best: {figure}"
-        return f"not proved best: {figure}, lower bound {amount(self.lower_bound_)}"
+            return f"proved best{scope}: {figure}"
+        return f"not proved best{scope}: {figure}, lower bound {amount(self.lower_bound_)}"
 
 
 def _error_costs(costs: Floats) -> Floats:
@@ -126,6 +132,11 @@ def _why_unproved(problem: Problem, search: Search, clock: Clock, outcome: Outco
         if clock.is_interrupted:
             return "The search was interrupted."
         return "The search reached its time_limit. Allow it longer, or ask for a smaller tree."
+    if not outcome.is_precise:
+        return (
+            "What is left of the error is so small, beside the largest targets or weights, that"
+            " rounding hides which tree is best. Look for outliers among them."
+        )
     if len(search.rows) < len(problem.rows) or not outcome.is_finished:
         return f"A proof needs more than the limit of {MOST_BYTES / 2**30:g} GB of memory."
     names = [problem.dataset.schema.names[index] for index in problem.crowded]

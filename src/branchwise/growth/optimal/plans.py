@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from branchwise.growth.assembly import Assembler
-from branchwise.growth.optimal.problem import Problem, Split
+from branchwise.growth.optimal.problem import TOLERANCE, Problem, Split
 from branchwise.growth.optimal.state import LEAF
 from branchwise.growth.recipe import Recipe
 from branchwise.growth.sapling import Records
@@ -51,7 +51,8 @@ def pruned(problem: Problem, plan: Plan, rows: Indices) -> Found:
     if not len(left_rows) or not len(right_rows):
         return pruned(problem, plan.left if len(left_rows) else plan.right, rows)
     left, right = pruned(problem, plan.left, left_rows), pruned(problem, plan.right, right_rows)
-    if left.cost + right.cost >= leaf.cost - problem.rules.tolerance:
+    # The search's own tolerance is the root's, which one outlier can lift above this whole node.
+    if left.cost + right.cost >= leaf.cost * (1 - TOLERANCE):
         return leaf
     return Found(left.cost + right.cost, Fork(plan.split, left.plan, right.plan))
 

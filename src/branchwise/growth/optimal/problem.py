@@ -19,7 +19,8 @@ from branchwise.runtime.threads import Team
 # Every subset of so many levels is tried, counting gaps as one. More are put in one order.
 MOST_LEVELS = 12
 # As a share of one leaf's loss.
-_TOLERANCE = 1e-12
+TOLERANCE = 1e-12
+_ROUNDING = 1e-15  # As a share of a sum.
 
 
 class Ordering(NamedTuple):
@@ -76,7 +77,9 @@ class Problem:
         is_nominal = np.array([ordering.is_nominal for ordering in self.orderings], bool)
         is_coarse = sum(each.n_ranks for each in self.orderings) <= 4 * len(self.orderings)
         keys = np.random.default_rng(0).integers(-(2**63), 2**63, len(members))
-        self.rules = Rules(is_nominal, reach, keys, is_coarse, float(cost), _TOLERANCE * loss)
+        self.rules = Rules(is_nominal, reach, keys, is_coarse, float(cost), TOLERANCE * loss)
+        # The search may take two costs for equal that differ by this much.
+        self.margin = 8 * self.rules.tolerance + _ROUNDING * float(reach.sum())
         self._by_row = self._scorer_columns()
 
     def _orderings(self, column: int, cells: Ints) -> Iterator[Ordering]:

@@ -12,8 +12,8 @@ import numpy as np
 from branchwise.growth.optimal.clock import Clock
 from branchwise.growth.optimal.lanes import N_LANES
 from branchwise.growth.optimal.lookahead import MOST_SPLITS, Lookahead
-from branchwise.growth.optimal.plans import Found, Plan, pruned
-from branchwise.growth.optimal.problem import Problem
+from branchwise.growth.optimal.plans import Found, Plan, count_leaves, pruned
+from branchwise.growth.optimal.problem import TOLERANCE, Problem
 from branchwise.growth.optimal.solver import Size, Solver, stack_bytes
 from branchwise.growth.optimal.state import ABSORB, DESCEND, DONE, PICK
 from branchwise.growth.state import NO_LIMIT
@@ -25,6 +25,7 @@ MOST_BYTES = 2**31
 _LOOKAHEAD_SHARE = 0.02
 _SAMPLE_ROWS = 20_000  # A large table's first trees come from so many.
 _LEAST_WORK = 400_000
+_WIDEST_MARGIN = 1e-4  # Of a proof, as a share of the tree's cost.
 
 
 class Outcome(NamedTuple):
@@ -32,6 +33,7 @@ class Outcome(NamedTuple):
     lower_bound: float
     is_proved: bool
     is_finished: bool  # Whether it tried all that it can.
+    is_precise: bool  # Whether rounding leaves room for a proof.
 
 
 def count_proof_steps(problem: Problem, size: Size) -> int:
@@ -82,8 +84,12 @@ class Search:
             plans = (found.plan, greedy)
             found = min((pruned(problem, p, problem.rows) for p in plans), key=lambda f: f.cost)
         bound = max(self._bound * is_complete, least)
-        is_proved = bound >= found.cost - 8 * problem.rules.tolerance
-        return Outcome(found, found.cost if is_proved else bound, is_proved, self._is_settled())
+        penalties = problem.rules.penalty * count_leaves(found.plan)
+        is_perfect = found.cost <= penalties * (1 + TOLERANCE)
+        is_precise = is_perfect or problem.margin <= _WIDEST_MARGIN * found.cost
+        is_proved = is_precise and bound >= found.cost - 8 * problem.rules.tolerance
+        bound = found.cost if is_proved else max(min(bound, found.cost) - problem.margin, 0.0)
+        return Outcome(found, bound, is_proved, self._is_settled(), is_precise)
 
     def _is_settled(self) -> bool:
         return self._bound >= self._best.cost - 8 * self._problem.rules.tolerance
