@@ -85,3 +85,13 @@ def test_rows_in_any_form_and_a_single_leaf():
 def test_a_large_offset_does_not_hide_the_change():
     model = bw.CARTRegressor(prune=None).fit({"x": [0, 1] * 9}, [1e9, 1e9 + 0.25] * 9)
     assert str(bw.explain(model, {"x": 0}).changes[0]).endswith("would be 1,000,000,000.25.")
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    "learner", [bw.CARTClassifier(prune=None), bw.KernelTreeClassifier(bandwidth=0.1, prune=None)]
+)
+def test_changes_are_found_among_the_largest_numbers(learner):
+    model = learner.fit({"x": [-1.7e308, -1.5e308, 1.5e308, 1.7e308] * 5}, list("abbc") * 5)
+    (change,) = bw.explain(model, {"x": -1.7e308}).changes
+    assert change.prediction == model.predict({"x": [change.edits[0].value]})[0] == "b"

@@ -289,3 +289,18 @@ def test_scikit_learns_checks():
         if result["status"] == "failed" and "weight_equivalence" not in result["check_name"]
     }
     assert failed == {}
+
+
+@pytest.mark.parametrize(
+    "setting", [{"random_state": "a"}, {"random_state": -1}, {"n_samples": True}]
+)
+def test_sampling_refuses_bad_settings(setting):
+    tree = bw.DensityTree(prune=None).fit([[1.0], [2.5]])
+    with pytest.raises(bw.BranchwiseError, match=next(iter(setting))):
+        tree.sample(**setting)
+
+
+def test_the_notice_of_an_unseen_label_promises_no_branch():
+    tree = bw.DensityTree(prune=None).fit({"colour": ["red", "red", "blue"]})
+    with pytest.warns(bw.BranchwiseWarning, match="'green' in 1 row.*unreliable answers"):
+        assert tree.score_samples({"colour": ["green"]}) == [-np.inf]

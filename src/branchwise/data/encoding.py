@@ -116,7 +116,8 @@ def _codes_of(series: Labels, column: Column, is_written: bool) -> Floats:
         counts = np.bincount(series.codes.astype(np.intp) + 1, minlength=len(found) + 1)[1:]
         unseen = [place for place, code in enumerate(found) if code is None and counts[place]]
         if unseen:
-            fate = "are treated as missing" if column.is_ordered else "take the larger branch"
+            # Where an unordered one goes depends on the learner, and its density is 0.
+            fate = "are treated as missing" if column.is_ordered else "may get unreliable answers"
             why = f"not seen in training. Unseen values {fate}"
             notice(
                 f"Column {column.name!r} has {listed([series.labels[place] for place in unseen])}"

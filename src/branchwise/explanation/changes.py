@@ -1,6 +1,7 @@
 """The smallest changes to a row that alter its answer."""
 
 import math
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -49,15 +50,15 @@ def nearest_changes(model: Model, case: Case, most: int) -> list[Change]:
     A candidate moves the row just inside some leaf, or is found by search if the model is large.
     Each change alters a different set of columns, and none contains an earlier one.
     """
-    spans = _spans(model, case.cells)
 
     def distance(moves: tuple[_Move, ...]) -> tuple[int, float]:
         steps = (abs(m.cell - case.cells[m.column]) / spans[m.column] for m in moves)
         return len(moves), sum(step if math.isfinite(step) else 1.0 for step in steps)
 
     is_searched = is_large(model) or model.is_soft
-    offered = _searched(model, case) if is_searched else _candidates(model, case.cells)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):  # The way between two finite values may be infinite.
+        spans = _spans(model, case.cells)
+        offered = _searched(model, case) if is_searched else _candidates(model, case.cells)
         candidates = sorted(dict.fromkeys(offered), key=distance)
     found: dict[frozenset[int], Change] = {}
     for moves, values in _confirmed(model, case, candidates):
@@ -99,7 +100,7 @@ def _spans(model: Model, cells: Floats) -> dict[int, float]:
             spans[index] = float(len(column.labels)) if column.is_ordered else math.nan
         else:
             size = np.nanmax(abs(np.array([*cuts[:1], cells[index], 0.0])))
-            spans[index] = float(np.ptp(cuts) if len(cuts) > 1 else size)
+            spans[index] = min(float(np.ptp(cuts) if len(cuts) > 1 else size), sys.float_info.max)
     return spans
 
 
@@ -146,7 +147,9 @@ def _moves_along(model: Model, index: int, cell: float, most: int) -> list[_Move
     if model.is_soft and model.tree.kernel and len(cuts) and model.tree.kernel.bandwidths[index]:
         # The answer turns anywhere within reach of a cut, so round numbers are tried throughout.
         reach = model.tree.kernel.bandwidths[index] * model.tree.kernel.reaches.max()
-        grid = np.linspace(cuts[0] - reach, cuts[-1] + reach, _STEPS_OF_A_KERNEL)
+        grid = 2 * np.linspace(
+            cuts[0] / 2 - reach / 2, cuts[-1] / 2 + reach / 2, _STEPS_OF_A_KERNEL
+        )
         step = 20 * (grid[1] - grid[0])
         values = grid.round() if column.is_whole else cuts_between(grid - step, grid + step)[0]
         return [_Move(index, value) for value in np.unique(values).tolist()]

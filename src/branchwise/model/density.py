@@ -63,14 +63,19 @@ def log_densities(tree: Tree, schema: Schema, matrix: Matrix, team: Team) -> Flo
 def draw_rows(tree: Tree, schema: Schema, n_rows: int, random_state: Any) -> Floats:
     """Return encoded rows that are drawn from the density."""
     assert tree.box is not None
-    if not isinstance(n_rows, int | np.integer) or not 0 <= n_rows <= _MOST_CELLS // len(
-        schema.columns
-    ):
+    most = _MOST_CELLS // len(schema.columns)
+    is_whole = isinstance(n_rows, int | np.integer) and not isinstance(n_rows, bool)
+    if not is_whole or not 0 <= n_rows <= most:
         raise BranchwiseError(
-            f"n_samples must be a whole number from 0 to {_MOST_CELLS // len(schema.columns):,},"
-            f" not {n_rows!r}."
+            f"n_samples must be a whole number from 0 to {most:,}, not {n_rows!r}."
         )
-    generator = np.random.default_rng(random_state)
+    try:
+        generator = np.random.default_rng(random_state)
+    except (TypeError, ValueError):
+        raise BranchwiseError(
+            "random_state must be a whole number of at least 0, a NumPy generator or None,"
+            f" not {random_state!r}."
+        ) from None
     splits, columns = tree.splits, schema.columns
     nominal = [index for index, column in enumerate(columns) if column.is_nominal]
     cuts = Extents.of(tree, schema, *sides_of(tree.box, schema)).cut

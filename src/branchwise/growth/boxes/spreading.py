@@ -147,7 +147,8 @@ def with_short_cuts(tree: Tree, dataset: Dataset) -> Tree:
         bandwidth = tree.kernel.bandwidths[column]
         if dataset.schema.columns[column].kind == "numeric" and bandwidth:
             cuts, places = np.unique(points[columns == column], return_inverse=True)
-            steps = np.diff(cuts, prepend=-np.inf, append=np.inf)
+            with np.errstate(over="ignore"):
+                steps = np.diff(cuts, prepend=-np.inf, append=np.inf)
             steps[steps < 1e-6 * bandwidth] = bandwidth  # Those are one cut, but for rounding.
             room = np.minimum(np.minimum(steps[:-1], steps[1:]), bandwidth) / 2
             points[columns == column] = cuts_between(cuts - room, cuts + room)[0][places]
