@@ -1,5 +1,6 @@
 """Pruning a model after it is fitted."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, cast
@@ -106,7 +107,9 @@ def prune(
             "Say how to prune: by alpha, max_leaf_nodes, max_depth, n_trees, nodes, or held-out X"
             " and y."
         )
-    how = " and ".join(filter(None, [model.training.pruning, *reasons]))
+    # A search's verdict is of the tree as it was.
+    earlier = re.sub(r" \((not )?proved best.*?\)", "", model.training.pruning or "")
+    how = " and ".join(filter(None, [earlier, *reasons]))
     return replace(model, training=replace(model.training, pruning=how))
 
 
