@@ -53,7 +53,7 @@ def show(
             if as_rules
             else bw.text(loaded, tree=which, max_depth=max_depth)
         )
-        if pruning and pruning.startswith("exact search"):
+        if pruning and "proved best" in pruning:
             print(f"Found by {pruning}.")
 
 
