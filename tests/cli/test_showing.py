@@ -12,8 +12,12 @@ def model(cli):
     return "m.json.gz"
 
 
+# The examples for these commands are data or rules, not problems.
+TABLES = ("fit", "table", "identify", "ssvc")
+
+
 @pytest.mark.parametrize(
-    "name", [n for n, e in EXAMPLES.items() if not e.command.startswith("fit")]
+    "name", [n for n, e in EXAMPLES.items() if not e.command.startswith(TABLES)]
 )
 def test_every_bundled_problem_is_drawn_and_reported(name, cli):
     assert cli("plot", f"example:{name}").out.startswith("<svg")
