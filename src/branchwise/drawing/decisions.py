@@ -92,10 +92,10 @@ class DecisionOutline:
             chance = f"p = {amount(here.chance, 3)}" * here.is_policy
             if branch and branch.markov:
                 chance = " · ".join(filter(None, (chance, f"Markov model {branch.markov}")))
-            body, lines = _end(value, chance, here.is_policy), [value, chance]
+            body, lines = end_block(value, chance, here.is_policy), [value, chance]
         else:
             body, lines = (
-                _fork(kind, here.node.name, value, here.is_policy),
+                fork_block(kind, here.node.name, value, here.is_policy),
                 [here.node.name, value],
             )
         vertex = Vertex([line for line in lines if line], _SHAPES[kind], tint(_COLOURS[kind], 0.3))
@@ -111,7 +111,7 @@ class DecisionOutline:
         is_rejected = branch.is_best is False and here.is_possible
         words = [line for line in (branch.label, odds, payoff) if line]
         edge = Edge(words, colour, width, 0, here.is_policy, is_rejected)
-        label = _label(branch.label, odds, payoff, here.is_policy, is_rejected)
+        label = label_block(branch.label, odds, payoff, here.is_policy, is_rejected)
         return Cell(label, body, 0, edge, vertex)
 
     def heading(self) -> Heading:
@@ -161,7 +161,7 @@ def _glyph(kind: str, is_strong: bool, radius: float = _RADIUS) -> Shape:
     return Rect(-radius, -radius, 2 * radius, 2 * radius, fill, stroke, rounding, 1.6)
 
 
-def _fork(kind: str, name: str, value: str, is_policy: bool) -> Block:
+def fork_block(kind: str, name: str, value: str, is_policy: bool) -> Block:
     lines, colour = wrap(name, 11.5, _NAME_WIDTH, True), INK if is_policy else MUTED
     top = -_RADIUS - 3 - height_of(lines, 11.5)
     stack = Stack(top).write(lines, 11.5, colour, True)
@@ -171,7 +171,7 @@ def _fork(kind: str, name: str, value: str, is_policy: bool) -> Block:
     return Block([_glyph(kind, is_policy), *stack.shapes], -half, top, half, stack.y)
 
 
-def _end(total: str, chance: str, is_policy: bool) -> Block:
+def end_block(total: str, chance: str, is_policy: bool) -> Block:
     stack = Stack(-8, "start", 14).write([total], 12.5, INK if is_policy else MUTED, is_policy)
     x = 14 + max(stack.width + 10, 60)
     odds = Stack(-7, "start", x).write(wrap(chance, 11, 2 * _LABEL_WIDTH, most=1), 11, MUTED)
@@ -179,7 +179,7 @@ def _end(total: str, chance: str, is_policy: bool) -> Block:
     return Block([_glyph("end", is_policy, 7), *stack.shapes, *odds.shapes], -7, -8, right, 8)
 
 
-def _label(name: str, odds: str, amounts: str, is_policy: bool, is_rejected: bool) -> Block:
+def label_block(name: str, odds: str, amounts: str, is_policy: bool, is_rejected: bool) -> Block:
     lines, x = wrap(name, 12.5, _LABEL_WIDTH), _INDENT + 14 * is_rejected
     top = -3 - height_of(lines, 12.5)
     above = Stack(top, "start", x).write(lines, 12.5, INK if is_policy else MUTED)

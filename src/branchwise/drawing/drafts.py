@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from branchwise.decide.faults import Fault, Place
 from branchwise.decide.files.draft import Draft, at_fault
-from branchwise.drawing.decisions import _end, _fork, _label
+from branchwise.drawing.decisions import end_block, fork_block, label_block
 from branchwise.drawing.lettering import Stack, wrap
 from branchwise.drawing.outline import Cell, Edge, Heading
 from branchwise.drawing.palette import FAINT, PAPER, RED, blend
@@ -47,12 +47,16 @@ class DraftOutline:
     def cell(self, node: int) -> Cell:
         spot = self.spots[node]
         is_end = spot.kind == "end"
-        body = _end(_UNKNOWN, "", False) if is_end else _fork(spot.kind, spot.name, _UNKNOWN, False)
+        body = (
+            end_block(_UNKNOWN, "", False)
+            if is_end
+            else fork_block(spot.kind, spot.name, _UNKNOWN, False)
+        )
         odds = _short(f"p = {spot.p}") if spot.p else ""
         payoff = (
             "" if spot.payoff == "0" else _short(spot.payoff or ", ".join(spot.amounts.values()))
         )
-        label = _label(spot.label, odds, payoff, False, False) if node else Block()
+        label = label_block(spot.label, odds, payoff, False, False) if node else Block()
         edge = Edge([words for words in (spot.label, odds, payoff) if words], FAINT, 1.2)
         lines = [spot.name] * (not is_end)
         if fault := self._first_faults.get(spot.path):

@@ -7,7 +7,7 @@ from sklearn.base import clone
 from branchwise.errors import BranchwiseError, repeating
 from branchwise.explanation.conditions import Condition, Visit
 from branchwise.explanation.reaching import lineage, node_at, path_of
-from branchwise.explanation.steps import _Working
+from branchwise.explanation.steps import Working
 from branchwise.growth.guide import Trace
 from branchwise.learners.base import Learner
 from branchwise.model.model import Model
@@ -34,7 +34,7 @@ class Contests:
             raise BranchwiseError("This method does not choose its splits one at a time.")
         self.grown = trace.tree
         grown = Model(model.schema, (trace.tree,), model.training, costs=model.costs)
-        self._working = _Working(grown, trace, learner._score)
+        self._working = Working(grown, trace, learner._score)
 
     def at(self, tree: Tree, node: int) -> Contest:
         """`tree` is the learner's, however it was pruned since."""

@@ -67,7 +67,7 @@ def steps(
         raise BranchwiseError(
             f"{type(estimator).__name__} keeps no working. Use CART or a classic learner."
         )
-    working = _Working(
+    working = Working(
         Model(final.schema, (trace.tree,), final.training, costs=final.costs), trace, learner._score
     )
     sections, rows = [], []
@@ -82,7 +82,7 @@ def steps(
     return result
 
 
-class _Working:
+class Working:
     def __init__(self, grown: Model, trace: Trace, score: str) -> None:
         self._grown, self._trace, self._score = grown, trace, score
         self._tree: Tree = grown.tree

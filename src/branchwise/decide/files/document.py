@@ -35,11 +35,15 @@ def check_length(text: str, file: Place) -> None:
         raise file.error(f"this is longer than the limit of {MOST_CHARACTERS:,} characters.")
 
 
+def with_plain_spaces(text: str) -> str:
+    """Pasting from a page or a spreadsheet leaves hard spaces and tabs where YAML needs spaces."""
+    return _GAPS.sub(lambda match: " " * len(match[0]), text)
+
+
 def parse_document(text: str, file: Place, faults: Faults) -> Any:
     check_length(text, file)
     builder = _Builder(file, faults)
-    # Pasting from a page or a spreadsheet leaves hard spaces and tabs where YAML needs spaces.
-    text = _GAPS.sub(lambda match: " " * len(match[0]), text)
+    text = with_plain_spaces(text)
     try:
         for event in YAML(typ="base", pure=True).parse(text):
             builder.take(event)

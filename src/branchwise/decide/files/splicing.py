@@ -9,7 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
-from branchwise.decide.files.document import _GAPS, MOST_CHARACTERS, MOST_LEVELS
+from branchwise.decide.files.document import MOST_CHARACTERS, MOST_LEVELS, with_plain_spaces
 from branchwise.errors import BranchwiseError
 
 # Text, or a dict or list of the same.
@@ -106,9 +106,8 @@ def locate_values(text: str) -> Written:
     """Return the mapping that a text holds."""
     parser = _Parser()
     if len(text) <= MOST_CHARACTERS:
-        spaced = _GAPS.sub(lambda match: " " * len(match[0]), text)
         try:
-            for event in YAML(typ="base", pure=True).parse(spaced):
+            for event in YAML(typ="base", pure=True).parse(with_plain_spaces(text)):
                 parser.take(event)
         except BranchwiseError:
             raise
