@@ -154,14 +154,16 @@ class Study:
             return {}
         return {"held_out": result}
 
-    def test(self, model: Model, path: FilePath) -> dict[str, Evaluation]:
-        """Score the model on its training rows, and on those of another file."""
+    def test(
+        self, model: Model, path: FilePath, options: ReadOptions | None = None
+    ) -> dict[str, Evaluation]:
+        """Score the model on its training rows, and on another file, by default read alike."""
         schema = model.schema
         # The model says what each column is. "number" also accepts a column that has lost its unit.
         types = self._options.types
         names = {column.name for column in schema.columns}
         numbers = {name: kind for name, kind in types.items() if kind == "number" and name in names}
-        file = TableFile(path, replace(self._options, types=numbers))
+        file = TableFile(path, replace(options or self._options, types=numbers))
         weight = None if self._weights is None else self._weights.name
         if weight and not file.find(weight):
             notice(f"{path} has no column {weight!r}, so each of its rows counts once.")
