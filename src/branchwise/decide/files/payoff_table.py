@@ -1,6 +1,7 @@
 """A payoff table as a problem: a row for each option, a column for each state."""
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -31,17 +32,22 @@ _LEFT_AS_TEXT = re.compile(r"\d+ ?/ ?\d+|rest", re.IGNORECASE)
 
 
 def read_payoff_table(
-    path: FilePath, objective: str | None, reading: dict[str, Any], needs_odds: bool = True
+    path: FilePath, objective: str | None, reading: dict[str, Any], classes: Collection[str] = ()
 ) -> Problem:
-    """Without `needs_odds`, only the payoffs mean anything."""
+    """If the states are a model's `classes`, in lower case, only the payoffs mean anything."""
+
+    def is_odds(name: str) -> bool:
+        return bool(_ODDS.fullmatch(name)) and name.casefold() not in classes
+
     table, file, faults = _open(path, ReadOptions(**reading)), Place(str(path)), Faults()
     if len(table.names) * table.table.cells.height > MOST_CELLS:
         raise file.error(f"a payoff table may have at most {MOST_CELLS:,} cells.")
     corner, states = _columns(table, file)
     rows = _rows(table, corner, states, file, faults)
-    if any(map(_ODDS.fullmatch, states)):  # The states run down the side.
+    if any(map(is_odds, states)):  # The states run down the side.
         rows = {s: {label: row[s] for label, row in rows.items()} for s in states}
-    odds = [label for label in rows if _ODDS.fullmatch(label)]
+        states = list(rows[states[0]])
+    odds = list(filter(is_odds, rows))
     if len(odds) > 1 or len(odds) == len(rows):
         faults.stop_if_any()
         raise file.error("a payoff table has one or more options, and one row of probabilities.")
@@ -51,7 +57,7 @@ def read_payoff_table(
             f" numbers are better, or else {option('objective', 'maximize')}."
         )
     _read_numbers(rows, odds, table)
-    if not needs_odds:
+    if classes:
         if odds and rows.pop(odds[0]):
             table.source.notice("left out its probabilities, since the data gives those.")
         p: dict[str, Any] = dict.fromkeys(states, f"1/{len(states)}")
