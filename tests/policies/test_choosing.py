@@ -191,6 +191,43 @@ def test_payoffs_come_from_a_file(credit, name, text, tmp_path):
     assert policy.stakes.payoffs.tolist() == [[-5, 0], [0, -1]]
 
 
+@quiet
+@pytest.mark.parametrize(
+    "text",
+    [
+        "action,e,p\ne,0,-5\np,-1,0\n",
+        "Predicted class,E,P\np,-1,0\ne,0,-5\n",
+        "predicted \\ true,e,p\ne,0,-5\np,-1,0\n",
+        "true \\ predicted,e,p\ne,0,-1\np,-5,0\n",
+        "Actual,p,e\ne,-1,0\np,0,-5\n",
+        "kind,e,p\ne,0,-1\np,-5,0\n",
+        "action,e,p\neat,0,-5\nskip,-1,0\n",
+        "class,eat,skip,probability\ne,0,-1,0.5\np,-5,0,0.5\n",
+    ],
+)
+def test_the_corner_says_which_way_round_and_a_class_may_be_named_p(text, tmp_path):
+    tree = bw.CARTClassifier(prune=None).fit([[0], [1]], pl.Series("kind", ["e", "p"]))
+    (path := tmp_path / "p.csv").write_text(text)
+    assert bw.policy(tree, payoffs=path).stakes.payoffs.tolist() == [[0, -5], [-1, 0]]
+
+
+@quiet
+def test_a_matrix_of_errors_is_not_guessed_at(credit, tmp_path):
+    (path := tmp_path / "p.csv").write_text(",good,bad\ngood,0,-1\nbad,-5,0\n")
+    with pytest.raises(bw.BranchwiseError, match="Head the first column"):
+        bw.policy(credit[2], payoffs=path)
+    path.write_text(",good,bad\ngood,0,-1\nbad,-1,0\n")
+    assert bw.policy(credit[2], payoffs=path).stakes.payoffs.tolist() == [[0, -1], [-1, 0]]
+    costs = {"good": {"good": 0, "bad": 5}, "bad": {"good": 1, "bad": 0}}
+    with pytest.raises(bw.BranchwiseError, match="look like costs"):
+        bw.policy(credit[2], payoffs=costs)
+    least, most = (
+        bw.policy(credit[2], payoffs=costs, objective=goal).predict(credit[0])
+        for goal in ("minimize", "maximize")
+    )
+    assert (least != most).all()
+
+
 def test_labels_of_any_type():
     X, y = np.arange(40.0)[:, None], np.arange(40) >= 20
     tree = bw.CARTClassifier(max_leaf_nodes=2).fit(X, y)

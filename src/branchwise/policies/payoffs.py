@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
@@ -11,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from branchwise.data.encoding import match_labels
+from branchwise.data.read_options import ReadOptions
+from branchwise.data.reading import TableFile
 from branchwise.data.schema import Column, Label, Schema
 from branchwise.decide.batch import LARGEST_PAYOFF
 from branchwise.decide.expressions import parse
@@ -19,13 +22,16 @@ from branchwise.decide.files.document import parse_document
 from branchwise.decide.files.payoff_table import read_payoff_table
 from branchwise.decide.files.reading import is_table
 from branchwise.decide.problem import OBJECTIVES, as_objective
-from branchwise.errors import BranchwiseError, listed, notice, option, suggestion
+from branchwise.errors import BranchwiseError, listed, notice, option, repeating, suggestion
 from branchwise.model.stakes import Stakes
+from branchwise.runtime.arrays import Floats
 from branchwise.runtime.files import FilePath, decode, read_bytes
 from branchwise.runtime.wording import label_text
 
 MOST_ACTIONS = 1_000
 _SHAPE = "{action: {true class: amount}}"
+_ACTION_WORDS = re.compile(r"\b(action|pred|decision|option|choice|chosen|guess|classified)")
+_TRUTH_WORDS = re.compile(r"\b(true|truth|actual|real|observed|reference)\b")
 
 
 def read_terms(
@@ -48,6 +54,8 @@ def read_terms(
         raise file.error(f"the payoffs are the wrong way round. Give them as {_SHAPE}.")
     rows = [_row(action, row, schema.target, file) for action, row in payoffs.items()]
     written = _action_labels(list(payoffs), file)
+    if objective is None:
+        _check_direction(written, np.array(rows), schema.target, file)
     order = sorted(range(len(written)), key=written.__getitem__)
     precedence = () if order == sorted(order) else tuple(np.argsort(order).tolist())
     name = "action" if "action" not in schema.names else "chosen action"
@@ -72,15 +80,56 @@ def _open(path: FilePath, objective: str | None, classes: Column) -> Any:
         document = parse_document(decode(read_bytes(path), path), Place(str(path)), faults)
         faults.stop_if_any()
         return document
-    choice: Any = read_payoff_table(path, objective, {}, needs_odds=False).tree.then
+    names = {label_text(label).casefold() for label in classes.labels}
+    choice: Any = read_payoff_table(path, objective, {}, names).tree.then
     table = {
         action: {state: end.payoff for state, end in branch.then.branches.items()}
         for action, branch in choice.branches.items()
     }
-    if _is_by_class(table, classes):
+    if _is_by_class(table, classes) or _is_headed_by_truth(path, table, classes):
         actions = next(iter(table.values()))
         return {action: {true: row[action] for true, row in table.items()} for action in actions}
     return table
+
+
+def _is_headed_by_truth(path: FilePath, table: dict[Any, dict[Any, Any]], classes: Column) -> bool:
+    """Where the actions are named for the classes, only the corner can say which is which."""
+    down = places_among(list(table), classes)
+    across = places_among(list(next(iter(table.values()))), classes)
+    if not set(down) == set(across) == set(range(len(classes.labels))):
+        return False
+    with repeating():
+        corner = TableFile(path, ReadOptions()).names[0].casefold()
+    # In "true \ predicted", the first part is the one that runs down the side.
+    side = re.split(r"[\\/|]| vs?\.? ", corner.replace("_", " "))[0]
+    if _ACTION_WORDS.search(side):
+        return False
+    if _TRUTH_WORDS.search(side) or corner == classes.name.casefold():
+        return True
+    cells = {
+        (i, j): amount
+        for i, row in zip(down, table.values(), strict=True)
+        for j, amount in zip(across, row.values(), strict=True)
+    }
+    if any(amount != cells[j, i] for (i, j), amount in cells.items()):
+        raise Place(str(path)).error(
+            "both its rows and its columns are named for the classes. Head the first column"
+            " 'action' or 'true class', to say which the rows are."
+        )
+    return False
+
+
+def _check_direction(actions: list[Label], amounts: Floats, classes: Column, file: Place) -> None:
+    """Costs of errors, taken as payoffs, would give the policy that is wrong most often."""
+    named = places_among(actions, classes)
+    if set(named) != set(range(len(classes.labels))) or len(named) != len(classes.labels):
+        return
+    right = amounts[np.argsort(np.array(named)), np.arange(len(named))]
+    if (right == amounts.min(axis=0)).all() and (right < amounts.max(axis=0)).any():
+        raise file.error(
+            "the right class always gets the lowest amount, so these look like costs. If they are,"
+            f" set {option('objective', 'minimize')}, or else {option('objective', 'maximize')}."
+        )
 
 
 def _is_by_class(payoffs: Mapping[Any, Any], classes: Column) -> bool:
