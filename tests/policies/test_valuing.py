@@ -6,6 +6,7 @@ import pytest
 from sklearn.model_selection import KFold
 
 import branchwise as bw
+from branchwise.decide import Chance, Decision, Event, Problem
 from branchwise.policies.estimates import Sample
 from tests.policies.made_up import LENDING, earned, gains_of, mixed_table, quiet
 
@@ -77,6 +78,30 @@ def test_no_value_is_given_where_none_would_be_honest():
     pruned = bw.prune(bw.CARTClassifier(prune=None).fit(X, y), max_leaf_nodes=6)
     with pytest.warns(bw.BranchwiseWarning, match="has no value.*pruned or changed"):
         assert bw.policy(pruned, X, y, payoffs).valuation is None
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(795), slice(600), slice(100, 900)])
+def test_rows_that_overlap_the_training_table_give_no_value(credit, rows):
+    X, y, _ = credit
+    tree = bw.CARTClassifier(prune=None).fit(X[:800], y[:800])
+    with pytest.warns(bw.BranchwiseWarning, match="has no value.*many must be the same"):
+        policy = bw.policy(tree, X[rows], y[rows], LENDING)
+    assert policy.valuation is None
+    assert bw.text(policy) == bw.text(bw.policy(tree, payoffs=LENDING))
+    loan = Decision("Lend?", {"No": 0, "Yes": Chance("Loan", {"good": 1, "bad": -1.5})})
+    problem = Problem(loan, events={"Loan": Event({"good": 0.6, "bad": 0.4})})
+    with pytest.raises(bw.BranchwiseError, match="many must be the same"):
+        bw.policies.with_test(problem, tree, X[rows], y[rows])
+
+
+@pytest.mark.parametrize("n_leaves", [4, 20, None])
+def test_new_rows_are_valued_and_said_to_be_taken_as_new(n_leaves):
+    X, y, payoffs = mixed_table(0, 600, has_gaps=True)
+    tree = bw.CARTClassifier(prune=None, max_leaf_nodes=n_leaves).fit(X, y)
+    for seed in range(1, 13):
+        new = mixed_table(seed, 10 * seed**2, has_gaps=True)
+        assert "if none of these rows" in str(bw.policy(tree, *new[:2], payoffs).valuation)
+    assert not bw.policy(tree, X, y, payoffs, cv=2).valuation.takes_rows_as_new
 
 
 def test_whole_weights_are_frequencies():

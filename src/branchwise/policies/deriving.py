@@ -19,6 +19,7 @@ from branchwise.explanation.held_out import (
     repeated_learning,
     trained_on,
 )
+from branchwise.explanation.overlap import OVERLAP, overlaps_training
 from branchwise.explanation.text import text
 from branchwise.learners import evaluation
 from branchwise.learners.base import Learner
@@ -194,8 +195,9 @@ class _Deriver:
                 if trained_on(self.model, rows, given):
                     parted = repeated_learning(self.model, learner := learner_of(fitted), rows)
                     return self._by_folds(parted, learner, given)
-            if self.model.training.fingerprint is None:
-                notice("The model does not record its rows. The value is honest if it saw none.")
+            if overlaps_training(self.model, given):
+                notice(f"The policy has no value. {OVERLAP}")
+                return self._choose(self.model, None if _keeps_counts(self.model) else given), None
             if _keeps_counts(self.model):
                 return self._on_new_rows(given, rows)
             with repeating():
@@ -213,7 +215,8 @@ class _Deriver:
         return choose(model, rows, self.actions, self.stakes)
 
     def _valued(self, final: Choice, trials: list[Trial], how: str) -> tuple[Choice, Valuation]:
-        return final, valuation(trials, how, replace(self.model.schema, target=self.actions), final)
+        worth = valuation(trials, how, replace(self.model.schema, target=self.actions), final)
+        return final, replace(worth, takes_rows_as_new=trials[0].model is self.model)
 
     def _on_new_rows(self, given: Dataset, rows: Rows) -> tuple[Choice, Valuation]:
         """The tree's own counts choose the actions, so every row can test them."""

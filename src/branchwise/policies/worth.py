@@ -38,6 +38,7 @@ class Valuation:
     foresight: Estimate  # Of knowing each row's class for nothing.
     questions: tuple[Question, ...]  # The most valuable first.
     counts: dict[Label, dict[Label, float]]  # By action and true class.
+    takes_rows_as_new: bool = False  # Otherwise the model was learned again without them.
 
     def as_dict(self) -> dict[str, Any]:
         fields = {k: v._asdict() if isinstance(v, Estimate) else v for k, v in vars(self).items()}
@@ -89,6 +90,8 @@ class Valuation:
             verdict += " That may be chance." * (self.gain.low <= 0)
         else:
             verdict = f"The policy does no better than {single}: it gains {gain} ({interval})."
+        if self.takes_rows_as_new:
+            verdict += "\nThis holds if none of these rows helped to grow or prune the model."
         return verdict + "\nWith so few rows, this is a rough guide at best." * (
             self.n_rows < _FEWEST_ROWS_TO_TRUST
         )
