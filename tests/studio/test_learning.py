@@ -240,3 +240,28 @@ def test_fits_at_the_same_time_do_not_disturb_each_other(studio):
     assert ["twin" in json.dumps(tree["notices"]) for tree, _ in together] == [False] * 4 + [
         True
     ] * 2
+
+
+def test_a_file_that_overlaps_the_training_rows_is_no_test(studio):
+    def answer(table, rows):
+        learned = studio.upload("a.csv", table[:600].write_csv().encode())
+        other = studio.upload("b.csv", table[rows].write_csv().encode())
+        return studio.answer(
+            "learn/test", recipe={"file": learned, "target": "outcome"}, file=other
+        )
+
+    loans = bw.read("example:credit")
+    assert "shares 600 rows" in answer(loans, slice(None))["error"]["text"]
+    assert "shares 50 rows" in answer(loans, slice(550, None))["error"]["text"]
+    # New rows of coarse columns all have twins among the old.
+    for table in (loans, loans.select("checking_account", "savings", "outcome")):
+        assert answer(table, slice(600, None))["result"]["nRows"] == 400
+
+
+def test_a_test_file_has_its_own_layout(studio):
+    loans = bw.read("example:credit")
+    titled = "Loans\nof last year\n" + loans[:600].write_csv(separator=";")
+    recipe = {"file": studio.upload("a.csv", titled.encode()), "target": "outcome"}
+    recipe["reading"] = {"header": 3, "delimiter": ";"}
+    file = studio.upload("b.csv", loans[600:].write_csv().encode())
+    assert studio.call("learn/test", recipe=recipe, file=file)["nRows"] == 400

@@ -16,7 +16,7 @@ from branchwise.studio.catalogue import EXPORTS
 from branchwise.studio.deciding import problem_in
 from branchwise.studio.jobs import holding, stage
 from branchwise.studio.learning import OfModel
-from branchwise.studio.recipes import Posted, Reading, Recipe
+from branchwise.studio.recipes import Posted, Recipe
 from branchwise.studio.shelf import Shelved
 from branchwise.studio.workbench import Workbench
 
@@ -88,8 +88,8 @@ def exported(bench: Workbench, asked: Exporting) -> Made:
 
 def predictions(bench: Workbench, asked: Predictions) -> Made:
     model, reading = bench.shown(asked.recipe), asked.recipe.reading
-    if asked.file:  # Another file has its own layout, and the model says what its columns are.
-        reading = Reading(missing=reading.missing)
+    if asked.file:
+        reading = reading.of_another_file()
     file = bench.shelf.find(asked.file or asked.recipe.file)
     with stage("Predicting"):
         rows, predictors = TableFile(file, reading.options()).read_for(

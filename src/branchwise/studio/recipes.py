@@ -34,6 +34,10 @@ class Reading(Posted):
     def options(self) -> ReadOptions:
         return ReadOptions(**dict(self))
 
+    def of_another_file(self) -> "Reading":
+        """Another file has its own layout, and the model says what its columns are."""
+        return Reading(missing=self.missing)
+
 
 class Table(Posted):
     file: str
