@@ -136,6 +136,27 @@ def test_a_table_of_costs_is_asked_about_and_a_bad_file_loses_nothing(page):
     assert page.input_value("#yaml") == before
 
 
+def test_unsaved_work_outlasts_its_tab_and_other_problems(new_tab):
+    first, second = new_tab(), new_tab()
+    for page, title in ((first, "<i>Move house"), (second, "Change job")):
+        press(page, "New decision")
+        page.fill("#title", title)
+        settle(page)
+    texts = [page.input_value("#yaml") for page in (second, first)]
+    first.close()
+    for name in ("oil", "lemonade"):  # They are not edited, so they are not listed.
+        open_example(second, name)
+    second.close()
+    page = new_tab()
+    for title, text in zip(("Change job", "<i>Move house"), texts, strict=True):
+        press(page, "Start", "link")
+        page.click("#earlier summary")
+        assert page.locator("#earlier button").count() == 2
+        page.locator("#earlier button", has_text=title).click()
+        settle(page)
+        assert page.input_value("#yaml") == text
+
+
 def test_hostile_text_stays_text(page):
     drop(page, "bad.yaml", decide.dumps(hostile_problem()).encode())
     assert page.input_value("#title") == HOSTILE[0]

@@ -8,9 +8,12 @@ const PAUSE = 1200;
 export class History {
   #name;
   #last = {};
+  #onDisplaced;
 
-  constructor(name) {
+  /** `onDisplaced` is given another tab's work, when this tab's takes its place as the latest. */
+  constructor(name, onDisplaced) {
     this.#name = `branchwise.${name}`;
+    this.#onDisplaced = onDisplaced;
     const kept = sessionStorage.getItem(this.#name) ?? localStorage.getItem(this.#name);
     Object.assign(this, { past: [], now: null, future: [] }, JSON.parse(kept));
   }
@@ -27,6 +30,8 @@ export class History {
 
   /** Change the present with no step to undo. */
   amend(work) {
+    const latest = this.#onDisplaced && JSON.parse(localStorage.getItem(this.#name))?.now;
+    if (latest && JSON.stringify(latest) !== JSON.stringify(this.now)) this.#onDisplaced(latest);
     this.now = work;
     this.isKept = this.#keep();
     document.dispatchEvent(new Event("history"));

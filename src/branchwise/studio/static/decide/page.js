@@ -6,6 +6,7 @@ import { button, byId, fill } from "../dom.js";
 import { Messages, toast } from "../messages.js";
 import "./analysis.js";
 import "./answer.js";
+import { setAside } from "./earlier.js";
 import { addBranch, deleteBranch, focusInspector } from "./inspector.js";
 import { endTyping } from "./inputs.js";
 import "./settings.js";
@@ -47,7 +48,8 @@ export function enter() {
 
 export const step = (direction) => history.step(direction) && enter();
 
-function begin(problem) {
+export function begin(problem) {
+  setAside(history.now);
   history.set(problem);
   canvas.reset();
   state.selected = "";
@@ -84,6 +86,7 @@ async function open(file, settings) {
 export function save() {
   const address = URL.createObjectURL(new Blob([text()], { type: "application/yaml" }));
   saveAs(address, history.now.name);
+  history.amend({ ...history.now, isUnsaved: false });
   setTimeout(() => URL.revokeObjectURL(address), 60_000);
 }
 
@@ -113,7 +116,7 @@ async function readForm() {
 const offer = ([kind, words]) =>
   button(words, async () => {
     byId("problem-downloads").hidePopover();
-    toast(await download("decide/download", { ...history.now, kind }));
+    toast(await download("decide/download", { name: history.now.name, text: text(), kind }));
   });
 
 fill(byId("problem-downloads"), Object.entries(DOWNLOADS).map(offer));

@@ -2,9 +2,10 @@
 
 import { call } from "../api.js";
 import { History } from "../history.js";
+import { setAside } from "./earlier.js";
 
-/** Its work is { name, text }. The text is the whole of the problem. */
-export const history = new History("decide");
+/** Its work is { name, text, isUnsaved }. The text is the whole of the problem. */
+export const history = new History("decide", setAside);
 
 /** The server's latest answers, and the path of the selected node. */
 export const state = { solved: null, notices: [], error: null, form: null, ranges: {}, selected: "", unfolded: () => [] };
@@ -19,6 +20,10 @@ export const on = (types, action) => types.split(" ").forEach((type) => events.a
 export const tell = (type) => events.dispatchEvent(new Event(type));
 
 export const text = () => history.now.text;
+
+export function setText(changed, group) {
+  if (changed !== text()) history.set({ ...history.now, text: changed, isUnsaved: true }, group);
+}
 
 const waiting = [];
 let isWorking = false;
@@ -56,7 +61,7 @@ async function work() {
     const { result, error, notices } = await call("decide/solve", { text: sent, edit: change, unfolded });
     const isOvertaken = text() !== sent;
     if (change && isOvertaken) continue;
-    if (result && !isOvertaken) history.set({ ...history.now, text: result.text }, group);
+    if (result && !isOvertaken) setText(result.text, group);
     if (result) Object.assign(state, { solved: result, notices });
     state.error = change && then ? null : error;
     then?.(error);

@@ -1,7 +1,7 @@
 // The YAML editor: a text area over a coloured copy, which marks faults and the selected node.
 
 import { byId, el } from "../dom.js";
-import { history, on, solve, state, text } from "./state.js";
+import { on, setText, solve, state, text } from "./state.js";
 
 const MOST_COLOURED = 3000;
 const TOKENS = /((?:^|\s)#.*)|\b(title|objective|utility|wealth|variables|events|subtrees|tree|decision|chance|use|branches|payoff|p|given|value|low|high|distribution|version|kind)(?=:)/g;
@@ -63,7 +63,7 @@ export function goToLine(number) {
 
 area.onscroll = () => (backdrop.style.translate = `${-area.scrollLeft}px ${-area.scrollTop}px`);
 area.oninput = () => {
-  history.set({ ...history.now, text: area.value }, "typing");
+  setText(area.value, "typing");
   paint();
   solve();
 };
