@@ -40,10 +40,10 @@ LARGE = (
     Column("pulse", "datetime", unit="ns", zone="Europe/Paris", origin=19_000 * 86_400 * 10**9),
     Column("account", "categorical", (2**60, 2**60 + 1, 2**60 + 2)),
 )
-# SQLite misreads the shortest digits of the first two.
+# SQLite 3.40 misreads the shortest digits of the first two.
 CUTS = (
-    0.0443181,
-    7.17381e-23,
+    0.549012,
+    6.4026e-250,
     0.0,
     -2.45,
     2.45,
@@ -162,6 +162,13 @@ def chain(depth, missing):
     return build_model(node, Schema(PLAIN[:1], CLASSES), "by hand")
 
 
+def every_cut(missing):
+    places = range(len(CUTS))
+    leaves = [Leaf(float(place)) for place in range(len(CUTS) + 1)]
+    root = Fork(Split(0, sorted(CUTS), places, len(CUTS), missing), leaves)
+    return build_model(root, Schema(PLAIN[:1], NUMBER), "by hand")
+
+
 def bushy(depth):
     nodes = [Leaf(float(index)) for index in range(2**depth)]
     for level in range(depth):
@@ -205,6 +212,8 @@ def models():
         "small c45": learned(bw.C45Classifier(min_cases=90)),
         "small m5": learned(bw.M5Regressor(), False, ["colour", "grade", "day"]),
         "kernel": with_tree(cart, kernel=cloud),
+        "learned kernel": learned(bw.KernelTreeClassifier(max_depth=4)),
+        "learned density": quietly(bw.DensityTree(max_depth=4).fit, mixed_table()[0]).model_,
         "forest": learned(bw.RandomForestClassifier(n_estimators=9, max_depth=3)),
         "forest of numbers": learned(bw.RandomForestRegressor(n_estimators=3, max_depth=3), False),
         "boosting": learned(bw.GradientBoostingClassifier(n_estimators=3, max_leaf_nodes=4)),
@@ -222,11 +231,16 @@ def models():
             for s in range(7, 10)
         },
         "numbers": random_model(10, PLAIN[:1], NUMBER, 12, depth=1),
+        "every cut, shared": every_cut(SHARED),
+        "every cut": every_cut(0),
         "times": random_model(11, TIMES, NUMBER, 12, depth=1),
         "zoned": random_model(12, ZONED, NUMBER, 3, depth=1),
         "large": random_model(13, LARGE, NUMBER, 12, depth=1),
         "tied forest": random_model(14, n_trees=3, depth=1),
         "costly forest": random_model(15, n_trees=2, fields={"costs": costs}, depth=1),
+        "costly pair": random_model(
+            30, PLAIN, TWO_CLASSES, 2, {"costs": costs[:2, :2]}, depth=2, may_share=True
+        ),
         "long forest": random_model(16, PLAIN[:2], TWO_CLASSES, 130, depth=1),
         "votes": random_model(17, n_trees=2, fields=votes, depth=1),
         "shared votes": random_model(18, n_trees=3, fields=votes, depth=2, may_share=True),
@@ -248,7 +262,7 @@ def models():
         "deep and shared": chain(36, SHARED),
         "bushy": bushy(10),
         "hostile": hostile(NAMES, 1),
-        "hostile and shared": hostile(NAMES[:5], SHARED),
+        "hostile and shared": hostile(NAMES[:10], SHARED),
         "long label": hostile(["😀" * 300, "tab\t", "?" * 300], 0),
     }
 
