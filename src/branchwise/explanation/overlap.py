@@ -38,7 +38,7 @@ def overlaps_training(model: Model, given: Dataset) -> bool:
     if tree.shares_rows and np.isnan(given.matrix.values).mean() > _MOST_GAPS:
         return False
     totals = class_totals(tree, replace(given, weights=None), given.members, Team(1))[tree.is_leaf]
-    learned, seen = tree.n_rows[tree.is_leaf, None], totals[:, -1:]
+    learned, seen = tree.n_rows[tree.is_leaf, None].astype(float), totals[:, -1:]
     if model.is_single_tree and np.array_equal(tree.weight, tree.n_rows):
         learned = (tree.value[tree.is_leaf] * learned).round(6)
         seen = totals[:, : learned.shape[1]]
