@@ -1,13 +1,14 @@
 """Markov cohort models against published answers and a plain matrix calculation."""
 
 import re
+import tracemalloc
 
 import jsonschema
 import numpy as np
 import pytest
 from ruamel.yaml import YAML
 
-from branchwise import decide
+from branchwise import BranchwiseWarning, decide
 from branchwise.decide import Branch, Chance, Decision, Lookup, Markov, Problem, State, Variable
 from branchwise.examples import locate
 
@@ -142,6 +143,27 @@ def test_simpson_is_the_textbook_rule():
         decide.solve(simpson.with_values({"n": 13}))
 
 
+def test_a_number_of_cycles_may_be_worked_out_or_end_in_a_part():
+    def value(n, **settings):
+        return decide.solve(ageing(cycles=n, **settings)).value
+
+    weighted = {"count": None, "weights": 1}
+    seven, eight = value(7, **weighted), value(8, **weighted)
+    assert value("2.1 / 0.3", **weighted) == approx(seven, 1e-12)
+    assert value(7.25, **weighted) == approx(0.75 * seven + 0.25 * eight, 1e-12)
+    assert value("4.2 / 0.3", count="simpson") == approx(value(14, count="simpson"), 1e-12)
+
+
+def test_saving_keeps_a_model_that_no_branch_uses():
+    spare = (
+        "markov:\n  Spare: {cycles: 3, count: end, start: a, states: {a: {payoff: {cost: 2}}}}\n"
+    )
+    with pytest.warns(BranchwiseWarning, match="nothing uses"):
+        problem = decide.loads(HIV.replace("markov:\n", spare)).with_values({"first_drug": 0})
+    revived = decide.dumps(problem).replace("{markov: HIV}", "{markov: Spare}")
+    assert decide.solve(decide.loads(revived)).cohorts["Monotherapy"].totals["cost"] == 6
+
+
 def test_a_batch_is_as_at_each_setting():
     def half(_):
         return 0.5, 0.5
@@ -152,6 +174,33 @@ def test_a_batch_is_as_at_each_setting():
         assert run.values[i] == approx(by_matrices(half, **draw), 1e-12)
     horizons = decide.sweep(ageing(), "n", 0, 20, n_points=11)
     assert horizons.value == approx([by_matrices(half, n) for n in range(0, 21, 2)])
+
+
+def test_a_large_simulation_is_lean_or_refused():
+    def ring(n_cycles):
+        states = {i: State(1, rates={(i + 1) % 200: "r * (1 + time)"}) for i in range(200)}
+        model = Markov("Ring", states, start=0, cycles=n_cycles, count="end")
+        return Problem(model, {"r": Variable(0.1, distribution="uniform(0, 1)")})
+
+    tracemalloc.start()
+    try:
+        assert decide.simulate(ring(40), 4_000).value == approx(40)
+        assert tracemalloc.get_traced_memory()[1] < 200e6
+    finally:
+        tracemalloc.stop()
+    with pytest.raises(decide.ProblemError, match="more than 250,000 draws"):
+        decide.simulate(ring(1), 1_000_000)
+    with pytest.raises(decide.ProblemError, match="more than 50,000 draws"):
+        decide.simulate(ring(1_000), 100_000)
+
+
+def test_a_model_needs_states():
+    with pytest.raises(decide.ProblemError, match="needs states"):
+        decide.solve(Problem(Markov("Empty", {}, start={}, cycles=1, count="end")))
+    with pytest.raises(decide.ProblemError, match="needs states"):
+        decide.loads(
+            "markov: {M: {cycles: 1, count: end, start: a, states: {}}}\ntree: {markov: M}"
+        )
 
 
 def test_a_cost_in_a_cohort_has_exact_switch_points():
@@ -197,8 +246,9 @@ def test_trap_16_a_relative_risk_cannot_overfill_a_row():
         ("combined: 0", "combined: risk", "depends on itself"),
         ("  first_drug: 2278", "  first_drug: 2278\n  time: 1", "Rename the variable"),
         ("from_C.dead", "from_C", "has several parts"),
+        ("dead: 0", "dead: {counts: {A: 3}}", "counts need those who stayed"),
         ("dead: 0", "dead: {on_move: {A: 0}}", "no move to 'A'"),
-        ("combined: 0", "combined: {by: cycle, table: {5: 1}}", "no finite value when cycle = 1"),
+        ("combined: 0", "combined: {by: cycle, table: {5: 1}}", "starts at 5, .* when cycle = 1"),
     ],
 )
 def test_a_fault_is_named(old, new, message):
