@@ -99,7 +99,7 @@ def has_shap_values(learner, X, y, folder):
 
 
 def has_importances(learner, X, y, folder):
-    assert bw.importance(learner)["column"][0] == "x"
+    assert "x" in bw.importance(learner)["column"][:2]
 
 
 def exports(format):

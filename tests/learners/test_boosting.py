@@ -7,7 +7,6 @@ from sklearn.metrics import log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import branchwise as bw
-from tests.learners.test_forest import SAMPLED
 
 
 @pytest.mark.filterwarnings("ignore::branchwise.BranchwiseWarning")
@@ -16,7 +15,6 @@ from tests.learners.test_forest import SAMPLED
         bw.GradientBoostingClassifier(n_estimators=20, min_samples_leaf=3),
         bw.GradientBoostingRegressor(n_estimators=20, min_samples_leaf=3),
     ],
-    expected_failed_checks=lambda _: SAMPLED,
 )
 def test_follows_the_estimator_protocol(estimator, check):
     check(estimator)

@@ -62,20 +62,18 @@ def test_predictions_are_the_same_even_beside_a_cut(estimator, tmp_path):
         assert list(model.classes_) == list(estimator.classes_)
 
 
-@pytest.mark.filterwarnings("ignore::branchwise.BranchwiseWarning")
-@pytest.mark.parametrize(
-    "estimator",
-    [
+WITH_CATEGORIES = [ensemble.HistGradientBoostingClassifier(max_iter=5)]
+if "categorical_features" in tree.DecisionTreeRegressor().get_params():  # From scikit-learn 1.10.
+    WITH_CATEGORIES += [
         tree.DecisionTreeRegressor(),
         ensemble.ExtraTreesClassifier(3),
         ensemble.RandomForestClassifier(3),
-        ensemble.HistGradientBoostingClassifier(max_iter=5),
-    ],
-    ids=repr,
-)
+    ]
+
+
+@pytest.mark.filterwarnings("ignore::branchwise.BranchwiseWarning")
+@pytest.mark.parametrize("estimator", WITH_CATEGORIES, ids=repr)
 def test_categories_gaps_and_unseen_labels(estimator):
-    if "categorical_features" not in estimator.get_params():
-        pytest.skip("needs a scikit-learn whose trees take categories")
     random = np.random.default_rng(1)
     codes = random.integers(40, size=600)
     X = pd.DataFrame({"size": random.normal(size=600), "town": [f"t{code}" for code in codes]})

@@ -77,7 +77,8 @@ def by_partition(frame: Any, answer: Callable[[Any], Array], names: list[Any] | 
 def _indexed(answer: Callable[[Any], Array], names: list[Any] | None, part: Any) -> Any:
     pandas, answers = sys.modules["pandas"], answer(part)
     if names is None:
-        return pandas.Series(answers, part.index, answers.dtype, "prediction")
+        dtype = "string" if answers.dtype == object else answers.dtype
+        return pandas.Series(answers, part.index, dtype, "prediction")
     return pandas.DataFrame(answers, part.index, names)
 
 

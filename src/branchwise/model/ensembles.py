@@ -57,8 +57,9 @@ class Ensemble(NamedTuple):
 
     def add_to(self, totals: Floats, matrix: Matrix, team: Team) -> None:
         """If the totals are wider than the values, each tree in turn adds to the next of them."""
-        n_rows = _MOST_STEPS_PER_CALL // len(self.start) // _ASKED_ROWS * _ASKED_ROWS
-        n_rows = min(max(n_rows, _ASKED_ROWS), _STRETCH_ROWS, -(-matrix.n_rows // team.n_threads))
+        most = min(max(_MOST_STEPS_PER_CALL // len(self.start), _ASKED_ROWS), _STRETCH_ROWS)
+        n_stretches = team.n_threads * max(-(-matrix.n_rows // (most * team.n_threads)), 1)
+        n_rows = -(-matrix.n_rows // n_stretches)
 
         def add(_: int, first: int) -> None:
             own = totals[first : first + n_rows]

@@ -20,6 +20,6 @@ def values_of(scores: Floats, link: Link) -> Floats:
         if link == "log":
             return np.exp(scores)
         if link == "logit":
-            return np.asarray(1 / (1 + np.exp(scores * [1.0, -1.0])))
+            return np.asarray(1 / (1 + np.exp(np.hstack((scores, -scores)))))
     powers = np.exp(scores - scores.max(axis=1, keepdims=True))
     return np.asarray(powers / powers.sum(axis=1, keepdims=True))

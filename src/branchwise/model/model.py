@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -341,7 +341,9 @@ def _tree_values(router: Router, matrix: Matrix, team: Team) -> Floats:
 def choose_classes(probabilities: Floats, target: Column, costs: Floats | None) -> Ints:
     """Return the likeliest class, or the cheapest. A tie, but for rounding, goes by precedence."""
     merit = probabilities if costs is None else probabilities @ (-costs / (abs(costs).max() or 1))
-    is_best = merit >= merit.max(axis=1, keepdims=True) - 1e-13
+    # NumPy is slow along a short last axis.
+    best = reduce(np.maximum, merit.T) if merit.shape[1] < 8 else merit.max(axis=1)
+    is_best = merit >= best[:, None] - 1e-13
     if not target.precedence:
         return np.asarray(is_best.argmax(axis=1))
     return np.asarray(np.take(target.precedence, is_best[:, target.tie_order].argmax(axis=1)))
