@@ -129,7 +129,7 @@ def large():
                 peak, seconds, tree = _watch(workers, lambda folder=folder: _fit(folder, 255))
             times, sizes = np.array(passes).T
             megabytes = (f"{size / 1e6:,.0f} MB" for size in (sizes.max(), sizes.sum(), peak))
-            cells = duration(seconds), len(passes), duration(times.sum()), *megabytes
+            cells = duration(seconds), len(passes), duration(float(times.sum())), *megabytes
             row(f"{n_rows:,}", *cells, f"{tree.score(held, held['y']):.3f}")
 
 

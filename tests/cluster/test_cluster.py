@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import time
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from distributed import Client, LocalCluster
 from sklearn.base import clone
 
 import branchwise as bw
-from branchwise.cluster import connecting, files, keeping, source
+from branchwise.cluster import connecting, files, keeping, source, waiting
 from branchwise.growth.binned import bins, grower
 from branchwise.model.saving import as_document
 
@@ -320,6 +321,21 @@ def test_partitions_may_declare_different_categories(client, kinds):
     frame = dd.from_delayed(list(map(delayed, parts)), meta=parts[0].iloc[:0], verify_meta=False)
     tree = bw.CARTRegressor(max_bins=9, prune=None).fit(frame[["letter"]], frame["y"])
     assert tree.predict({"letter": list("abcde")}).tolist() == [97, 98, 99, 100, 101]
+
+
+def test_a_worker_that_stays_paused_is_named(client, monkeypatch):
+    def set_pause(share, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = share
+
+    monkeypatch.setattr(waiting, "_SECONDS_WITHOUT_WORKERS", 1.0)
+    client.run(set_pause, 1e-9)
+    try:
+        while {own["status"] for own in client.scheduler_info()["workers"].values()} != {"paused"}:
+            time.sleep(0.05)
+        with pytest.raises(bw.BranchwiseError, match=r"tcp://127.0.0.1:\d+ has been paused"):
+            fitted(bw.CARTClassifier(max_bins=99), spread(table(), [9]))
+    finally:
+        client.run(set_pause, 0.8)
 
 
 def test_a_scheduler_that_stops_is_named(monkeypatch):

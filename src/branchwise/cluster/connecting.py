@@ -12,7 +12,6 @@ from branchwise.errors import BranchwiseError
 
 _LOOPBACK = "127.0.0.1"
 _SECONDS_TO_CONNECT = 10
-SECONDS_WITHOUT_WORKERS = 60.0
 
 
 @contextmanager

@@ -19,8 +19,10 @@ from branchwise.cluster.waiting import Lost
 from branchwise.growth.binned.shards import Part, Shard
 from branchwise.runtime.arrays import Array
 
-# The rest of a worker's memory is for reading a piece, and for one task's histograms or rows.
-_SHARE_OF_MEMORY = 0.25
+# The rest of a worker's memory is for reading a piece, and for one task's histograms or rows. Dask
+# pauses a worker that fills 80% of it.
+_SHARE_OF_MEMORY = 0.5
+_LIBRARIES_BYTES = 500_000_000
 _BYTES_A_ROW = 64  # About what a shard holds besides its codes.
 _SMALLEST_MAPPED_BYTES = 2**16
 
@@ -112,7 +114,8 @@ def load(
     n_bytes = 2 * part.by_row.nbytes + _BYTES_A_ROW * len(part.positions)
     n_held = sum(own.n_bytes for own in list(_kept.values()) if not own.folder)
     folder = None
-    if n_held + n_bytes > _SHARE_OF_MEMORY * (worker.memory_manager.memory_limit or np.inf):
+    limit = worker.memory_manager.memory_limit
+    if limit and _LIBRARIES_BYTES + n_held + n_bytes > _SHARE_OF_MEMORY * limit:
         folder = Path(tempfile.mkdtemp(prefix="branchwise-", dir=worker.local_directory))
     kept = _kept[fit, worker.address, index] = Kept(Shard(part), log.first, n_bytes, folder)
     with kept.opened(log):

@@ -6,11 +6,11 @@ from typing import Any
 
 from distributed import wait
 
-from branchwise.cluster import connecting
 from branchwise.errors import BranchwiseError
 from branchwise.runtime.progress import Progress
 
 _SECONDS_BETWEEN_CHECKS = 0.5
+_SECONDS_WITHOUT_WORKERS = 60.0
 
 
 class Lost(Exception):
@@ -29,15 +29,19 @@ def await_all(
         except TimeoutError:
             if any(future.status == "error" for future in futures):
                 return
-        workers = live_workers(client)
+        workers = {at: own["status"] for at, own in client.scheduler_info(-1)["workers"].items()}
         if not workers.keys() >= set(needed_workers):
             raise Lost
-        last_staffed = time.monotonic() if workers else last_staffed
-        if time.monotonic() - last_staffed > connecting.SECONDS_WITHOUT_WORKERS:
-            raise BranchwiseError(
-                f"The cluster at {client.scheduler.address} has had no workers for"
-                f" {connecting.SECONDS_WITHOUT_WORKERS:g} seconds."
+        paused = [address for address, status in workers.items() if status == "paused"]
+        if len(paused) < len(workers) and set(paused).isdisjoint(needed_workers):
+            last_staffed = time.monotonic()
+        if time.monotonic() - last_staffed > _SECONDS_WITHOUT_WORKERS:
+            trouble = (
+                f"The worker at {paused[0]} has been paused for lack of memory"
+                if paused
+                else f"The cluster at {client.scheduler.address} has had no workers"
             )
+            raise BranchwiseError(f"{trouble} for {_SECONDS_WITHOUT_WORKERS:g} seconds.")
         progress.report(sum(future.done() for future in futures) / len(futures))
 
 
