@@ -75,6 +75,12 @@ def option(name: str, value: object = ...) -> str:
     return " ".join(f"{flag} {shlex.quote(str(item))}" for item in items)
 
 
+def missing_extra(job: str, extra: str) -> BranchwiseError:
+    return BranchwiseError(
+        f"{job} needs the extra {extra!r}. In a clone of branchwise, run: pip install '.[{extra}]'"
+    )
+
+
 def counted(n: int, noun: str, plural: str | None = None) -> str:
     """Return '1 row' or '1,200 rows'."""
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"

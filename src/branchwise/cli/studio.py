@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from branchwise.cli.terminal import tell
-from branchwise.errors import BranchwiseError
+from branchwise.errors import missing_extra
 
 
 def studio(
@@ -20,9 +20,7 @@ def studio(
 ) -> None:
     """Open a page on this computer in which to learn a tree from a file, or build a decision."""
     if not all(map(find_spec, ("fastapi", "uvicorn"))):
-        raise BranchwiseError(
-            'The studio needs FastAPI and uvicorn. Get them with: pip install "branchwise[studio]"'
-        )
+        raise missing_extra("The studio", "studio")
     import webbrowser
     from threading import Thread
 

@@ -2,9 +2,7 @@
 
 from importlib.util import find_spec
 
-from branchwise.errors import BranchwiseError
+from branchwise.errors import missing_extra
 
 if not (find_spec("distributed") and find_spec("pandas")):
-    raise BranchwiseError(
-        "A cluster needs Dask. Install branchwise with its extra, as in: pip install '.[cluster]'"
-    )
+    raise missing_extra("A cluster", "cluster")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from branchwise.data.encoding import match_labels
 from branchwise.data.schema import Label, Schema
-from branchwise.errors import BranchwiseError, listed, notice, option, suggestion
+from branchwise.errors import BranchwiseError, listed, missing_extra, notice, option, suggestion
 from branchwise.exporters.c import C
 from branchwise.exporters.c_tables import CTables
 from branchwise.exporters.combining import Plan
@@ -95,7 +95,7 @@ def export(
             return Excel(plan, places).source(of_class)
         case "onnx":
             if find_spec("onnx") is None:
-                raise BranchwiseError("This needs an extra: pip install 'branchwise[onnx]'")
+                raise missing_extra("ONNX", "onnx")
             from branchwise.exporters.onnx import Onnx
 
             return Onnx(plan).serialized()
