@@ -67,7 +67,8 @@ def test_from_a_dropped_file_to_the_downloads(page):
     assert "cannot be repeated in folds" in page.inner_text("#score")
     with page.expect_file_chooser() as chooser:
         press(page, "Score on another file…")
-    some = b"\n".join(PENGUINS.split(b"\n")[::4])
+    # Rows of the training file itself would be refused as a test.
+    some = table[::4].with_columns(pl.col("body_mass_g") + 1).write_csv().encode()
     chooser.value.set_files({"name": "some.csv", "mimeType": "text/csv", "buffer": some})
     expect(page.locator("#score")).to_contain_text("Accuracy on some.csv")
 

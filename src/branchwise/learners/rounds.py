@@ -24,7 +24,7 @@ from branchwise.runtime.progress import Progress
 
 # Under a logarithmic link, a Newton step from a tiny probability overshoots without bound.
 _LARGEST_LOG_STEP = 10.0
-_LEAST_CURVATURE = 1e-3  # Of a leaf, as a share of the lightest row's at the start.
+_LEAST_CURVATURE = 1e-3  # Of a leaf, as a share of a middling row's at the start.
 _LEAST_WEIGHT_SHARE = 2.0**-24
 _NODES_AT_ONCE = 50_000
 
@@ -85,7 +85,7 @@ class Booster:
         self._has_squares = bool(recipe.make_splitter(top.codes).is_handicapped.any())  # type: ignore[attr-defined]
         self.offset = self._first_scores()
         source.tell(gradients.shift, objective, self.offset)
-        least = _LEAST_CURVATURE * lightest
+        least = _LEAST_CURVATURE * (lightest * chosen.heaviest) ** 0.5
         least *= float(np.exp(self.offset[0])) if objective.formula == POISSON else 1.0
         self._limits = limits_of(recipe, top.codes, Root())._replace(
             min_leaf_weight=least, min_weight_to_split=2 * least
