@@ -73,7 +73,8 @@ class LocalFit(NamedTuple):
             columns_text(table, 0),
         ]
         mean = float(shares @ neighbours.target[near])
-        return LocalFit(mean, parts, intercept, coefficients, pl.DataFrame(own + columns), lines)
+        rows = pl.DataFrame(own + columns)
+        return LocalFit(mean, np.asarray(parts, float), intercept, coefficients, rows, lines)
 
     def as_dict(self) -> dict[str, Any]:
         rows = [

@@ -85,7 +85,7 @@ class DensityTree(DensityMixin, Boxed):  # type: ignore[misc]
     ) -> Dataset:
         dataset = super()._prepare(table, np.zeros(table.n_rows), sample_weight, unused).dense()
         columns = list(dataset.schema.columns)
-        is_empty = np.isnan(dataset.matrix.array()[dataset.members]).all(axis=0)
+        is_empty = np.asarray(np.isnan(dataset.matrix.array()[dataset.members]).all(axis=0))
         if is_empty.any():
             names = [dataset.schema.names[index] for index in np.flatnonzero(is_empty)]
             notice(

@@ -31,7 +31,7 @@ class Stakes(NamedTuple):
     def regrets(self) -> Floats:
         """[action, class]: how far each action falls short of the best for that class."""
         gains = self.sign * self.payoffs
-        return gains.max(axis=0) - gains
+        return np.asarray(gains.max(axis=0) - gains)
 
     def prospects(self, node: int, action: int) -> str:
         """Return a node's classes and an action's mean payoff there. Of two classes, the rarer."""

@@ -77,7 +77,7 @@ def _mimic(model: Model, rows: Dataset, actions: Column, stakes: Stakes) -> Tree
     margins = (regrets[:, 1] - regrets[:, 0]) / (stakes.regrets.max() or 1)
     # Only the model's own columns were encoded, and a constant one is never split.
     cells = np.zeros((len(rows.members), rows.matrix.n_columns), order="F")
-    cells[:, model.used_columns] = rows.matrix.array()[np.ix_(rows.members, model.used_columns)]
+    cells[:, model.used_columns] = rows.matrix.array()[rows.members[:, None], model.used_columns]
     taught = Dataset(
         Schema(model.schema.columns, actions),
         DenseMatrix.of(cells),

@@ -172,7 +172,7 @@ def _by_candidate(cells: Cells, n: int) -> Cells:
 
 def _on_grid(p: Cells) -> Cells:
     fraction, exponent = np.frexp(p)
-    return np.ldexp(np.rint(fraction * 2**42), exponent)
+    return np.asarray(np.ldexp(np.rint(fraction * 2**42), exponent))
 
 
 def _improved(propagation: Propagation, judge: Judge) -> dict[int, Picks]:

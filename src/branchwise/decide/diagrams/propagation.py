@@ -4,7 +4,7 @@ What is passed is a probability and, given that, the value of the payoffs met so
 """
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,7 +42,8 @@ def eliminated(potential: Potential, axes: tuple[int, ...], scale: Scale) -> Pot
         total = total.squeeze(axes)
         every = range(1, p.ndim + 1)  # This makes no table of the products.
         kept = [axis for axis in every if axis - p.ndim - 1 not in axes]
-        sums = np.einsum(p, [*every], v, [0, *every], [0, *kept])
+        operands: list[Any] = [p, [*every], v, [0, *every], [0, *kept]]
+        sums = np.einsum(*operands)
         return Potential(total, sums / np.maximum(total, _LEAST))
     odds = p / np.maximum(total, _LEAST)
     mean = np.add.reduce(odds * v, axes)

@@ -23,7 +23,7 @@ def _stepped_normal(n_boxes: int, step: float) -> tuple[Floats, Floats]:
     within = np.array([2 * NormalDist().cdf(reach) - 1 for reach in reaches])
     heights = np.diff(within, prepend=0) / np.diff(reaches, prepend=0)
     shares = -np.diff(heights, append=0) * reaches
-    return reaches, shares / shares.sum()
+    return np.asarray(reaches, float), shares / shares.sum()
 
 
 # The reaches ascend, and are odd multiples of the first.
