@@ -1,6 +1,7 @@
 """New rows with their true answers, encoded as a model knows them."""
 
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ from branchwise.data.dataset import Dataset
 from branchwise.data.encoding import match_labels
 from branchwise.data.matrix import Matrix
 from branchwise.data.preparing import find_members
-from branchwise.data.schema import Schema
-from branchwise.data.targets import read_target, read_weights
+from branchwise.data.schema import Column, Schema
+from branchwise.data.targets import Target, read_target, read_weights
 from branchwise.errors import BranchwiseError, counted, listed, notice
+from branchwise.runtime.arrays import Array
 
 
 def labelled_rows(schema: Schema, matrix: Matrix, y: Any, sample_weight: Any) -> Dataset:
@@ -20,19 +22,25 @@ def labelled_rows(schema: Schema, matrix: Matrix, y: Any, sample_weight: Any) ->
     weights = read_weights(sample_weight, matrix.n_rows)
     members, values = find_members(target, weights), target.values
     if schema.is_classification:
-        given, known = list(target.column.labels), schema.target.labels
-        found = match_labels(given, known)
-        new = [label for label, index in zip(given, found, strict=True) if index is None]
-        if len(new) == len(given):
+        known = schema.target.labels
+        extended, values = in_known_classes(target, schema.target)
+        new = extended.labels[len(known) :]
+        if len(new) == len(given := target.column.labels):
             raise BranchwiseError(
                 f"The true classes are {listed(given)}, but the model's are {listed(known)}."
             )
-        fresh = iter(range(len(known), len(known) + len(new)))
-        values = np.array([next(fresh) if index is None else index for index in found], np.uint32)[
-            values
-        ]
         if new:
             n_rows = counted(int((values[members] >= len(known)).sum()), "row")
             notice(f"The model has no class {listed(new)}, so it cannot be right on {n_rows}.")
-            schema = replace(schema, target=replace(schema.target, labels=(*known, *new)))
+            schema = replace(schema, target=extended)
     return Dataset(schema, matrix, values, weights, members)
+
+
+def in_known_classes(target: Target, known: Column) -> tuple[Column, Array]:
+    """Return the known column, followed by any classes that it lacks, and each row's among them."""
+    given = list(target.column.labels)
+    found = match_labels(given, known.labels)
+    new = [label for label, index in zip(given, found, strict=True) if index is None]
+    fresh = count(len(known.labels))
+    classes = np.array([next(fresh) if index is None else index for index in found], np.uint32)
+    return replace(known, labels=(*known.labels, *new)), classes[target.values]

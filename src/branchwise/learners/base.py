@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
@@ -23,7 +22,7 @@ from branchwise.growth.grower import Grower
 from branchwise.growth.guide import Trace
 from branchwise.growth.recipe import Recipe
 from branchwise.learners import parameters
-from branchwise.learners.folds import Sampling, is_time, read_groups
+from branchwise.learners.folds import Sampling, is_shuffled, is_time, read_groups
 from branchwise.learners.scores import score_model
 from branchwise.model.model import Model, Parameter, Training
 from branchwise.model.tree import Tree
@@ -122,8 +121,7 @@ class Learner(BaseEstimator):  # type: ignore[misc]
 
     def _shuffles_rows(self) -> bool:
         """Whether pruning will hold out rows at random."""
-        cv = getattr(self, "cv", None)
-        return self._holds_out_rows() and (cv is None or isinstance(cv, Integral))
+        return self._holds_out_rows() and is_shuffled(getattr(self, "cv", None))
 
     def _holds_out_rows(self) -> bool:
         return False

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from branchwise.learners.folds import (
     Folds,
     Sampling,
     held_out_part,
+    is_shuffled,
     is_time,
     make_folds,
     read_groups,
@@ -40,7 +40,7 @@ from branchwise.runtime.progress import current_progress, reporting_to
 # More rows give as steady a score from fewer fits.
 MOST_ROWS_FOR_TEN_FOLDS = 10_000
 MOST_ROWS_FOR_FOLDS = 50_000
-_HELD_OUT_SHARE = 0.2
+HELD_OUT_SHARE = 0.2
 
 
 def evaluate(
@@ -104,8 +104,8 @@ class Trial:
             self.unused = frozenset(
                 i for i, column in enumerate(columns) if column.kind == "unused"
             )
-            is_shuffled = groups is None and (cv is None or isinstance(cv, Integral))
-            if is_shuffled and sample_weight is not None and (cases := cases_of(dataset)):
+            is_by_row = groups is None and is_shuffled(cv)
+            if is_by_row and sample_weight is not None and (cases := cases_of(dataset)):
                 rows, parts = cases
                 given = read_weights(sample_weight, n_rows)
                 assert given is not None
@@ -204,7 +204,7 @@ def _fit_foreign(
 def _folds(cv: Any, sampling: Sampling) -> Folds[Ints]:
     n_rows = len(sampling.members)
     if n_rows > MOST_ROWS_FOR_FOLDS and (cv is None or is_time(cv)):
-        return held_out_part(cv, sampling, _HELD_OUT_SHARE)
+        return held_out_part(cv, sampling, HELD_OUT_SHARE)
     return make_folds(cv, sampling, 10 if n_rows <= MOST_ROWS_FOR_TEN_FOLDS else 5)
 
 

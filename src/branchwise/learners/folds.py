@@ -66,11 +66,16 @@ def is_time(cv: Any) -> bool:
     return isinstance(cv, str) and cv == "time"
 
 
+def is_shuffled(cv: Any) -> bool:
+    """Whether `cv` only counts the folds, and leaves us to deal the rows."""
+    return cv is None or isinstance(cv, Integral)
+
+
 def make_folds(cv: Any, sampling: Sampling, default_count: int) -> Folds[Ints]:
     """Return the folds that `cv` asks for: a count, 'time', a splitter or a list of splits."""
     if is_time(cv):
         return _forward_folds(sampling, min(default_count, 5))
-    if cv is None or isinstance(cv, Integral):
+    if is_shuffled(cv):
         return _shuffled_folds(sampling, _count_folds(cv, default_count))
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise BranchwiseError(
@@ -93,7 +98,7 @@ def held_out_part(cv: Any, sampling: Sampling, share: float) -> Folds[Ints]:
     If `cv` gives the splits, it is the first of them.
     """
     members = sampling.members
-    if not (cv is None or is_time(cv) or isinstance(cv, Integral)):
+    if not (is_shuffled(cv) or is_time(cv)):
         return make_folds(cv, sampling, 1)._replace(
             n_folds=1, description="the given held-out rows"
         )
@@ -133,8 +138,8 @@ def sampled_part(cv: Any, sampling: Sampling, share: float) -> Folds[Sample]:
 
 
 def _is_by_position(cv: Any, sampling: Sampling) -> bool:
-    is_shuffled = sampling.groups is None and (cv is None or isinstance(cv, Integral))
-    return is_shuffled and not 0 < len(sampling.members) < FEWEST_ROWS_BY_POSITION
+    is_by_row = sampling.groups is None and is_shuffled(cv)
+    return is_by_row and not 0 < len(sampling.members) < FEWEST_ROWS_BY_POSITION
 
 
 def _as_samples(folds: Folds[Ints], sampling: Sampling) -> Folds[Sample]:

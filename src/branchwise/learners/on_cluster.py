@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,18 +14,18 @@ from branchwise.cluster.connecting import connected
 from branchwise.cluster.partitions import Partitions, Rows
 from branchwise.cluster.spread import SpreadDataset
 from branchwise.cluster.survey import Reading, labelled
-from branchwise.data.encoding import match_labels
-from branchwise.data.schema import Label
+from branchwise.data.dataset import Dataset
+from branchwise.data.labelled import in_known_classes
 from branchwise.errors import BranchwiseError, notice, repeating
 from branchwise.growth.codes import MOST_BINS
 from branchwise.growth.samples import derived
 from branchwise.learners import parameters
-from branchwise.learners.folds import Sampling, sampled_folds, sampled_part
-from branchwise.learners.scores import Evaluation, Outcome, Tally, before_any_split, pooled
+from branchwise.learners.evaluation import HELD_OUT_SHARE
+from branchwise.learners.folds import Sampling, is_shuffled, sampled_folds, sampled_part
+from branchwise.learners.scores import Evaluation, Tally, outcome_of, pooled
 from branchwise.model.model import Model
 from branchwise.runtime.progress import Progress, current_progress, reporting_to
 
-_HELD_OUT_SHARE = 0.2
 _SHARE_FOR_READING = 0.15  # Of a fit's progress bar.
 
 
@@ -59,7 +58,7 @@ def _check(learner: Any, cv: Any, groups: Any) -> None:
             f"{type(learner).__name__} learns on one machine. CART, forests and boosting learn on a"
             " cluster. If the table fits in memory, compute it first."
         )
-    if groups is not None or not (cv is None or isinstance(cv, Integral)):
+    if groups is not None or not is_shuffled(cv):
         raise BranchwiseError(
             "On a cluster, rows are held out at random: not by groups, by time or by a splitter."
         )
@@ -76,7 +75,7 @@ def evaluate_spread(
     _check(estimator, cv, groups)
     # Another seed than the learner's, whose own held-out rows are dealt in the same way.
     sampling = _by_position(derived(parameters.seed(random_state), -1))
-    folds = sampled_folds(cv, sampling, 0) if cv else sampled_part(cv, sampling, _HELD_OUT_SHARE)
+    folds = sampled_folds(cv, sampling, 0) if cv else sampled_part(cv, sampling, HELD_OUT_SHARE)
     partitions, progress = Partitions.of(X, y, sample_weight), current_progress()
     tallies, seconds, sizes = [], [], []
     with connected() as client, repeating():
@@ -117,15 +116,9 @@ def _tally(model: Model, _: int, rows: Rows) -> Tally | None:
     own, weights, is_member = labelled(rows, model.schema.is_classification)
     if not is_member.any():
         return None
-    members, target, truths = np.flatnonzero(is_member), model.schema.target, own.values
-    if target.labels:
-        given: list[Label] = list(own.column.labels)
-        found = match_labels(given, target.labels)
-        new = [label for label, index in zip(given, found, strict=True) if index is None]
-        target = replace(target, labels=(*target.labels, *new))
-        truths = np.array(match_labels(given, target.labels))[truths]
-    values = model.values(model.encode(rows.X), 1)[members]
-    weights = np.ones(len(members)) if weights is None else weights[members]
-    baseline = before_any_split(model) if model.trees else values[0]
-    outcome = Outcome(truths[members], weights, model.decide(values), values, baseline)
-    return Tally.of(outcome, target, model.costs)
+    schema, truths = model.schema, own.values
+    if schema.is_classification:
+        target, truths = in_known_classes(own, schema.target)
+        schema = replace(schema, target=target)
+    scored = Dataset(schema, model.encode(rows.X), truths, weights, np.flatnonzero(is_member))
+    return Tally.of(outcome_of(model, scored, 1), schema.target, model.costs)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from branchwise.data.dataset import Dataset
 from branchwise.data.labelled import labelled_rows
 from branchwise.data.schema import Column, Label
 from branchwise.data.tables import as_table, is_spread
@@ -264,15 +265,18 @@ def score_model(model: Model, X: Any, y: Any, sample_weight: Any, method: str) -
         weights = read_weights(sample_weight, as_table(X).n_rows)
         return summarise_densities(method, [density_outcome(model, X, weights)])
     rows = labelled_rows(model.schema, model.encode(X), y, sample_weight)
-    values, members = model.values(rows.matrix, None)[rows.members], rows.members
-    outcome = Outcome(
+    return summarise(method, [outcome_of(model, rows, None)], rows.schema.target, model.costs)
+
+
+def outcome_of(model: Model, rows: Dataset, n_jobs: int | None) -> Outcome:
+    values, members = model.values(rows.matrix, n_jobs)[rows.members], rows.members
+    return Outcome(
         rows.target[members],
         rows.weights_of(members),
         model.decide(values),
         values,
         before_any_split(model) if model.trees else values[0],
     )
-    return summarise(method, [outcome], rows.schema.target, model.costs)
 
 
 def before_any_split(model: Model) -> Floats:

@@ -99,8 +99,8 @@ class Source:
     def exact_total(self, task: Callable[..., Floats], *arguments: Any) -> Floats:
         """Return sums of terms that are not negative, to the same bits however rows are sharded.
 
-        The task takes a last argument, the shape of its result, that it gives to `on_grid`. A first
-        pass finds how large each sum is, and so how fine a grid keeps its additions exact.
+        The task's last argument is the grids for `on_grid`. A first pass, with None, finds how
+        large each sum is, and so how fine a grid keeps its additions exact.
         """
         rough = self.total(task, *arguments, None)
         # The odd factor keeps round totals away from where the grid changes.
